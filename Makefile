@@ -1,0 +1,35 @@
+# Each of demo, test, bench and lint sets up what it needs: a virtual environment, dependencies and the C libraries.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test bench lint setup native clean
+
+demo: setup
+	$(BIN)/python examples/demo.py
+
+test: setup
+	$(MAKE) -C c test
+	$(BIN)/python -m pytest
+
+bench: setup
+	$(BIN)/python -m benchmarks
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+setup: native .venv/installed
+
+native:
+	$(MAKE) -s -C c
+	$(if $(wildcard plugins/pyxla_cpu/runtime/Makefile),$(MAKE) -s -C plugins/pyxla_cpu/runtime)
+
+.venv/installed: pyproject.toml | native
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+clean:
+	$(MAKE) -C c clean
+	rm -rf .venv dist

@@ -1,0 +1,13 @@
+"""The limits on what pyxla reads. Each is far above what real programs need, and beyond it the refusal is quick."""
+
+MAX_RANK = 64
+"""Dimensions of one array; NumPy has the same limit."""
+
+MAX_TUPLE_DEPTH = 100
+"""Tuples inside tuples."""
+
+MAX_TILES = 8
+"""Levels of tiling in one layout."""
+
+MAX_BYTES = 2**63 - 1
+"""Bytes of one array, and so also the length of one dimension."""

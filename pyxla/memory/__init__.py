@@ -1,0 +1,1 @@
+"""The memory plan: schedule, values, buffers, copies, offsets, constants and the report."""
