@@ -1,0 +1,88 @@
+"""Operations in which the processes that run one program exchange data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pyxla.ir.element_type import ElementType
+from pyxla.ir.instruction import Computation
+from pyxla.ir.op import Ints, Op, Shapes, attribute
+from pyxla.ir.shape import Shape
+
+Groups = tuple[Ints, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collective(Op):
+    """Every process must reach it, so it counts as an effect. Its result's shape depends on how many they are."""
+
+    channel_id: int = attribute("channel_id", default=0)
+
+    @property
+    def has_effect(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupCollective(Collective):
+    """An exchange within each of `groups`; with none, among all."""
+
+    groups: Groups = attribute("replica_groups", default=())
+    use_global_device_ids: bool = attribute("use_global_device_ids", default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllReduce(GroupCollective, opcode="all-reduce"):
+    """Each operand, reduced over the group."""
+
+    reducer: Computation = attribute("to_apply", "called_computation_ids")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReduceScatter(GroupCollective, opcode="reduce-scatter"):
+    """Of each operand reduced over the group, member i gets part i along `dimension`."""
+
+    reducer: Computation = attribute("to_apply", "called_computation_ids")
+    dimension: int = attribute("dimensions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllGather(GroupCollective, opcode="all-gather"):
+    """The members' operands, joined along `dimension`."""
+
+    dimension: int = attribute("dimensions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllToAll(GroupCollective, opcode="all-to-all"):
+    """Part j of member i becomes part i of member j: parts along the one of `dimensions`, or else the operands."""
+
+    dimensions: Ints = attribute("dimensions", default=())
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectiveBroadcast(GroupCollective, opcode="collective-broadcast"):
+    """The operand of the group's first member; zeros outside every group."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectivePermute(Collective, opcode="collective-permute"):
+    """Each (source, target) pair sends the operand; a process that is no target gets zeros."""
+
+    pairs: Groups = attribute("source_target_pairs", default=())
+
+
+@dataclass(frozen=True)
+class ReplicaId(Op, opcode="replica-id", arity=0):
+    """Which replica this process is."""
+
+    def infer(self, operands: Shapes, declared: Shape) -> Shape:
+        return Shape(ElementType.U32)
+
+
+@dataclass(frozen=True)
+class PartitionId(Op, opcode="partition-id", arity=0):
+    """Which partition this process is."""
+
+    def infer(self, operands: Shapes, declared: Shape) -> Shape:
+        return Shape(ElementType.U32)

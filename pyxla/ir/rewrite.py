@@ -1,0 +1,53 @@
+"""The driver of passes. It owns traversal, order and dead code, so that a rule holds only its idea."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pyxla.ir.builder import Builder, Rule
+from pyxla.ir.instruction import Computation, Instruction
+from pyxla.ir.module import Module
+
+
+def rewrite(module: Module, rule: Rule) -> Module:
+    """Offer every instruction to `rule`, callees first and operands first. It sees operands already rewritten.
+
+    What the rule builds is offered to it in turn, so a rule must make progress.
+    """
+    return map_computations(module, lambda computation: rewrite_computation(computation, rule))
+
+
+def rewrite_computation(computation: Computation, rule: Rule) -> Computation:
+    """`rewrite` for one computation, leaving its callees as they are."""
+    build = Builder(computation.name, rule)
+    replaced: dict[Instruction, Instruction] = {}
+    for old in computation.instructions:
+        new = old
+        if old.after or not replaced.keys().isdisjoint(old.operands):
+            new = old.with_operands(tuple([replaced.get(each, each) for each in old.operands]))
+        build.metadata, build.line = old.metadata, old.line
+        if (new := build.append(new)) is not old:
+            replaced[old] = new
+    result = build.finish(replaced.get(computation.root, computation.root))
+    return result if replaced or len(result.instructions) != len(computation.instructions) else computation
+
+
+def map_computations(module: Module, change: Callable[[Computation], Computation]) -> Module:
+    """Put each computation through `change`, after its callees. A module that does not change is given back."""
+    changed: dict[Computation, Computation] = {}
+    for old in module.computations:
+        new = old
+        if not changed.keys().isdisjoint(old.callees):
+            new = rewrite_computation(old, lambda build, each: _redirect(build, each, changed))
+        if (new := change(new)) is not old:
+            changed[old] = new
+    if module.entry not in changed:
+        return module
+    return replace(module, entry=changed[module.entry], unused=(), is_scheduled=False)
+
+
+def _redirect(build: Builder, instruction: Instruction, changed: dict[Computation, Computation]) -> Instruction | None:
+    if changed.keys().isdisjoint(instruction.callees):
+        return None
+    return build.keep(instruction.map_callees(lambda callee: changed.get(callee, callee)))

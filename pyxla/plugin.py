@@ -1,0 +1,91 @@
+"""What a plugin imports: the hooks, and the records that they return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pluggy
+
+from pyxla.ir import Builder, Instruction, Module
+
+hookimpl = pluggy.HookimplMarker("pyxla")
+hookspec = pluggy.HookspecMarker("pyxla")
+
+Program = Callable[..., Sequence[np.ndarray]]
+"""Takes the leaves of a module's parameters and gives the leaves of its result."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A way to run modules, and perhaps to export them.
+
+    `compile(module, **options)` gives a `Program`; `export(module, directory, name=..., **options)` writes a folder.
+    A program may overwrite an argument only if `module.aliases` pairs it with a result.
+    """
+
+    name: str
+    compile: Callable[..., Program]
+    export: Callable[..., None] | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A file format: `read(path, **options)` is called for a path that `recognizes` accepts."""
+
+    name: str
+    recognizes: Callable[[Path], bool]
+    read: Callable[..., Module]
+
+
+@dataclass(frozen=True)
+class CFunction:
+    """C that carries out one custom call: `static int NAME(const pyxla_call *call)`, which returns 0 on success.
+
+    `pyxla_call` has `operands` and `results` (row-major leaves, which never overlap unless the instruction's aliases
+    say so), `sizes`, `task`, `scratch` (aligned to 64 bytes) and the backend's `context`. The function is called
+    once for each task, perhaps from several threads at once.
+    """
+
+    name: str
+    sources: tuple[str, ...]  # pasted in order; each text appears once in a file, however many calls bring it
+    sizes: tuple[int, ...] = ()
+    tasks: int = 1
+    scratch_bytes: int = 0  # for one task; at most 1 MiB
+    cost: int = 0  # roughly the operations in one task; cheap calls stay on one thread
+
+
+@dataclass(frozen=True)
+class CustomCall:
+    """The meaning of `custom-call` instructions with one target, in one or more of three forms.
+
+    `expand` gives plain HLO to replace an instruction, or None to decline. `evaluate` takes the instruction and its
+    operands' leaves, and gives its result's leaves. `c_source` gives C, which also exports. Compiled code prefers
+    them in the order expand, c_source, evaluate; the interpreter uses evaluate, then expand.
+    """
+
+    target: str
+    expand: Callable[[Builder, Instruction], Instruction | None] | None = None
+    evaluate: Callable[..., Sequence[Any]] | None = None
+    c_source: Callable[[Instruction], CFunction] | None = None
+
+
+@hookspec
+def pyxla_backends() -> Iterable[Backend]:
+    """The backends that a plugin adds."""
+    return ()
+
+
+@hookspec
+def pyxla_readers() -> Iterable[Reader]:
+    """The file formats that a plugin adds."""
+    return ()
+
+
+@hookspec
+def pyxla_custom_calls() -> Iterable[CustomCall]:
+    """The custom calls that a plugin adds."""
+    return ()
