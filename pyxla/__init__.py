@@ -18,3 +18,26 @@ from pyxla.ir.shape import Shape
 from pyxla.memory.constant_pool import ConstantPool
 
 __version__ = "0.1.0"
+
+from pyxla.ir import Builder, Module  # noqa: E402
+
+# TEMPORARY, while modules are landing: these become plain imports.
+_LATER = {
+    "load": "formats",
+    "parse": "formats",
+    "compile": "api",
+    "export": "api",
+    "plan": "planning",
+    "jit": "frontend",
+    "resource_ops": "registry",
+    "AliasAnalysis": "memory",
+    "Executable": "executable",
+}
+
+
+def __getattr__(name):
+    import importlib
+
+    if name not in _LATER:
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"pyxla.{_LATER[name]}"), name)

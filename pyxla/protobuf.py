@@ -15,13 +15,16 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.message import DecodeError
+
 from pyxla.errors import ParseError
 
 Fields = Mapping[str, tuple[int, str]]
 
 
 class Schema:
-    """A set of messages and enums. The protobuf library is loaded when the first of them is used."""
+    """A set of messages and enums. Their classes are built when the first of them is used."""
 
     def __init__(self, messages: Mapping[str, Fields], enums: Mapping[str, Mapping[str, int]] | None = None) -> None:
         self.messages = messages
@@ -33,8 +36,6 @@ class Schema:
 
     def parse(self, name: str, data: bytes | memoryview) -> Any:
         """Decode the wire format as the message `name`."""
-        from google.protobuf.message import DecodeError
-
         try:
             return self[name].FromString(data)
         except (DecodeError, UnicodeDecodeError) as error:
@@ -42,8 +43,6 @@ class Schema:
 
     def parse_text(self, name: str, text: str) -> Any:
         """Read protobuf's text format as the message `name`."""
-        from google.protobuf import text_format
-
         try:
             return text_format.Parse(text, self[name](), allow_unknown_field=True, allow_unknown_extension=True)
         except (text_format.Error, ValueError) as error:
@@ -53,8 +52,6 @@ class Schema:
 
     @functools.cached_property
     def _classes(self) -> dict[str, Any]:
-        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
         file = descriptor_pb2.FileDescriptorProto(name="pyxla.proto", package="pyxla", syntax="proto3")
         for name, values in self.enums.items():
             # The names of an enum's values belong to the scope around it, so each enum gets its own.

@@ -1,0 +1,213 @@
+"""`pyxla.jit`: a JAX function that is compiled once for each signature that it is called with."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import types
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from pyxla import api
+from pyxla.donation import donate
+from pyxla.errors import ArgumentError, OutOfMemoryError
+from pyxla.frontend.lowering import to_module
+from pyxla.frontend.selection import Selection, select
+from pyxla.ir import Module
+from pyxla.plugin import Program
+
+if TYPE_CHECKING:
+    from pyxla.frontend.jax_bridge import Lowered
+
+Function = Callable[..., Any]
+Positional = tuple[Any, ...]
+Keywords = dict[str, Any]
+Conversions = Sequence[tuple[int, Callable[[Any], Any]]]
+"""The leaves that are not plain arrays of the program's dtype: each one's position, and what converts it."""
+
+_MOST_SIGNATURES = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class _Compiled:
+    """The program for one abstract signature, and how its flat results become the function's."""
+
+    settings: Hashable
+    program: Program
+    conversions: Conversions
+    unflatten: Callable[[Sequence[Any]], Any]
+
+
+class JitFunction:
+    """What `pyxla.jit` gives: call it as you would the `jax.jit` function, and get NumPy arrays back."""
+
+    def __init__(self, fn: Function, static: Selection, donated: Selection, options: Keywords) -> None:
+        from pyxla.frontend import jax_bridge
+
+        functools.update_wrapper(self, fn, updated=())
+        self._jax = jax_bridge
+        self._static, self._donated, self._options = static or None, donated, options
+        self._traceable = jax_bridge.jit(
+            fn, static_argnums=tuple(static.numbers), static_argnames=tuple(static.names), keep_unused=True
+        )
+        # A call looks up its leaves as they are, which is quick. A float64 array and a float32 one are then different
+        # calls, though JAX may see one signature, and so they share a program through the second table.
+        self._calls: dict[Hashable, tuple[Conversions, _Compiled]] = {}
+        self._programs: dict[Hashable, _Compiled] = {}
+        self._lock = threading.RLock()
+
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        # This is the hot path: it calls no function written in Python but the program.
+        jax = self._jax
+        if keywords or self._static is not None:
+            leaves, structure = self._flatten(positional, keywords)
+        else:
+            leaves, structure = jax.flatten(positional)
+        describers = jax.describers
+        try:
+            call = (structure, *[describers[type(leaf)](leaf) for leaf in leaves])
+            found = self._calls.get(call)
+        except TypeError:
+            call = found = None
+        if found is None or found[1].settings != jax.settings():
+            if jax.is_tracing():
+                return self._traceable(*positional, **keywords)
+            found = self._prepare(positional, keywords)
+            _remember(self._calls, call, found)
+        conversions, compiled = found
+        try:
+            for position, convert in conversions:
+                leaves[position] = convert(leaves[position])
+            results = compiled.program(*leaves)
+        except OverflowError as error:
+            raise ArgumentError(f"an argument of {self!r} does not fit its type: {error}") from None
+        except MemoryError as error:
+            raise OutOfMemoryError(f"{self!r} needs more memory than there is: {error}") from None
+        if compiled.conversions:
+            results = list(results)
+            for position, convert in compiled.conversions:
+                results[position] = convert(results[position])
+        return compiled.unflatten(results)
+
+    def lower(self, /, *positional: Any, **keywords: Any) -> Module:
+        """The module whose parameters are the arguments' leaves. These may be `jax.ShapeDtypeStruct`s."""
+        self._abstract_values(positional, keywords)
+        return self._lower(positional, keywords)[0]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"pyxla.jit({getattr(self, '__name__', 'function')})"
+
+    def _flatten(self, positional: Positional, keywords: Keywords) -> tuple[list[Any], Hashable]:
+        """The leaves of the arguments that are not static, and everything else about the call."""
+        if (static := self._static) is None:
+            leaves, tree = self._jax.flatten((positional, keywords))
+            return leaves, (tree,)
+        # A static argument leaves None in its place, which has no leaves. Its type counts, since 1 == 1.0 == True.
+        values, dynamic, count = [], list(positional), len(positional)
+        for number in static.numbers:
+            if -count <= number < count:
+                values.append((number, type(positional[number]), positional[number]))
+                dynamic[number] = None
+        named = [(name, type(keywords[name]), keywords[name]) for name in static.names if name in keywords]
+        if named:
+            keywords = {name: value for name, value in keywords.items() if name not in static.names}
+        leaves, tree = self._jax.flatten((dynamic, keywords))
+        return leaves, (tree, *values, *named)
+
+    def _abstract_values(self, positional: Positional, keywords: Keywords) -> tuple[list[Any], Hashable, list[Any]]:
+        """As `_flatten`, and also each leaf's type to JAX; an ArgumentError for what JAX cannot take."""
+        leaves, structure = self._flatten(positional, keywords)
+        try:
+            hash(structure)
+        except TypeError as error:
+            raise ArgumentError(f"the static arguments of {self!r} must be hashable: {error}") from None
+        values = []
+        for position, leaf in enumerate(leaves):
+            try:
+                values.append(self._jax.abstract_value(leaf))
+            except OverflowError as error:
+                raise ArgumentError(f"an argument of {self!r} does not fit its type: {error}") from None
+            except (TypeError, ValueError):
+                kind = f"an array of {leaf.dtype.str}" if isinstance(leaf, np.ndarray) else f"a {type(leaf).__name__}"
+                raise ArgumentError(
+                    f"leaf {position} of the arguments of {self!r} is {kind}, which JAX cannot trace; "
+                    "pass an array or a number, or name the argument in static_argnums or static_argnames"
+                ) from None
+        return leaves, structure, values
+
+    def _prepare(self, positional: Positional, keywords: Keywords) -> tuple[Conversions, _Compiled]:
+        leaves, structure, values = self._abstract_values(positional, keywords)
+        conversions = []
+        for position, (leaf, value) in enumerate(zip(leaves, values, strict=True)):
+            if type(leaf).__name__ == "ShapeDtypeStruct":
+                raise ArgumentError(f"{self!r} cannot run on {leaf!r}, which has no data; `lower` takes those")
+            if type(leaf) is not np.ndarray or leaf.dtype != value.dtype or not leaf.itemsize:
+                conversions.append((position, self._jax.to_array(value.dtype)))
+        signature = (structure, *[(each.shape, each.dtype, each.weak_type) for each in values], self._jax.settings())
+        with self._lock:
+            compiled = self._programs.get(signature) or self._compile(positional, keywords)
+            _remember(self._programs, signature, compiled)
+        return conversions, compiled
+
+    def _compile(self, positional: Positional, keywords: Keywords) -> _Compiled:
+        module, lowered = self._lower(positional, keywords)
+        donated = [alias.parameter for alias in module.aliases]
+        program = api.compile(module, donate_argnums=donated, **self._options).call_flat
+        converters = enumerate(map(self._jax.from_array, lowered.result_dtypes))
+        conversions = [(position, convert) for position, convert in converters if convert]
+        return _Compiled(self._jax.settings(), program, conversions, lowered.result_tree.unflatten)
+
+    def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
+        lowered = self._jax.lower(self._traceable, positional, keywords)
+        # JAX is told of no donation: it would drop those that it cannot use, and the report must explain them.
+        return donate(to_module(lowered), self._donated_leaves(positional, keywords), keep_unpaired=True), lowered
+
+    def _donated_leaves(self, positional: Positional, keywords: Keywords) -> list[int]:
+        if not self._donated:
+            return []
+        static, count = self._static or Selection(frozenset(), frozenset()), len(positional)
+        arguments = [(x, self._donated.has(i, count)) for i, x in enumerate(positional) if not static.has(i, count)]
+        arguments += [(keywords[name], name in self._donated.names) for name in sorted(keywords.keys() - static.names)]
+        flags = [donated for argument, donated in arguments for _ in self._jax.flatten(argument)[0]]
+        return [position for position, donated in enumerate(flags) if donated]
+
+
+def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
+    if len(table) >= _MOST_SIGNATURES:
+        table.clear()
+    if key is not None:
+        table[key] = value
+
+
+@overload
+def jit(fn: Function, **options: Any) -> JitFunction: ...
+@overload
+def jit(fn: None = None, **options: Any) -> Callable[[Function], JitFunction]: ...
+def jit(
+    fn: Function | None = None,
+    *,
+    static_argnums: int | Iterable[int] | None = (),
+    static_argnames: str | Iterable[str] | None = (),
+    donate_argnums: int | Iterable[int] | None = (),
+    donate_argnames: str | Iterable[str] | None = (),
+    backend: str = "cpu",
+    **backend_options: Any,
+) -> JitFunction | Callable[[Function], JitFunction]:
+    """Compile a JAX function, as `jax.jit` does, to run on a pyxla backend. With no `fn`, this gives a decorator."""
+
+    def wrap(fn: Function) -> JitFunction:
+        if not callable(fn):
+            raise ArgumentError(f"pyxla.jit takes a function, not a {type(fn).__name__}")
+        static = select(fn, "static", static_argnums, static_argnames)
+        donated = select(fn, "donate", donate_argnums, donate_argnames)
+        if both := static.numbers & donated.numbers or static.names & donated.names:
+            raise ArgumentError(f"argument {next(iter(both))!r} cannot be both static and donated")
+        return JitFunction(fn, static, donated, {"backend": backend, **backend_options})
+
+    return wrap if fn is None else wrap(fn)

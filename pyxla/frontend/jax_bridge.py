@@ -1,0 +1,126 @@
+"""All that pyxla needs from JAX. Private parts of JAX are touched here and nowhere else."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyxla.errors import UnsupportedError
+
+try:
+    import jax
+    from jax._src import config, core
+except ImportError as error:
+    raise UnsupportedError(f"pyxla.jit needs JAX: pip install 'pyxla-compiler[jax]' ({error})") from error
+
+flatten = jax.tree_util.default_registry.flatten
+jit = jax.jit
+ShapeDtypeStruct = jax.ShapeDtypeStruct
+
+settings: Callable[[], Hashable] = config.trace_context
+"""The settings that change what a function traces to, such as 64-bit mode."""
+
+
+class _Describers(dict[type, Callable[[Any], Hashable]]):
+    """For each type of leaf, the quickest function that tells apart the values which need different programs."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], Hashable]:
+        describe: Callable[[Any], Hashable]
+        if kind is np.ndarray:
+            describe = operator.attrgetter("dtype", "shape")
+        elif kind in (bool, int, float, complex) or issubclass(kind, np.generic | jax.core.Tracer):
+            describe = type
+        elif kind.__name__ == "ArrayImpl":
+            describe = operator.attrgetter("aval")
+        else:
+            describe = _describe_any
+        self[kind] = describe
+        return describe
+
+
+def _describe_any(leaf: Any) -> Hashable:
+    return type(leaf), abstract_value(leaf)
+
+
+describers = _Describers()
+
+
+def abstract_value(leaf: Any) -> Any:
+    """The leaf's shape, dtype and weakness as JAX sees them; a TypeError if it is not an array to JAX."""
+    return jax.typeof(leaf)
+
+
+def enable_64_bits() -> None:
+    """Stop JAX from narrowing 64-bit types, for the whole process."""
+    jax.config.update("jax_enable_x64", True)
+
+
+def is_tracing() -> bool:
+    """Whether one of JAX's transformations is tracing the caller."""
+    return not core.trace_state_clean()
+
+
+def _is_key(dtype: Any) -> bool:
+    return not isinstance(dtype, np.dtype) and bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
+
+
+def to_array(dtype: Any) -> Callable[[Any], Any]:
+    """The function from a leaf that JAX gives this dtype to the NumPy array that the lowered program takes."""
+    if _is_key(dtype):
+        return lambda key: np.asarray(key._base_array)
+    if dtype == jax.dtypes.float0:
+        return lambda tangent: np.zeros(tangent.shape, bool)
+    return functools.partial(np.asarray, dtype=dtype)
+
+
+def from_array(dtype: Any) -> Callable[[Any], Any] | None:
+    """The inverse of `to_array`, or None where the array itself is the result."""
+    if _is_key(dtype):
+        return functools.partial(jax.random.wrap_key_data, impl=dtype._impl)
+    if dtype == jax.dtypes.float0:
+        return lambda array: np.zeros(array.shape, dtype)
+    return None
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A function as JAX lowers it.
+
+    The entry in `proto` takes `tokens` tokens, then `constants`, then the arguments' leaves. It returns as many
+    tokens, then the result's leaves.
+    """
+
+    proto: bytes
+    tokens: int
+    constants: list[Any]
+    callbacks: list[Callable[..., Any]]
+    argument_names: tuple[str, ...]
+    result_names: tuple[str, ...]
+    result_dtypes: list[Any]
+    result_tree: Any
+
+
+def lower(jitted: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Lowered:
+    """Trace a `jax.jit` function and lower it for a CPU, whatever devices the machine has."""
+    traced = jitted.trace(*positional, **keywords)
+    lowered = traced.lower(lowering_platforms=("cpu",))
+    details = lowered._lowering.compile_args
+    if details.get("mut") is not None:
+        raise UnsupportedError("pyxla.jit cannot take or close over a jax.Ref; pass the array and return its new value")
+    jaxpr = traced.jaxpr
+    names = getattr(jaxpr, "jaxpr", jaxpr).debug_info
+    return Lowered(
+        proto=lowered.compiler_ir("hlo").as_serialized_hlo_module_proto(),  # The text form elides large constants.
+        tokens=len(details["ordered_effects"]),
+        constants=[to_array(abstract_value(each).dtype)(each) for each in lowered._lowering.const_args],
+        callbacks=list(details["host_callbacks"]),
+        argument_names=tuple(names.arg_names or ()),
+        result_names=tuple(names.result_paths or ()),
+        result_dtypes=[each.dtype for each in jaxpr.out_avals],
+        result_tree=lowered.out_tree,
+    )
