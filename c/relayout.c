@@ -5,7 +5,7 @@
 
 #include "pyxla.h"
 
-enum { MAX_RANK = 64, MAX_TILES = 8, MAX_AXES = 2 * MAX_RANK + MAX_TILES * MAX_RANK };
+enum { MAX_RANK = 64, MAX_TILES = 8, MAX_AXES = 2 * MAX_RANK + MAX_TILES * MAX_RANK, STRIP = 128 };
 
 /* An element's index in the row-major array that a layout stores, and that array's extents. */
 typedef struct {
@@ -89,6 +89,16 @@ static bool is_well_formed(size_t rank, const pyxla_layout *layout) {
     return true;
 }
 
+static bool merges_dimensions(const pyxla_layout *layout) {
+    const int64_t *size = layout->tile_dimensions;
+    for (size_t t = 0; t < layout->tile_count; t++) {
+        for (int64_t d = 0; d < layout->tile_ranks[t]; d++) {
+            if (*size++ == INT64_MIN) return true;
+        }
+    }
+    return false;
+}
+
 static pyxla_status check_fits(size_t rank, const int64_t *dimensions, const pyxla_layout *layout, size_t size) {
     const int64_t origin[MAX_RANK] = {0};
     int64_t slots, bits;
@@ -135,11 +145,27 @@ pyxla_status pyxla_relayout(size_t rank, const int64_t *dimensions,
 
     if (target_size > 0) memset(target, 0, target_size);
     if (empty) return PYXLA_OK;
-    int64_t index[MAX_RANK] = {0}, slots;
-    do {
-        size_t from = (size_t)slot_of(rank, dimensions, source_layout, index, &slots);
-        size_t to = (size_t)slot_of(rank, dimensions, target_layout, index, &slots);
-        copy_element(source, from, source_layout->element_bits, target, to, target_layout->element_bits);
-    } while (advance(rank, dimensions, index));
+
+    /* Unless a tile merges dimensions, each dimension adds its own term to a slot. A strip of columns then lies at
+     * the same distances in every row, and only its first element needs the whole calculation. */
+    int64_t strip = merges_dimensions(source_layout) || merges_dimensions(target_layout) ? 1 : STRIP;
+    size_t last = rank > 0 ? rank - 1 : 0;
+    int64_t columns = rank > 0 ? dimensions[last] : 1, index[MAX_RANK] = {0}, slots;
+    for (int64_t first = 0; first < columns; first += strip) {
+        int64_t width = columns - first < strip ? columns - first : strip, from[STRIP], to[STRIP];
+        for (int64_t j = width; j-- > 0;) {
+            index[last] = first + j;
+            from[j] = slot_of(rank, dimensions, source_layout, index, &slots);
+            to[j] = slot_of(rank, dimensions, target_layout, index, &slots);
+        }
+        do {
+            int64_t from_row = slot_of(rank, dimensions, source_layout, index, &slots) - from[0];
+            int64_t to_row = slot_of(rank, dimensions, target_layout, index, &slots) - to[0];
+            for (int64_t j = 0; j < width; j++) {
+                copy_element(source, (size_t)(from_row + from[j]), source_layout->element_bits,
+                             target, (size_t)(to_row + to[j]), target_layout->element_bits);
+            }
+        } while (advance(last, dimensions, index));
+    }
     return PYXLA_OK;
 }

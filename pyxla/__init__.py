@@ -15,7 +15,6 @@ from pyxla.ir.element_type import ElementType
 from pyxla.ir.layout import Layout, Tile
 from pyxla.ir.literal import Literal
 from pyxla.ir.shape import Shape
-from pyxla.memory.constant_pool import ConstantPool
 
 __version__ = "0.1.0"
 
@@ -23,6 +22,7 @@ from pyxla.ir import Builder, Module  # noqa: E402
 
 # TEMPORARY, while modules are landing: these become plain imports.
 _LATER = {
+    "ConstantPool": "memory.constant_pool",
     "load": "formats",
     "parse": "formats",
     "compile": "api",

@@ -84,8 +84,8 @@ def test_sizes_count_padding_apart():
 
 
 def test_a_tiled_array_is_padded_reshaped_and_transposed():
-    values = np.arange(1, 36, dtype=np.int16).reshape(5, 7)
-    expected = np.pad(values.T, ((0, 1), (0, 1))).reshape(2, 4, 3, 2).transpose(0, 2, 1, 3)
+    values = np.arange(1, 5 * 299 + 1, dtype=np.int16).reshape(5, 299)
+    expected = np.pad(values.T, ((0, 1), (0, 1))).reshape(75, 4, 3, 2).transpose(0, 2, 1, 3)
     assert Literal.of(values).to_bytes(Layout.parse("{0,1:T(4,2)}")) == expected.tobytes()
 
 
