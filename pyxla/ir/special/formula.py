@@ -1,0 +1,90 @@
+"""Python's operators on instructions, so that a formula reads as it would on paper."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pyxla.errors import VerifyError
+from pyxla.ir.builder import Builder, Operand
+from pyxla.ir.element_type import ElementType
+from pyxla.ir.instruction import Instruction
+
+
+def _operator(function: str, reflected: bool = False) -> Callable[[Term, Term | float], Term]:
+    def apply(self: Term, other: Term | float) -> Term:
+        x, y = (other, self) if reflected else (self, other)
+        return Term(self.build, self.build.apply(function, _operand(x), _operand(y)))
+
+    return apply
+
+
+def _comparison(direction: str) -> Callable[[Term, Term | float], Term]:
+    return lambda self, other: Term(self.build, self.build.compare(self.instruction, direction, _operand(other)))
+
+
+def _operand(value: Term | float) -> Operand:
+    return value.instruction if isinstance(value, Term) else value
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """An array under construction: each operator adds one elementwise instruction to `build`."""
+
+    build: Builder
+    instruction: Instruction
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __pow__, __and__, __or__ = _operator("power"), _operator("and"), _operator("or")
+    __lt__, __le__, __gt__ = _comparison("LT"), _comparison("LE"), _comparison("GT")
+    equals, differs = _comparison("EQ"), _comparison("NE")
+    at_most = _operator("minimum")
+
+    def __neg__(self) -> Term:
+        return self.apply("negate")
+
+    def __abs__(self) -> Term:
+        return self.apply("abs")
+
+    def apply(self, function: str) -> Term:
+        """A unary elementwise function, by its opcode."""
+        return Term(self.build, self.build.apply(function, self.instruction))
+
+    @property
+    def is_double(self) -> bool:
+        return self.instruction.shape.element_type is ElementType.F64
+
+    def is_whole(self) -> Term:
+        return self.equals(self.apply("floor"))
+
+    def polynomial(self, coefficients: Sequence[float]) -> Term:
+        """The polynomial with these coefficients, constant term first, by Horner's rule."""
+        total = self * coefficients[-1] + coefficients[-2]
+        for coefficient in reversed(coefficients[:-2]):
+            total = total * self + coefficient
+        return total
+
+
+def where(condition: Term, on_true: Term | float, on_false: Term | float) -> Term:
+    build = condition.build
+    return Term(build, build.select(condition.instruction, _operand(on_true), _operand(on_false)))
+
+
+def formula(function: Callable[..., Term]) -> Callable[..., Instruction]:
+    """Turn a function of f32 or f64 terms into one of `(builder, *instructions)` of any floating-point type."""
+
+    @functools.wraps(function)
+    def emit(build: Builder, *operands: Instruction) -> Instruction:
+        kind = operands[0].shape.element_type
+        if not kind.is_float or any(each.shape.element_type is not kind for each in operands):
+            shapes = " and ".join(str(each.shape) for each in operands)
+            raise VerifyError(f"{function.__name__} needs floating-point elements of one type, not {shapes}")
+        wide = kind if kind is ElementType.F64 else ElementType.F32
+        result = function(*(Term(build, build.convert(each, wide)) for each in operands))
+        return build.convert(result.instruction, kind)
+
+    return emit
