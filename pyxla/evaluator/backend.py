@@ -1,0 +1,41 @@
+"""The `interpreter` backend: the evaluator, behind the same hook as any other backend."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyxla import native
+from pyxla.evaluator.host import expander, host_function
+from pyxla.evaluator.machine import Machine, leaves, nest, run
+from pyxla.evaluator.numbers import Array
+from pyxla.evaluator.runnable import require_runnable
+from pyxla.ir import Module, ops
+from pyxla.plugin import Backend, Program, hookimpl
+
+
+def interpret(module: Module, *, threads: int | None = None) -> Program:
+    """A program that evaluates the module as written. It starts no thread, whatever `threads` allows."""
+    require_runnable(module)
+    machine = Machine(module)
+    for computation in module.computations:  # so that a custom call is refused now, not in the middle of a run
+        for instruction in computation.instructions:
+            if isinstance(instruction.op, ops.CustomCall):
+                if expand := expander(instruction.op):
+                    machine.expansion(instruction, expand)
+                else:
+                    host_function(module, instruction)
+    result_bytes = module.entry.root.shape.without_layout().byte_size
+
+    def program(*arrays: Array) -> list[Array]:
+        native.require_memory(result_bytes, f"the result of {module.name}")
+        given = map(np.asarray, arrays)
+        result = run(machine, module.entry, [nest(each.shape, given) for each in module.entry.parameters])
+        native.require_memory(result_bytes, f"the result of {module.name}")
+        return [np.array(leaf, order="C") for leaf in leaves(result)]
+
+    return program
+
+
+@hookimpl
+def pyxla_backends() -> list[Backend]:
+    return [Backend("interpreter", interpret)]

@@ -1,0 +1,92 @@
+"""Element types in NumPy: their bits, their conversions, and the wider types in which the narrow ones compute."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from pyxla.ir import ElementType
+
+Array = npt.NDArray[Any]
+
+
+def widen(x: Array) -> Array:
+    """The same values in a type that NumPy computes in: f32 for narrower floats, 8 bits for narrower integers."""
+    if x.dtype.kind in "biuc" or x.dtype in (np.float32, np.float64):
+        return x
+    kind = ElementType.of(x.dtype)
+    return x.astype(np.float32 if kind.is_float else np.int8 if kind.is_signed else np.uint8)
+
+
+def precise(x: Array) -> Array:
+    """Floats in double precision, so that a long or delicate computation rounds only once; `widen` for the rest."""
+    x = widen(x)
+    return x.astype(np.promote_types(x.dtype, np.float64), copy=False) if x.dtype.kind in "fc" else x
+
+
+def convert(x: Array, target: ElementType) -> Array:
+    """XLA's conversion: integers wrap, floats round once to the nearest, and casts from floats saturate."""
+    if x.dtype == target.dtype and target.bits > 1:
+        return x
+    x = widen(np.asarray(x))
+    if target is ElementType.PRED:
+        return np.asarray(x != 0)
+    if x.dtype.kind == "c" and not target.is_complex:
+        x = x.real
+    if target.is_integer:
+        x = _saturate(x, target) if x.dtype.kind == "f" else x
+        if target.bits < 8:
+            spare = 8 - target.bits
+            x = np.asarray((x.astype(np.int8 if target.is_signed else np.uint8) << spare) >> spare)
+    elif target.bits < 32:
+        x = _round_to_odd(x)
+    return x.astype(target.dtype)
+
+
+def integer_range(kind: ElementType) -> tuple[int, int]:
+    """The least and the greatest value."""
+    low = -(1 << kind.bits - 1) if kind.is_signed else 0
+    return low, low + (1 << kind.bits) - 1
+
+
+def _saturate(x: Array, target: ElementType) -> Array:
+    low, high = integer_range(target)
+    too_high = x >= float(high + 1)  # a power of two, which a float holds exactly
+    inside = np.where(too_high | np.isnan(x), 0, np.maximum(x, float(low)))
+    holder = np.dtype(f"{'i' if target.is_signed else 'u'}{target.byte_width}")
+    return np.where(too_high, holder.type(high), inside.astype(holder))
+
+
+def _round_to_odd(x: Array) -> Array:
+    """`x` as f32, with the last bit set if it is inexact. Rounding that to fewer bits is as good as rounding `x`."""
+    if x.dtype.itemsize < 4 or x.dtype == np.float32:
+        return x.astype(np.float32, copy=False)
+    if x.dtype.kind in "iu" and x.dtype.itemsize == 8:  # the same trick first makes them fit an f64
+        sticky = ((x | ((x & 0x7FF) + 0x7FF)) >> 11) << 11
+        x = np.where(np.abs(x.astype(np.float64)) < 2.0**53, x, sticky)
+    exact = x.astype(np.float64, copy=False)
+    nearest = exact.astype(np.float32)
+    toward_zero = nearest.view(np.uint32) - (np.abs(nearest) > np.abs(exact))
+    return np.asarray(toward_zero | ((nearest != exact) & ~np.isnan(exact))).view(np.float32)
+
+
+def bits_of(x: Array, kind: ElementType) -> Array:
+    """The bits of each real element, as an unsigned integer."""
+    bits = x.view(f"u{kind.byte_width}")
+    return np.asarray(bits & ((1 << kind.bits) - 1)) if kind.bits < 8 else bits
+
+
+def total_order(x: Array) -> Array:
+    """Integers that are ordered as the elements are in XLA's total order: -NaN < -inf < -0 < +0 < +inf < +NaN."""
+    x = widen(x)
+    if x.dtype.kind != "f":
+        return x
+    bits = x.view(f"i{x.dtype.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def reinterpret(x: Array, kind: ElementType, dimensions: tuple[int, ...]) -> Array:
+    """The row-major bytes of `x`, read as another array."""
+    return np.ascontiguousarray(x).reshape(-1).view(np.uint8).view(kind.dtype).reshape(dimensions)
