@@ -1,1 +1,25 @@
-"""The memory plan: schedule, values, buffers, copies, offsets, constants and the report."""
+"""The memory plan: schedule, values, buffers, copies, offsets, constants and the report.
+
+`plan.plan_memory` shows the stages in order. `dataflow` and `liveness` find the values and their lives, `schedule`
+orders the instructions, `copies` makes working in place safe, and `assignment` gives out addresses.
+"""
+
+from pyxla.memory.alias_analysis import AliasAnalysis, Buffer
+from pyxla.memory.assignment import Location, Space
+from pyxla.memory.constant_pool import ConstantPool
+from pyxla.memory.dataflow import Position
+from pyxla.memory.liveness import Value
+from pyxla.memory.plan import MemoryAnalysis, Plan, plan_memory
+
+__all__ = [
+    "AliasAnalysis",
+    "Buffer",
+    "ConstantPool",
+    "Location",
+    "MemoryAnalysis",
+    "Plan",
+    "Position",
+    "Space",
+    "Value",
+    "plan_memory",
+]

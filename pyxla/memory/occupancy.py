@@ -1,0 +1,67 @@
+"""Which bytes are taken when: a segment tree over time, whose nodes hold sets of addresses."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+
+Addresses = list[int]
+"""A set of addresses, as the rising starts and ends of its runs. Runs that touch are one, so the lists stay short."""
+
+
+class Occupancy:
+    """Rectangles of time and addresses. Adding one, or asking about a time, visits a logarithmic number of nodes."""
+
+    def __init__(self, duration: int) -> None:
+        self._first_leaf = 1 << duration.bit_length()
+        self._always: defaultdict[int, Addresses] = defaultdict(list)  # taken during all of the node's time
+        self._ever: defaultdict[int, Addresses] = defaultdict(list)  # taken at some time, by this node or one below
+
+    def nodes(self, times: Iterable[tuple[int, int]]) -> list[int]:
+        """The fewest nodes that together cover these half-open stretches of time."""
+        found = []
+        for start, stop in times:
+            start, stop = start + self._first_leaf, stop + self._first_leaf
+            while start < stop:
+                if start & 1:
+                    found.append(start)
+                if stop & 1:
+                    found.append(stop - 1)
+                start, stop = (start + 1) >> 1, stop >> 1
+        return found
+
+    def taken(self, nodes: list[int]) -> list[Addresses]:
+        """Sets whose union is all that is taken at some moment of these nodes' time."""
+        ancestors: dict[int, None] = {}
+        for node in nodes:
+            while (node := node >> 1) and node not in ancestors:
+                ancestors[node] = None
+        return [*filter(None, map(self._always.get, ancestors)), *filter(None, map(self._ever.get, nodes))]
+
+    def take(self, nodes: list[int], start: int, stop: int) -> None:
+        for node in nodes:
+            _add(self._always[node], start, stop)
+            while node and _add(self._ever[node], start, stop):
+                node >>= 1
+
+
+def _add(addresses: Addresses, start: int, stop: int) -> bool:
+    """Add a run, and say whether any of it was new."""
+    low, high = bisect_left(addresses, start), bisect_right(addresses, stop)
+    edges = [start, stop][low & 1 : 2 - (high & 1)]
+    if addresses[low:high] == edges:
+        return False
+    addresses[low:high] = edges
+    return True
+
+
+def skip_taken(sets: list[Addresses], start: int, size: int) -> int:
+    """`start` if `size` bytes are free there; else a later address, before which they are not."""
+    for addresses in sets:
+        at = bisect_right(addresses, start)
+        if at & 1:
+            start = addresses[at]
+        elif at < len(addresses) and addresses[at] < start + size:
+            start = addresses[at + 1]
+    return start
