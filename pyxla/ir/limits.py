@@ -11,3 +11,6 @@ MAX_TILES = 8
 
 MAX_BYTES = 2**63 - 1
 """Bytes of one array, and so also the length of one dimension."""
+
+MAX_INLINED_INSTRUCTIONS = 1_000_000
+"""Instructions that compiling may add to a module by giving each caller its own copy of what it calls."""

@@ -1,0 +1,57 @@
+"""A built-in plugin: the custom calls that are only hints to XLA, or that plain HLO can spell."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from pyxla.ir import Builder, Instruction
+from pyxla.passes.flatten_tuples import leaves, nest
+from pyxla.plugin import CustomCall, hookimpl
+
+# Hints about devices, memories and layouts. With one device and one memory, each gives back its operands.
+_HINTS = (
+    *("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape", "InspectSharding"),
+    *("xla.sdy.FuncResultSharding", "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"),
+    *("xla.sdy.PropagationBarrier", "xla.sdy.ShardingGroup"),
+    *("annotate_device_placement", "MoveToHost", "MoveToDevice", "PinToDevice", "Pin", "Unpin"),
+    *("LayoutConstraint", "AssumeGatherIndicesInBound"),
+)
+_UNINITIALIZED = ("AllocateBuffer", "CreateBuffer")
+_SPECIAL_FUNCTIONS = {
+    f"{platform}_{function}_ffi": function for platform in ("cpu", "cu", "hip") for function in ("lgamma", "digamma")
+}
+
+
+@hookimpl
+def pyxla_custom_calls() -> list[CustomCall]:
+    return [
+        *(CustomCall(target, expand=_pass_through) for target in _HINTS),
+        *(CustomCall(target, expand=_zeros) for target in _UNINITIALIZED),
+        *(CustomCall(target, expand=partial(_special, name)) for target, name in _SPECIAL_FUNCTIONS.items()),
+    ]
+
+
+def _pass_through(build: Builder, call: Instruction) -> Instruction | None:
+    """Declines if the shapes differ, as they do where an array is split between devices."""
+    wanted = [shape for _, shape in call.shape.leaves()]
+    given = [leaf for each in call.operands for leaf in leaves(build, each)] if wanted else []
+    if len(given) != len(wanted) or not all(x.shape.compatible(shape) for x, shape in zip(given, wanted, strict=True)):
+        return None
+    return nest(build, given, call.shape)
+
+
+def _zeros(build: Builder, call: Instruction) -> Instruction | None:
+    shapes = [shape.without_layout() for _, shape in call.shape.leaves()]
+    if not all(each.is_array for each in shapes):
+        return None
+    return nest(build, [build.full(each, 0) for each in shapes], call.shape)
+
+
+def _special(name: str, build: Builder, call: Instruction) -> Instruction | None:
+    from pyxla.ir import special
+
+    if len(call.operands) != 1 or not (
+        call.shape.element_type.is_float and call.shape.compatible(call.operands[0].shape)
+    ):
+        return None
+    return {"lgamma": special.lgamma, "digamma": special.digamma}[name](build, call.operands[0])

@@ -1,0 +1,68 @@
+"""The core set: the instructions that remain after expansion, and so all that later passes and backends know."""
+
+from __future__ import annotations
+
+from pyxla import registry
+from pyxla.errors import UnsupportedError
+from pyxla.evaluator.host import HOST_CALLBACK
+from pyxla.ir import ElementType, Instruction, Module, ops
+
+CORE_TYPES = frozenset(
+    ElementType[name] for name in ("PRED", "S8", "S16", "S32", "S64", "U8", "U16", "U32", "U64", "F32", "F64")
+)
+"""The types that kernels compute in."""
+
+STORAGE_OPS = frozenset(
+    {
+        *(ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast),
+        *(ops.While, ops.Conditional, ops.CustomCall),
+    }
+)
+"""These only name or pass on storage, so any type will do."""
+
+COMPUTING_OPS = frozenset(
+    {
+        *(ops.Iota, ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad),
+        *(ops.DynamicSlice, ops.DynamicUpdateSlice, ops.Gather, ops.Scatter),
+        *(ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution),
+        *(ops.Elementwise, ops.Compare, ops.Select, ops.Convert, ops.BitcastConvert),
+    }
+)
+
+COMPOSED_FUNCTIONS = frozenset(
+    {"sign", "is-finite", "round-nearest-afz", "logistic", "real", "imag", "complex", "mulhi"}
+)
+"""The elementwise functions that are spelled with others."""
+
+
+def require_core(module: Module) -> None:
+    """Raise an UnsupportedError that names the first instruction outside the core set."""
+    for computation in module.computations:
+        for instruction in computation.instructions:
+            if reason := _objection(instruction):
+                raise UnsupportedError(f"{module.file + ': ' if module.file else ''}{instruction.place}: {reason}")
+
+
+def has_core_types(instruction: Instruction) -> bool:
+    """Whether kernels can compute in the types of its operands and, unless that is a tuple, its result."""
+    if instruction.shape.element_type not in CORE_TYPES and not instruction.shape.is_tuple:
+        return False
+    return all(each.shape.element_type in CORE_TYPES for each in instruction.operands)
+
+
+def _objection(instruction: Instruction) -> str | None:
+    op = instruction.op
+    if isinstance(op, ops.CustomCall) and op.target != HOST_CALLBACK:
+        meaning = registry.custom_call(op.target)
+        if not (meaning and (meaning.c_source or meaning.evaluate)):
+            return f"the custom call {op.target!r} is not defined for {_signature(instruction)}"
+    if type(op) in STORAGE_OPS:
+        return None
+    if type(op) in COMPUTING_OPS and op.opcode not in COMPOSED_FUNCTIONS and has_core_types(instruction):
+        return None
+    return f"pyxla cannot compile {op.opcode} for {_signature(instruction)}"
+
+
+def _signature(instruction: Instruction) -> str:
+    text = f"({', '.join(str(each.shape) for each in instruction.operands)}) -> {instruction.shape}"
+    return text if len(text) <= 300 else text[:300] + "..."
