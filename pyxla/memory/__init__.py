@@ -10,6 +10,7 @@ from pyxla.memory.constant_pool import ConstantPool
 from pyxla.memory.dataflow import Position
 from pyxla.memory.liveness import Value
 from pyxla.memory.plan import MemoryAnalysis, Plan, plan_memory
+from pyxla.memory.report import MemoryReport
 
 __all__ = [
     "AliasAnalysis",
@@ -17,6 +18,7 @@ __all__ = [
     "ConstantPool",
     "Location",
     "MemoryAnalysis",
+    "MemoryReport",
     "Plan",
     "Position",
     "Space",

@@ -40,7 +40,7 @@ class Location(NamedTuple):
     """Where an array starts. `index` is an argument's or result's flat leaf number, or the arena's memory space."""
 
     space: Space
-    index: int = 0
+    index: int = 0  # type: ignore[assignment]  # hides tuple.index
     offset: int = 0
 
 

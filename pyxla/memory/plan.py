@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from pyxla.ir import Instruction, Module
 from pyxla.ir.op import Ints
@@ -13,10 +12,8 @@ from pyxla.memory.copies import moved_state, needed_copies, successors
 from pyxla.memory.dataflow import Dataflow
 from pyxla.memory.editing import copy_at, reorder, separate_callees
 from pyxla.memory.liveness import Value
+from pyxla.memory.report import MemoryReport
 from pyxla.memory.schedule import schedule
-
-if TYPE_CHECKING:
-    from pyxla.memory.report import MemoryReport
 
 
 @dataclass(frozen=True)
@@ -76,8 +73,6 @@ class Plan:
 
     def memory_report(self) -> MemoryReport:
         """What is alive at the peak and where it comes from, as text, JSON or HTML."""
-        from pyxla.memory.report import MemoryReport  # which compiling does not need
-
         return MemoryReport(self)
 
 

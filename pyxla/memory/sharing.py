@@ -59,7 +59,7 @@ def _fused_updates(function: Computation) -> list[Link]:
 def _updated_parameter(function: Computation, result: Instruction, path: Ints) -> int | None:
     """The parameter that becomes `result` through updates and reshapes alone, if there is one."""
     if isinstance(result.op, ops.GetTupleElement):
-        result, path = result.operands[0], (result.op.index,)
+        path, result = (result.op.index,), result.operands[0]
     trail = [result]
     while type(trail[-1].op) in (ops.DynamicUpdateSlice, ops.Scatter, ops.Bitcast, ops.Reshape):
         trail.append(trail[-1].operands[path[0] if path and len(trail) == 1 else 0])

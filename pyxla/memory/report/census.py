@@ -1,0 +1,196 @@
+"""A plan in its reader's terms: arrays with names and source lines, alive from one instruction to another."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
+
+from pyxla.ir import Computation, Instruction, Metadata, Shape, ops
+from pyxla.memory.assignment import Arena, Block, Location, Space
+from pyxla.memory.dataflow import Position, steps_into
+from pyxla.memory.liveness import Role, Value
+
+if TYPE_CHECKING:
+    from pyxla.memory.plan import Plan
+
+
+class Point(NamedTuple):
+    """A moment of the program: its start, or the run of one instruction that reads or writes memory."""
+
+    name: str
+    opcode: str
+    computation: str
+    source: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Array:
+    """One value during one stretch of its life, from the point `first` to the point `last`."""
+
+    name: str
+    shape: Shape
+    bytes: int
+    kind: str  # "argument", "result" or "temporary"
+    source: str | None
+    operation: str  # the name that the framework gave to what makes it
+    argument: str | None
+    location: Location
+    first: int
+    last: int
+
+    @property
+    def padding_bytes(self) -> int:
+        return max(self.bytes - self.shape.unpadded_byte_size, 0)
+
+    @property
+    def origin(self) -> str:
+        """What it is grouped under."""
+        return "(arguments)" if self.kind == "argument" else self.source or "(no source line)"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """All that happens in one memory space."""
+
+    memory_space: int
+    point_count: int
+    arrays: list[Array]
+    arena: Arena
+    argument_bytes: int
+    result_bytes: int
+    alias_bytes: int
+    constant_bytes: int
+    scratch_bytes: int
+
+    @property
+    def total_bytes(self) -> int:
+        """What a call needs at once, without the program's constants."""
+        return self.argument_bytes + self.result_bytes - self.alias_bytes + self.arena.size + self.scratch_bytes
+
+    @cached_property
+    def live_bytes(self) -> list[int]:
+        changes = [0] * (self.point_count + 1)
+        for array in self.arrays:
+            changes[array.first] += array.bytes
+            changes[array.last + 1] -= array.bytes
+        return list(accumulate(changes[:-1]))
+
+    @cached_property
+    def peak_bytes(self) -> int:
+        return max(self.live_bytes)
+
+    @cached_property
+    def peak_point(self) -> int:
+        return self.live_bytes.index(self.peak_bytes)
+
+    @cached_property
+    def at_peak(self) -> list[Array]:
+        """Largest first."""
+        alive = (array for array in self.arrays if array.first <= self.peak_point <= array.last)
+        return sorted(alive, key=lambda array: -array.bytes)
+
+    @cached_property
+    def by_origin(self) -> list[tuple[str, int, int]]:
+        """For each source line at the peak, its bytes and its number of arrays; largest first."""
+        sizes: dict[str, list[int]] = {}
+        for array in self.at_peak:
+            sizes.setdefault(array.origin, []).append(array.bytes)
+        return sorted(((origin, sum(each), len(each)) for origin, each in sizes.items()), key=lambda row: -row[1])
+
+
+class Donated(NamedTuple):
+    """What became of one donated array."""
+
+    argument: str
+    shape: Shape
+    used: bool
+    reason: str
+
+
+class Census:
+    """The points of a plan, the usage of each memory space with the default one first, and the donations."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        timeline, module = plan.analysis.timeline, plan.module
+        self.name = module.name
+        self.optimized = plan.rescheduled
+        self._homes: dict[Instruction, Computation] = {}
+        self._inherited = {module.entry: Metadata()}  # from the nearest caller that has a source line
+        for computation in timeline.flow.computations:
+            for each in computation.instructions:
+                self._homes[each] = computation
+                self._inherited |= dict.fromkeys(steps_into(each), self._metadata(each))
+        self._results = {tie.source for tie in timeline.ties if tie.target.role is Role.RESULT}
+
+        kernels = {step: each for step, each in enumerate(timeline.steps) if isinstance(each, Instruction)}
+        self._steps = [0, *kernels]
+        self.points = [Point("", "", module.entry.name, None)]
+        self.points += [
+            Point(each.name, each.opcode, self._homes[each].name, self._metadata(each).source)
+            for each in kernels.values()
+        ]
+        self.usages = [self._usage(space) for space in plan.assignment.arenas]
+        self.donations = [
+            Donated(self._path(argument) or str(argument), argument.shape, each.result is not None, each.reason)
+            for each in timeline.donations
+            for argument in [each.argument]
+        ]
+
+    def _usage(self, space: int) -> Usage:
+        blocks = [block for block in self._plan.assignment.blocks if block.memory_space == space]
+
+        def total(role: Role) -> int:
+            return sum(value.shape.byte_size for block in blocks for value in block.values if value.role is role)
+
+        return Usage(
+            memory_space=space,
+            point_count=len(self.points),
+            arrays=[each for block in blocks if block.location.space is not Space.CONSTANT for each in self._of(block)],
+            arena=self._plan.assignment.arenas[space],
+            argument_bytes=total(Role.ARGUMENT) + total(Role.DONATED),
+            result_bytes=total(Role.RESULT),
+            alias_bytes=total(Role.DONATED),
+            constant_bytes=total(Role.CONSTANT),
+            scratch_bytes=0 if space else self._plan.scratch_bytes,
+        )
+
+    def _of(self, block: Block) -> Iterable[Array]:
+        values = self._plan.analysis.timeline.values
+        for (start, end, number), following in zip(block.spans, [*block.spans[1:], None], strict=False):
+            if following and following[0] == end:
+                end -= 1  # Where one value overwrites another, the storage counts once, for the new one.
+            first, last = bisect_left(self._steps, start), bisect_right(self._steps, end) - 1
+            if first <= last and (size := values[number].shape.byte_size):
+                yield self._array(values[number], size, block.location, first, last)
+
+    def _array(self, value: Value, size: int, location: Location, first: int, last: int) -> Array:
+        name = str(value.position)
+        if value.role in (Role.ARGUMENT, Role.DONATED):
+            path = self._path(value.position)
+            return Array(name, value.shape, size, "argument", None, "", path, location, first, last)
+        kind = "result" if value in self._results else "temporary"
+        metadata = self._metadata(value.position.instruction)
+        return Array(name, value.shape, size, kind, metadata.source, metadata.op_name, None, location, first, last)
+
+    def _metadata(self, instruction: Instruction) -> Metadata:
+        """The nearest that has a source line: its own, that of what it fuses, or its caller's."""
+        if instruction.metadata.source_file:
+            return instruction.metadata
+        inside = instruction.op.function.instructions[::-1] if isinstance(instruction.op, ops.Fusion) else ()
+        candidates = [*(each.metadata for each in inside), self._inherited[self._homes[instruction]]]
+        return next((each for each in candidates if each.source_file), instruction.metadata)
+
+    def _path(self, argument: Position) -> str | None:
+        """An argument's pytree path. A dump keeps it as the parameter's `op_name`."""
+        module, parameter = self._plan.module, argument.instruction
+        assert isinstance(parameter.op, ops.Parameter)
+        number = parameter.op.number
+        if (from_end := number - len(module.entry.parameters)) >= -len(module.variables):
+            return module.variables[from_end].name
+        name = module.argument_names[number] if number < len(module.argument_names) else parameter.metadata.op_name
+        return name + "".join(f"[{index}]" for index in argument.path) if name else None

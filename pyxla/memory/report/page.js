@@ -1,0 +1,276 @@
+// Draws the data that page.py embeds. Names are the user's text: they only ever enter the page as text nodes.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const report = JSON.parse(byId("data").textContent);
+const KINDS = ["argument", "result", "temporary"]; // from the bottom of the chart up
+const GUTTER = 72; // pixels left of the plots, for the axis
+const HEADROOM = 8;
+const ROWS_AT_ONCE = 100;
+const pointCount = report.points.length;
+
+let space; // the memory space on show
+let picked = 0;
+let view = { first: 0, count: pointCount };
+
+// The data
+
+function unpack(packed) {
+  const arrays = packed.arrays.map((row) => {
+    const [name, shape, kind, origin, operation] = row.slice(0, 5).map((number) => report.texts[number]);
+    const [bytes, padding, first, last, address] = row.slice(5);
+    return { name, shape, kind, origin, operation, bytes, padding, first, last, address, hue: (row[3] * 137.5) % 360 };
+  });
+  arrays.sort((a, b) => b.bytes - a.bytes);
+  const live = Object.fromEntries(KINDS.map((kind) => [kind, new Float64Array(pointCount + 1)]));
+  for (const { kind, bytes, first, last } of arrays) {
+    live[kind][first] += bytes;
+    live[kind][last + 1] -= bytes;
+  }
+  for (const kind of KINDS) {
+    for (let point = 1; point < pointCount; point++) live[kind][point] += live[kind][point - 1];
+  }
+  return { ...packed, arrays, live };
+}
+
+const liveAt = (point) => KINDS.reduce((sum, kind) => sum + space.live[kind][point], 0);
+const isAlive = (array, point) => array.first <= point && point <= array.last;
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+const colourOf = (array) => (array.kind === "argument" ? themed("argument") : `hsl(${array.hue} 55% 58%)`);
+
+function spellBytes(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  return `${(bytes / 1024 ** power).toFixed(power ? 2 : 0)} ${units[power]}`;
+}
+
+function spellPoint(point) {
+  const [name, opcode, computation, source] = report.points[point].map((number) => report.texts[number]);
+  return point ? `%${name} (${opcode}) in %${computation}${source && `, ${source.replace(/.*\//, "")}`}` : "the start";
+}
+
+// The charts
+
+const plotWidth = () => byId("live").clientWidth - GUTTER;
+const xOf = (point, width) => GUTTER + ((point - view.first) / view.count) * width;
+
+function pointAt(x) {
+  const offset = Math.floor(((x - GUTTER) / plotWidth()) * view.count);
+  return view.first + Math.max(0, Math.min(offset, view.count - 1));
+}
+
+/** Clears a canvas and draws its axis. Gives its context, and the y of a number of bytes. */
+function startChart(canvas, top) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  canvas.width = width * devicePixelRatio;
+  canvas.height = height * devicePixelRatio;
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.font = "11px system-ui, sans-serif";
+  context.textAlign = "right";
+  const y = (bytes) => height - (bytes / Math.max(top, 1)) * (height - HEADROOM);
+  for (const bytes of [0, top / 2, top]) {
+    context.fillStyle = themed("rule");
+    context.fillRect(GUTTER, y(bytes) - 1, width, 1);
+    context.fillStyle = themed("quiet");
+    context.fillText(spellBytes(bytes), GUTTER - 6, Math.min(y(bytes) + 4, height - 1));
+  }
+  context.rect(GUTTER, 0, width, height);
+  context.clip();
+  return [context, y];
+}
+
+function drawLiveBytes() {
+  const [context, y] = startChart(byId("live"), space.peak_bytes);
+  const colours = KINDS.map(themed);
+  const width = plotWidth();
+  for (let column = 0; column < width; column++) {
+    // Where many points share a column, it shows the highest, so that no spike is lost.
+    let highest = view.first + Math.floor((column / width) * view.count);
+    const end = view.first + Math.floor(((column + 1) / width) * view.count);
+    for (let point = highest + 1; point < end; point++) if (liveAt(point) > liveAt(highest)) highest = point;
+    let below = 0;
+    KINDS.forEach((kind, index) => {
+      const above = below + space.live[kind][highest];
+      context.fillStyle = colours[index];
+      context.fillRect(GUTTER + column, y(above), 1, y(below) - y(above));
+      below = above;
+    });
+  }
+}
+
+function drawMap() {
+  const [context, y] = startChart(byId("map"), space.map_bytes);
+  const width = plotWidth();
+  for (const array of space.arrays) {
+    if (array.address < 0 || array.last < view.first || array.first >= view.first + view.count) continue;
+    const [left, top] = [xOf(array.first, width), y(array.address + array.bytes)];
+    const sides = [xOf(array.last + 1, width) - left, y(array.address) - top];
+    context.fillStyle = colourOf(array);
+    context.fillRect(left, top, ...sides.map((side) => (side > 3 ? side - 0.7 : Math.max(side, 0.3))));
+  }
+  if (space.map_bytes > space.temp_bytes) {
+    const edge = y(space.temp_bytes);
+    context.fillStyle = themed("ink");
+    for (let x = GUTTER; x < GUTTER + width; x += 8) context.fillRect(x, edge, 4, 1);
+    context.fillText("above the line: results, lent to temporaries while idle", GUTTER + width - 4, edge + 13);
+  }
+}
+
+function placeCursors(left, width = 0) {
+  for (const cursor of document.querySelectorAll(".cursor")) {
+    cursor.hidden = left < GUTTER || left > GUTTER + plotWidth();
+    cursor.classList.toggle("dragging", width > 0);
+    Object.assign(cursor.style, { left: `${left}px`, width: `${width}px` });
+  }
+}
+
+function showView(first, count) {
+  view = { first, count };
+  byId("whole").hidden = count === pointCount;
+  drawLiveBytes();
+  drawMap();
+  placeCursors(xOf(picked + 0.5, plotWidth()));
+}
+
+// The tables
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+const tableRow = (tag, cells, className = "") => element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
+
+/** Appends the first items, and a button for the next ones: tens of thousands of rows would stall the page. */
+function appendSome(parent, items, render) {
+  parent.append(...items.slice(0, ROWS_AT_ONCE).map(render));
+  if (items.length <= ROWS_AT_ONCE) return;
+  const more = element("button", "", `${items.length - ROWS_AT_ONCE} more`);
+  more.onclick = () => {
+    more.remove();
+    appendSome(parent, items.slice(ROWS_AT_ONCE), render);
+  };
+  parent.append(more);
+}
+
+function arrayTable(arrays) {
+  const table = element("table", "", tableRow("th", ["bytes", "padding", "shape", "kind", "name", "operation"]));
+  appendSome(table, arrays, ({ bytes, padding, shape, kind, name, operation }) =>
+    tableRow("td", [spellBytes(bytes), padding ? spellBytes(padding) : "", shape, kind, name, operation]));
+  return table;
+}
+
+function sourceLine({ origin, bytes, arrays }, index) {
+  const share = element("span", "share");
+  const percent = `${(100 * bytes) / liveAt(picked)}%`;
+  share.style.background = `linear-gradient(to right, ${colourOf(arrays[0])} ${percent}, var(--rule) ${percent})`;
+  const size = element("span", "size", spellBytes(bytes));
+  const count = element("span", "count quiet", counted(arrays.length, "array"));
+  const details = element("details", "", element("summary", "", size, share, count, origin));
+  const fill = () => details.querySelector("table") ?? details.append(arrayTable(arrays));
+  details.ontoggle = fill;
+  details.open = index === 0 && arrays.length <= 10;
+  if (details.open) fill();
+  return details;
+}
+
+function pick(point) {
+  picked = byId("point").value = point;
+  if (point < view.first || point >= view.first + view.count) showView(0, pointCount);
+  placeCursors(xOf(point + 0.5, plotWidth()));
+  const lines = new Map();
+  for (const array of space.arrays) {
+    if (!isAlive(array, point)) continue;
+    if (!lines.has(array.origin)) lines.set(array.origin, { origin: array.origin, bytes: 0, arrays: [] });
+    const line = lines.get(array.origin);
+    line.bytes += array.bytes;
+    line.arrays.push(array);
+  }
+  const peak = point === space.peak_point ? "Peak: " : "";
+  byId("picked").textContent = `${peak}${spellBytes(liveAt(point))} alive at ${spellPoint(point)}`;
+  byId("lines").replaceChildren();
+  appendSome(byId("lines"), [...lines.values()].sort((a, b) => b.bytes - a.bytes), sourceLine);
+}
+
+function showSpace(index) {
+  space = unpack(report.spaces[index]);
+  const totals = [
+    ["peak alive", space.peak_bytes, ""],
+    ["arguments", space.argument_bytes, ""],
+    ["results", space.output_bytes, space.alias_bytes ? `${spellBytes(space.alias_bytes)} in donated arguments` : ""],
+    ["temporaries", space.temp_bytes, `lower bound ${spellBytes(space.temp_lower_bound_bytes)}`],
+    ["total", space.total_bytes, space.scratch_bytes ? `with ${spellBytes(space.scratch_bytes)} of scratch` : ""],
+    ["constants", space.constant_bytes, "not counted"],
+  ];
+  byId("totals").replaceChildren(...totals.map(([name, bytes, note]) =>
+    element("div", "", element("dt", "", name), element("dd", "", spellBytes(bytes)), element("dd", "quiet", note))));
+  showView(0, pointCount);
+  pick(space.peak_point);
+}
+
+function showDonations() {
+  const details = byId("donations");
+  const donations = [...report.donations].sort((a, b) => a.used - b.used);
+  const used = donations.filter((each) => each.used).length;
+  details.hidden = !donations.length;
+  details.open = used < donations.length;
+  details.querySelector("summary").textContent = `Donations: ${used} of ${donations.length} used`;
+  appendSome(details.querySelector("table"), donations, ({ argument, bytes, used, reason }) =>
+    tableRow("td", [argument, spellBytes(bytes), used ? "used" : "unused", reason], used ? "" : "unused"));
+}
+
+// The pointer
+
+function describeSpot(canvas, { offsetX, offsetY }) {
+  const point = pointAt(offsetX);
+  if (canvas.id === "live") return `${spellBytes(liveAt(point))} at ${spellPoint(point)}`;
+  const address = ((canvas.clientHeight - offsetY) / (canvas.clientHeight - HEADROOM)) * space.map_bytes;
+  const holds = (array) => array.address >= 0 && array.address <= address && address < array.address + array.bytes;
+  const array = space.arrays.find((each) => isAlive(each, point) && holds(each));
+  return array ? `${array.name} ${array.shape}, ${spellBytes(array.bytes)}\n${array.origin}` : "";
+}
+
+function followPointer(canvas) {
+  const tip = byId("tip");
+  let pressedAt = null;
+  const isDrag = (event) => pressedAt !== null && Math.abs(event.offsetX - pressedAt) > 4;
+  canvas.onpointerdown = (event) => {
+    pressedAt = Math.max(event.offsetX, GUTTER);
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointermove = (event) => {
+    if (isDrag(event)) placeCursors(Math.min(pressedAt, event.offsetX), Math.abs(event.offsetX - pressedAt));
+    tip.textContent = describeSpot(canvas, event);
+    tip.hidden = !tip.textContent;
+    tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - 440))}px`;
+    tip.style.top = `${event.clientY + 14}px`;
+  };
+  canvas.onpointerup = (event) => {
+    const ends = [pointAt(pressedAt), pointAt(event.offsetX)];
+    if (isDrag(event)) showView(Math.min(...ends), Math.abs(ends[1] - ends[0]) + 1);
+    else pick(ends[1]);
+    pressedAt = null;
+  };
+  canvas.onpointerleave = () => {
+    tip.hidden = true;
+    pressedAt = null;
+  };
+}
+
+document.title = byId("name").textContent = `Memory of ${report.name}`;
+byId("plan").textContent = report.plan;
+byId("space").append(...report.spaces.map((each, index) => new Option(`Memory space ${each.memory_space}`, index)));
+byId("space").hidden = report.spaces.length === 1;
+byId("space").onchange = (event) => showSpace(event.target.value);
+byId("point").max = pointCount - 1;
+byId("point").oninput = (event) => pick(event.target.valueAsNumber);
+byId("peak").onclick = () => pick(space.peak_point);
+byId("whole").onclick = () => showView(0, pointCount);
+document.querySelectorAll("canvas").forEach(followPointer);
+showSpace(0);
+showDonations();
+new ResizeObserver(() => showView(view.first, view.count)).observe(byId("live"));
+matchMedia("(prefers-color-scheme: dark)").onchange = () => showView(view.first, view.count);

@@ -1,0 +1,101 @@
+"""The report for a terminal."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from pyxla.memory.report.census import Census, Usage
+
+_ROWS = 12
+_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+
+
+def as_text(census: Census) -> str:
+    lines = [f"Memory of {census.name}, {describe_plan(census)}"]
+    for usage in census.usages:
+        if len(census.usages) > 1:
+            lines += ["", f"== Memory space {usage.memory_space} =="]
+        lines += ["", *_totals(usage), "", *_peak(census, usage)]
+    if census.donations:
+        lines += ["", *_donations(census)]
+    return "\n".join(map(_printable, lines))
+
+
+def describe_plan(census: Census) -> str:
+    return "fused and scheduled as pyxla compiles it" if census.optimized else "planned as written"
+
+
+def spell_bytes(count: int) -> str:
+    power = min((count.bit_length() - 1) // 10, len(_UNITS))
+    return f"{count / 1024**power:.2f} {_UNITS[power - 1]}" if power > 0 else f"{count} B"
+
+
+def _totals(usage: Usage) -> Iterator[str]:
+    size, bound = usage.arena
+    excess = f"{spell_bytes(size - bound)} above its lower bound for this order, {spell_bytes(bound)}"
+    reused = f"{spell_bytes(usage.alias_bytes)} of them in donated arguments"
+    rows = [
+        ("arguments", usage.argument_bytes, ""),
+        ("results", usage.result_bytes, reused if usage.alias_bytes else ""),
+        ("temporaries", size, excess if size > bound else "at its lower bound for this order" if size else ""),
+        *([("scratch", usage.scratch_bytes, "")] if usage.scratch_bytes else []),
+        ("total", usage.total_bytes, ""),
+        *([("constants", usage.constant_bytes, "held by the program, not counted")] if usage.constant_bytes else []),
+    ]
+    return _table("<><", [(name, spell_bytes(count), note) for name, count, note in rows])
+
+
+def _peak(census: Census, usage: Usage) -> Iterator[str]:
+    point, peak = census.points[usage.peak_point], usage.peak_bytes
+    padding = sum(array.padding_bytes for array in usage.at_peak)
+    where = f"%{point.name} ({point.opcode}) in %{point.computation}" if usage.peak_point else "the start"
+    yield f"Peak: {spell_bytes(peak)} alive at {where}" + (
+        f", {posixpath.basename(point.source)}" if point.source else ""
+    )
+    if not peak:
+        return
+    if padding:
+        yield f"Of that, {spell_bytes(padding)} ({padding / peak:.0%}) is padding."
+
+    yield from ("", "By source line:")
+    yield from _table(
+        ">>><",
+        [(spell_bytes(size), f"{size / peak:.0%}", _arrays(n), origin) for origin, size, n in usage.by_origin[:_ROWS]],
+    )
+    if rest := usage.by_origin[_ROWS:]:
+        yield f"  and {spell_bytes(sum(size for _, size, _ in rest))} from {len(rest)} more"
+
+    yield from ("", "Largest arrays:")
+    rows = [("bytes", "padding" if padding else "", "shape", "kind", "name", "from")]
+    for array in usage.at_peak[:_ROWS]:
+        origin = array.argument or posixpath.basename(array.source or "")
+        sizes = spell_bytes(array.bytes), spell_bytes(array.padding_bytes) if array.padding_bytes else ""
+        rows.append((*sizes, str(array.shape), array.kind, f"%{array.name}", origin))
+    yield from _table(">><<<<", rows)
+    if others := usage.at_peak[_ROWS:]:
+        yield f"  and {spell_bytes(sum(array.bytes for array in others))} in {len(others)} more"
+
+
+def _donations(census: Census) -> Iterator[str]:
+    unused = [each for each in census.donations if not each.used]
+    used = [each for each in census.donations if each.used]
+    yield f"Donations: {len(used)} of {len(census.donations)} used"
+    shown = unused + (used if len(used) <= _ROWS else [])
+    yield from _table("<<<", [(each.argument, "used" if each.used else "UNUSED", each.reason) for each in shown])
+
+
+def _arrays(count: int) -> str:
+    return f"{count} array{'s' if count > 1 else ' '}"
+
+
+def _table(alignments: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, alignments, widths, strict=True)
+        yield "".join(f"  {cell:{alignment}{width}}" for cell, alignment, width in cells if width).rstrip()
+
+
+def _printable(line: str) -> str:
+    """Names are the user's text, which must not be able to steer a terminal."""
+    return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
