@@ -42,7 +42,10 @@ class Term:
     __pow__, __and__, __or__ = _operator("power"), _operator("and"), _operator("or")
     __lt__, __le__, __gt__ = _comparison("LT"), _comparison("LE"), _comparison("GT")
     equals, differs = _comparison("EQ"), _comparison("NE")
-    at_most = _operator("minimum")
+    at_most, at_least = _operator("minimum"), _operator("maximum")
+    __ge__, __xor__ = _comparison("GE"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shift-left"), _operator("shift-right-logical")
+    shift_signed, atan2 = _operator("shift-right-arithmetic"), _operator("atan2")
 
     def __neg__(self) -> Term:
         return self.apply("negate")
@@ -53,6 +56,25 @@ class Term:
     def apply(self, function: str) -> Term:
         """A unary elementwise function, by its opcode."""
         return Term(self.build, self.build.apply(function, self.instruction))
+
+    def convert(self, element_type: ElementType) -> Term:
+        return Term(self.build, self.build.convert(self.instruction, element_type))
+
+    def bitcast(self, element_type: ElementType) -> Term:
+        return Term(self.build, self.build.bitcast_convert(self.instruction, element_type))
+
+    def filled(self, value: float) -> Term:
+        """An array like this one that holds `value` throughout."""
+        return Term(self.build, self.build.full_like(self.instruction, value))
+
+    def with_sign_of(self, other: Term) -> Term:
+        """This float's magnitude and the other's sign bit, which zeros have too."""
+        bits = ElementType.integer(self.element_type.bits, signed=True)
+        return where(other.bitcast(bits) < 0, -abs(self), abs(self))
+
+    @property
+    def element_type(self) -> ElementType:
+        return self.instruction.shape.element_type
 
     @property
     def is_double(self) -> bool:
