@@ -1,0 +1,34 @@
+"""StableHLO and CHLO, read into HLO.
+
+`parser` turns MLIR text into the operations of `syntax`; `reader` and `scope` walk them, and hand each to its rule in
+`rules`. The reader is imported on first use, so that telling the format of a file stays cheap.
+"""
+
+import re
+
+from pyxla.formats.stablehlo.bytecode import bytecode_to_text, looks_like_bytecode
+from pyxla.ir import Module
+
+__all__ = ["looks_like_bytecode", "looks_like_stablehlo", "read_bytecode", "read_text"]
+
+_START = re.compile(
+    r"(?:\s++|//[^\n]*+)*+"
+    r'(?:#\w++\s*+=|"?(?:builtin\.module|func\.func|sdy\.mesh)\b|module\s*+(?:[@{]|attributes\b))'
+)
+
+
+def looks_like_stablehlo(text: str) -> bool:
+    """Whether `text` starts as MLIR does."""
+    return bool(_START.match(text))
+
+
+def read_text(text: str, *, file: str = "") -> Module:
+    """The module that StableHLO text spells, in pretty or generic form. `file` names it in errors."""
+    from pyxla.formats.stablehlo.reader import read_module
+
+    return read_module(text, file)
+
+
+def read_bytecode(data: bytes, *, file: str = "") -> Module:
+    """The module in MLIR bytecode, a StableHLO portable artifact, or a serialized `jax.export.Exported`."""
+    return read_text(bytecode_to_text(data, file), file=file)

@@ -1,0 +1,110 @@
+"""Dots and convolutions."""
+
+from __future__ import annotations
+
+import re
+
+from pyxla.errors import UnsupportedError, VerifyError
+from pyxla.formats.stablehlo.rules.folds import window
+from pyxla.formats.stablehlo.rules.movement import broadcast_in_dim
+from pyxla.formats.stablehlo.site import Results, Site, constant_ints, rule
+from pyxla.ir import Builder, Instruction, Shape, ops
+from pyxla.ir.op import Ints, require_axes
+
+
+def _dot_numbers(site: Site) -> list[Ints]:
+    keys = [f"{side}_{role}_dimensions" for role in ("contracting", "batching") for side in ("lhs", "rhs")]
+    return [site.ints(key, ()) for key in keys]
+
+
+@rule("dot_general")
+def _dot_general(site: Site) -> Results:
+    return site.emit(ops.Dot(*_dot_numbers(site)))
+
+
+@rule("dot")
+def _dot(site: Site) -> Results:
+    return site.emit(ops.Dot((site.arrays(2)[0].shape.rank - 1,), (0,)))
+
+
+@rule("einsum", "unary_einsum")
+def _einsum(site: Site) -> Results:
+    build, config = site.build, site.take("einsum_config", str).replace(" ", "")
+    inputs, _, output = config.partition("->")
+    labels = inputs.split(",")
+    if not re.fullmatch(r"\w*+(,\w*+)?->\w*+", config) or any(len(set(x)) != len(x) for x in (*labels, output)):
+        raise UnsupportedError("its subscripts must be letters, none twice in one array, with the result after ->")
+    arrays = site.arrays(len(labels))
+    if [each.shape.rank for each in arrays] != [len(each) for each in labels] or not set(output) <= set(inputs):
+        raise VerifyError(f"the subscripts {config} do not fit the operands")
+    result, names = arrays[0], list(labels[0])
+    if len(arrays) == 2:
+        shared = [name for name in labels[0] if name in labels[1]]
+        summed, batch = [x for x in shared if x not in output], [x for x in shared if x in output]
+        numbers = [tuple(map(side.index, group)) for group in (summed, batch) for side in labels]
+        result = build.emit(ops.Dot(*numbers), *arrays, shape=site.shape)
+        names = batch + [name for name in "".join(labels) if name not in shared]
+    if dropped := [d for d, name in enumerate(names) if name not in output]:
+        result = build.reduce(result, 0, dropped)
+    return build.transpose(result, [[x for x in names if x in output].index(name) for name in output])
+
+
+@rule("chlo.ragged_dot")
+def _ragged_dot(site: Site) -> Results:
+    """A dot whose left operand has a new last dimension, with one copy for each group, zero outside that group."""
+    build, (lhs, rhs, sizes) = site.build, site.arrays(3)
+    dot = ops.Dot(*_dot_numbers(site))
+    ragged, group = site.ints("lhs_ragged_dimensions"), site.ints("rhs_group_dimensions", ())
+    require_axes("the left dimensions", dot.lhs_batch + dot.lhs_contracting, lhs.shape)
+    require_axes("lhs_ragged_dimensions", ragged, lhs.shape)
+    if len(ragged) != 1 or not sizes.shape.rank:
+        raise VerifyError("it needs one ragged dimension, and a list of group sizes")
+    (axis,), rank = ragged, lhs.shape.rank
+    if axis in dot.lhs_batch:
+        return site.emit(dot, [lhs, rhs])
+
+    peers = dot.lhs_contracting if axis in dot.lhs_contracting else dot.lhs_free(rank)
+    leading = dot.lhs_batch + peers[: peers.index(axis)] if sizes.shape.rank > 1 else ()
+    shape = Shape(sizes.shape.element_type, (*lhs.shape.dimensions, sizes.shape.dimensions[-1]))
+    ends = _running_sums(build, sizes)
+    start, end = (broadcast_in_dim(build, x, shape, (*leading, rank)) for x in (build.subtract(ends, sizes), ends))
+    position = build.iota(shape, axis)
+    inside = build.and_(build.compare(start, "LE", position), build.compare(position, "LT", end))
+    groups = build.select(inside, build.broadcast(lhs, shape.dimensions, range(rank)), 0)
+    if axis not in dot.lhs_contracting:
+        contracting = (*dot.lhs_contracting, rank), dot.rhs_contracting + group
+        return site.emit(ops.Dot(*contracting, dot.lhs_batch, dot.rhs_batch), [groups, rhs])
+    product = build.emit(dot, groups, rhs, shape=site.shape)
+    first = rank - len(dot.lhs_contracting)
+    return build.transpose(product, [first, *(d for d in range(product.shape.rank) if d != first)])
+
+
+def _running_sums(build: Builder, x: Instruction) -> Instruction:
+    kind, length = x.shape.element_type, x.shape.dimensions[-1]
+    behind = (*[ops.WindowDimension()] * (x.shape.rank - 1), ops.WindowDimension(length, padding_low=length - 1))
+    return build.emit(ops.ReduceWindow(build.reducer("add", kind), behind), x, build.constant(0, kind))
+
+
+@rule("convolution", "dynamic_conv")
+def _convolution(site: Site) -> Results:
+    dynamic = site.operation.name.endswith("dynamic_conv")
+    image, kernel, *rest = site.arrays(2 + dynamic)
+    if dynamic:
+        padding = constant_ints(rest[0], "the padding")
+        site.unread["padding"] = list(zip(padding[::2], padding[1::2], strict=False))
+    dimensions = ops.ConvolutionDimensions(
+        site.integer("input_batch_dimension", 0),
+        site.integer("input_feature_dimension", 0),
+        site.ints("input_spatial_dimensions", ()),
+        site.integer("kernel_input_feature_dimension", 0),
+        site.integer("kernel_output_feature_dimension", 0),
+        site.ints("kernel_spatial_dimensions", ()),
+        site.integer("output_batch_dimension", 0),
+        site.integer("output_feature_dimension", 0),
+        site.ints("output_spatial_dimensions", ()),
+    )
+    require_axes("the kernel's spatial dimensions", dimensions.kernel_spatial, kernel.shape)
+    sizes = tuple(kernel.shape.dimensions[d] for d in dimensions.kernel_spatial)
+    groups = site.integer("feature_group_count"), site.integer("batch_group_count")
+    op = ops.Convolution(dimensions, window(site, sizes, "lhs_dilation", "rhs_dilation"), *groups)
+    return site.emit(op, [image, kernel])
