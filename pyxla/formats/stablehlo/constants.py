@@ -61,7 +61,7 @@ def read_bytes(digits: str, shape: Shape) -> Array:
     if kind is ElementType.PRED:
         if len(data) != shape.size and len(data) == (shape.size + 7) // 8:  # older versions pack the bits
             data = np.unpackbits(data, count=shape.size, bitorder="little")
-        data = np.minimum(data, 1)
+        data = data.astype(bool).view(np.uint8)
     elif kind.bits < 8:
         data = data & ((1 << kind.bits) - 1)
     if len(data) not in (shape.byte_size, kind.byte_width):

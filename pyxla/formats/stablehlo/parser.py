@@ -66,8 +66,8 @@ class Parser(AttributeParser):
                 self.expect("=")
                 if location := read_location(self):
                     self.locations[alias[0]] = resolve(location, self.locations)
-                else:
-                    self.aliases[alias[0]] = self.attribute()
+                elif not isinstance(value := self.attribute(), list | dict):  # those could double with each alias
+                    self.aliases[alias[0]] = value
             else:
                 operations.append(self._operation())
         return operations

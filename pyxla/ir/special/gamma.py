@@ -80,10 +80,10 @@ def _zeta(x: Term, q: Term) -> Term:
         series = (x + (n - 1)) * (x + n) * square * series + number / math.factorial(n)
     rest = far ** (1 - x) / (x - 1) + where(power.equals(0), 0, power * (0.5 + x * inverse * series))
 
-    total = head + rest
+    total = where(x < 1, math.nan, head + rest)
     at_pole = where((x * 0.5).is_whole(), math.inf, total * math.nan)  # for odd x the two sides disagree
     total = where(q <= 0, where(q.is_whole(), at_pole, where(x.is_whole(), total, math.nan)), total)
-    return where(x.equals(1), math.inf, where(x < 1, math.nan, total))
+    return where(x.equals(1), math.inf, total)
 
 
 @formula

@@ -13,10 +13,10 @@ from pyxla.formats.stablehlo.parser import SHARDING_OPERATIONS
 from pyxla.formats.stablehlo.rules.folds import closed_computation, promoted
 from pyxla.formats.stablehlo.site import Fields, Results, Site, rule
 from pyxla.ir import Instruction, Shape, ops
+from pyxla.ir.limits import MAX_DEVICES
 from pyxla.ir.op import Ints, require_axes
 
 _MESH_AXIS = re.compile(r'"([^"]*+)"\s*+=\s*+([1-9]\d{0,8})')
-_MAX_DEVICES = 2**20
 
 
 def _groups(site: Site) -> tuple[Ints, ...]:
@@ -33,7 +33,7 @@ def _groups(site: Site) -> tuple[Ints, ...]:
         len(set(names)) != len(axes)
         or "device_ids" in mesh
         or len(sizes) > 32
-        or math.prod(sizes.values()) > _MAX_DEVICES
+        or math.prod(sizes.values()) > MAX_DEVICES
     ):
         raise UnsupportedError("its replica groups must be whole axes of a mesh whose devices are in order")
     devices = np.arange(math.prod(sizes.values())).reshape(list(sizes.values()))
