@@ -31,11 +31,11 @@ def argument_numbers(option: str, numbers: int | Iterable[int] | None) -> tuple[
         raise ArgumentError(f"{option} must be an integer or a sequence of integers, not {numbers!r}") from None
 
 
-def donate(module: Module, donate_argnums: int | Iterable[int], *, keep_unpaired: bool = False) -> Module:
+def donate(module: Module, donate_argnums: int | Iterable[int]) -> Module:
     """The module whose aliases are its variables and those parameters, and no others.
 
     A pairing that the module declares is kept. Each other array goes to the result that updates it, or else to the
-    first free result of its shape. One that finds none is dropped, or with `keep_unpaired` has no `output`.
+    first free result of its shape. One that finds none has no `output`, and is never written.
     """
     parameters, root = module.entry.parameters, module.entry.root
     count = len(parameters) - len(module.variables)
@@ -68,8 +68,7 @@ def donate(module: Module, donate_argnums: int | Iterable[int], *, keep_unpaired
         by_shape[leaf.with_type(leaf.element_type)].append(path)
     for (number, path), leaf in donors.items():
         outputs = by_shape[leaf.with_type(leaf.element_type)]
-        if outputs or keep_unpaired:
-            aliases.append(Alias(number, path, outputs.popleft() if outputs else None))
+        aliases.append(Alias(number, path, outputs.popleft() if outputs else None))
     return replace(module, aliases=tuple(sorted(aliases, key=lambda alias: (alias.parameter, alias.path))))
 
 
@@ -85,7 +84,7 @@ def _updates(root: Instruction) -> Iterable[Alias]:
 
 def donated_leaves(module: Module) -> list[int]:
     """The positions, among the leaves of all parameters, of those that a program may overwrite."""
-    aliased = {(alias.parameter, alias.path) for alias in module.aliases}
+    aliased = {(alias.parameter, alias.path) for alias in module.aliases if alias.output is not None}
     leaves = ((n, path) for n, each in enumerate(module.entry.parameters) for path, _ in each.shape.leaves())
     return [position for position, leaf in enumerate(leaves) if leaf in aliased]
 

@@ -44,7 +44,7 @@ def load(options: Namespace, given: Sequence[arrays.Input] = ()) -> Module:
         reader_options["variables"] = arrays.read_archive(options.variables)
     with progress(f"reading {options.model}"):
         module = pyxla.load(options.model, **reader_options)
-    return donate(module, donated, keep_unpaired=True) if donated else module
+    return donate(module, donated) if donated else module
 
 
 def _named_dimensions(text: str) -> tuple[str, tuple[int, ...]]:
@@ -79,7 +79,7 @@ def _lower(model: str, shapes: Sequence[str], given: Sequence[arrays.Input], don
         with progress(f"tracing {model}"):
             found = _import(path).get(name)
             if isinstance(found, Module):
-                return donate(found, donated, keep_unpaired=True) if donated else found
+                return donate(found, donated) if donated else found
             if not callable(found):
                 raise ArgumentError(f"{file} has no function named {name!r}")
             if isinstance(found, JitFunction) and not donated:

@@ -93,7 +93,7 @@ _IN_DOUBLE_PRECISION: Functions = {
     "exponential-minus-one": _expm1,
     "log": np.log,
     "log-plus-one": _log1p,
-    "logistic": lambda x: 1 / (1 + np.exp(-x)),
+    "logistic": lambda x: np.where(x.real < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x))),
     "erf": lambda x: np.fromiter(map(math.erf, x.flat), np.float64, x.size).reshape(x.shape),
     "sine": np.sin,
     "cosine": np.cos,

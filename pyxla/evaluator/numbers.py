@@ -11,6 +11,8 @@ from pyxla.ir import ElementType
 
 Array = npt.NDArray[Any]
 
+_IEEE_BYTES = (ElementType.F8E3M4, ElementType.F8E4M3, ElementType.F8E5M2)
+
 
 def widen(x: Array) -> Array:
     """The same values in a type that NumPy computes in: f32 for narrower floats, 8 bits for narrower integers."""
@@ -80,9 +82,10 @@ def bits_of(x: Array, kind: ElementType) -> Array:
 
 def total_order(x: Array) -> Array:
     """Integers that are ordered as the elements are in XLA's total order: -NaN < -inf < -0 < +0 < +inf < +NaN."""
-    x = widen(x)
-    if x.dtype.kind != "f":
-        return x
+    if ElementType.of(x.dtype) not in _IEEE_BYTES:  # widening those would make all their NaNs alike
+        x = widen(x)
+        if x.dtype.kind != "f":
+            return x
     bits = x.view(f"i{x.dtype.itemsize}")
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 

@@ -166,7 +166,7 @@ class JitFunction:
     def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
         lowered = self._jax.lower(self._traceable, positional, keywords)
         # JAX is told of no donation: it would drop those that it cannot use, and the report must explain them.
-        return donate(to_module(lowered), self._donated_leaves(positional, keywords), keep_unpaired=True), lowered
+        return donate(to_module(lowered), self._donated_leaves(positional, keywords)), lowered
 
     def _donated_leaves(self, positional: Positional, keywords: Keywords) -> list[int]:
         if not self._donated:

@@ -14,3 +14,12 @@ MAX_BYTES = 2**63 - 1
 
 MAX_INLINED_INSTRUCTIONS = 1_000_000
 """Instructions that compiling may add to a module by giving each caller its own copy of what it calls."""
+
+MAX_CALL_DEPTH = 100
+"""Computations that call computations: loops, branches, calls and fusions inside one another."""
+
+MAX_DEVICES = 2**20
+"""Devices in the replica groups of one instruction."""
+
+MAX_UNPACKED_BYTES = 2**30
+"""Bytes that a compressed file may unpack to."""

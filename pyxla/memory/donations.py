@@ -65,6 +65,6 @@ def _wishes(module: Module) -> dict[Position, Ints | None]:
 
 def _why_no_result(shape: Shape, results: dict[Shape, None]) -> str:
     if shape in results:
-        return f"every result of the shape {shape} has taken another donated argument, or has another layout"
+        return f"every result of the shape {shape} is taken by another donation, or has another layout"
     near = next((each for each in results if each.dimensions == shape.dimensions), None)
     return f"no result has the shape {shape}" + (f"; the nearest is {near}" if near else "")

@@ -51,9 +51,9 @@ def expand_bitcast(build: Builder, bitcast: Instruction, x: Instruction) -> Inst
         return x
     if not (source.is_array and target.is_array and source.size and target.size):
         return None
-    if source.is_row_major and target.is_row_major and source.element_type is not target.element_type:
-        if not (_converts(source.element_type) and _converts(target.element_type)):
-            return None
+    kinds = {source.element_type, target.element_type}
+    if source.is_row_major and target.is_row_major and len(kinds) == 2 and not all(map(_converts, kinds)):
+        return None  # already a bitcast of the core set
     storing, loading = _steps(source, bitcast), _steps(target, bitcast)
     for step in storing:
         x = step.apply(build, x)

@@ -119,8 +119,8 @@ def test_a_donation_goes_to_the_result_that_updates_it():
     build = pyxla.Builder()
     a, b, c = (build.parameter(pyxla.Shape.parse(shape)) for shape in ("f32[8]", "f32[8]", "f32[2]"))
     module = build.module(build.pack([build.dynamic_update_slice(b, c, [0]), build.negate(a)]))
-    assert donate(module, [0, 1, 2]).aliases == (Alias(0, (), (1,)), Alias(1, (), (0,)))
-    assert donate(module, -1, keep_unpaired=True).aliases == (Alias(2),)
+    assert donate(module, [0, 1, 2]).aliases == (Alias(0, (), (1,)), Alias(1, (), (0,)), Alias(2))
+    assert donate(module, -1).aliases == (Alias(2),)
 
 
 def counter(check=None):

@@ -50,8 +50,11 @@ def _zeros(build: Builder, call: Instruction) -> Instruction | None:
 def _special(name: str, build: Builder, call: Instruction) -> Instruction | None:
     from pyxla.ir import special
 
-    if len(call.operands) != 1 or not (
-        call.shape.element_type.is_float and call.shape.compatible(call.operands[0].shape)
-    ):
+    is_unary = len(call.operands) == 1 and call.operands[0].shape.compatible(call.shape)
+    if not (is_unary and call.shape.element_type.is_float):
         return None
-    return {"lgamma": special.lgamma, "digamma": special.digamma}[name](build, call.operands[0])
+    (x,) = call.operands
+    if name == "lgamma":
+        return special.lgamma(build, x)
+    # Unlike CHLO's digamma, JAX's own gives the limit on either side of the pole at zero.
+    return build.select(build.compare(x, "EQ", 0), build.divide(-1, x), special.digamma(build, x))

@@ -107,7 +107,7 @@ def _divide(z: Complex, w: Complex) -> Complex:
     minor = where(_is_infinite(w.re), 0, w.im)
     ratio = where(minor.equals(0), 0, minor / w.re)
     # Halving keeps the sums finite. It is exact but for tiny numbers, so those are spared.
-    scale = where(abs(w.re) > 1, 0.5, w.re.filled(1))
+    scale = where(abs(w.re) > 0.5, 0.5, w.re.filled(1))
     a, b, size = z.re * scale, z.im * scale, w.re * scale + minor * scale * ratio
     return Complex((a + b * ratio) / size, (b - a * ratio) / size)
 

@@ -92,7 +92,7 @@ def encode(x: Term, kind: ElementType) -> Term:
     if kind is ElementType.BF16:
         return where(x.differs(x), (bits >> 16) | 0x40, round_off(bits, 16)).convert(storage)
     if kind is ElementType.F8E8M0FNU:
-        exponent = where(bits > (1 << _MANTISSA - 1), (bits + (1 << _MANTISSA - 1)) >> _MANTISSA, 0)
+        exponent = where(bits >= (3 << _MANTISSA - 2), (bits + (1 << _MANTISSA - 1)) >> _MANTISSA, 0)
         return where((bits > 0) & (bits < _INFINITY), exponent, 0xFF).convert(storage)
 
     form = _format_of(kind)

@@ -1,0 +1,1 @@
+"""Spells statements as C11 with GNU vectors."""

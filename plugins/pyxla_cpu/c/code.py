@@ -1,0 +1,96 @@
+"""The text of one C function. Each value is defined once, in the outermost scope that has all its operands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pyxla.ir import ElementType
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:;()<>=+%#@'\[\]{}/-]")
+
+
+class Value(NamedTuple):
+    """A name or literal in C. A vector of pred is held as a mask: signed integers that are 0 or -1."""
+
+    text: str
+    type: ElementType
+    width: int = 1
+    depth: int = 0  # of the scope that defines it
+    volatile: bool = False  # it read something that may be written while that scope is open
+
+
+@dataclass
+class _Scope:
+    lines: list[str] = field(default_factory=list)
+    known: list[Hashable] = field(default_factory=list)
+
+
+class Code:
+    def __init__(self) -> None:
+        self.known: dict[Hashable, Value] = {}
+        self.floor = 0  # nothing is defined further out than this
+        self._scopes = [_Scope()]
+        self._volatile: list[Hashable] = []
+        self._names = 0
+
+    @property
+    def depth(self) -> int:
+        return len(self._scopes) - 1
+
+    @property
+    def lines(self) -> list[str]:
+        return self._scopes[0].lines
+
+    def name(self, prefix: str) -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def line(self, text: str, depth: int = -1) -> None:
+        self._scopes[depth].lines.append(text)
+
+    def define(self, spelling: str, text: str, element_type: ElementType, width: int, uses: Sequence[Value]) -> Value:
+        """A name for the expression `text` of the C type `spelling`."""
+        if (found := self.known.get(text)) is None:
+            depth, volatile = self.floor, False
+            for each in uses:
+                depth, volatile = max(depth, each.depth), volatile or each.volatile
+            found = Value(self.name("t"), element_type, width, depth, volatile)
+            self._scopes[depth].lines.append(f"{spelling} {found.text} = {text};")
+            self.remember(text, found)
+        return found
+
+    def remember(self, key: Hashable, value: Value) -> None:
+        """Keep `value` in `known` for as long as it holds."""
+        self.known[key] = value
+        self._scopes[max(value.depth, self.floor)].known.append(key)
+        if value.volatile:
+            self._volatile.append(key)
+
+    def now(self) -> Value:
+        """Something to use that ties a definition to this point of the program."""
+        return Value("", ElementType.PRED, 1, self.depth, True)
+
+    def forget_volatile(self) -> None:
+        for key in self._volatile:
+            self.known.pop(key, None)
+        self._volatile.clear()
+
+    @contextmanager
+    def scope(self, head: str) -> Iterator[None]:
+        """Braces. They join the text when they close, so what leaves them meanwhile comes before them."""
+        self.forget_volatile()
+        self._scopes.append(scope := _Scope())
+        yield
+        self._scopes.pop()
+        for key in scope.known:
+            self.known.pop(key, None)
+        self._scopes[-1].lines += [f"{head} {{".lstrip(), *["    " + line for line in scope.lines], "}"]
+
+
+def comment(text: str) -> str:
+    """Any text as a harmless comment."""
+    return f"/* {_UNSAFE.sub('_', text)[:300]} */"

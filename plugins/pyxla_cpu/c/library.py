@@ -1,0 +1,88 @@
+"""The types and functions that generated C uses, each written out once for every type and width that needs it.
+
+The functions are templates in `runtime/vector*.h`. There `T` is the element type; `V`, `M` and `U` are vectors of it,
+of signed and of unsigned integers of its size; `LANES`, `BYTES`, `BITS` and `MANTISSA` are numbers; and a name that
+ends in `_V` is the function for `V`.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pyxla.ir import ElementType
+
+RUNTIME = Path(__file__).parent.parent / "runtime"
+_PLACEHOLDER = re.compile(r"\b(\w+_)?([TVMU]|LANES|BYTES|BITS|MANTISSA)\b")
+
+
+@cache
+def runtime_text(name: str) -> str:
+    return (RUNTIME / name).read_text(encoding="utf-8")
+
+
+def signed(bits: int) -> ElementType:
+    return ElementType.integer(bits, signed=True)
+
+
+def unsigned(bits: int) -> ElementType:
+    return ElementType.integer(bits, signed=False)
+
+
+class Library:
+    """Collects `definitions`, by name, each after those that it uses."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}
+
+    def type(self, element_type: ElementType, width: int = 1) -> str:
+        if width == 1:
+            return str(element_type)
+        name = f"{element_type}x{width}"
+        if name not in self.definitions:
+            self.definitions[name] = f"VECTOR_TYPE({name}, {element_type}, {width});"
+        return name
+
+    def function(self, function: str, element_type: ElementType, width: int) -> str | None:
+        """The name of a function on vectors; None if there is no template for it."""
+        name = f"{function}_{element_type}x{width}"
+        if name not in self.definitions:
+            kind = "float" if element_type.is_float else "integer"
+            files = [f"vector_{element_type}.h"] * element_type.is_float + [f"vector_{kind}.h"]
+            template = next((found for file in files if (found := _templates(file).get(function))), None)
+            if template is None:
+                return None
+            self.definitions[name] = self._instantiate(template, element_type, width)
+        return name
+
+    def _instantiate(self, template: str, element_type: ElementType, width: int) -> str:
+        bits = element_type.bits
+        words = {"T": element_type, "LANES": width, "BYTES": bits // 8 * width, "BITS": bits}
+        words["MANTISSA"] = np.finfo(element_type.dtype).nmant if element_type.is_float else 0
+        vectors = {"V": element_type, "M": signed(bits), "U": unsigned(bits)}
+        own = _defined_name(template)
+
+        def spell(match: re.Match[str]) -> str:
+            prefix, word = match[1] or "", match[2]
+            if word not in vectors:
+                return f"{prefix}{words[word]}" if word == "T" or not prefix else match[0]
+            if prefix and prefix != own + "_":
+                self.function(prefix[:-1], vectors[word], width)
+            return prefix + self.type(vectors[word], width)
+
+        return _PLACEHOLDER.sub(spell, template)
+
+
+@cache
+def _templates(file: str) -> dict[str, str]:
+    """Blank lines separate the functions of a template file."""
+    paragraphs = [each.strip() for each in runtime_text(file).split("\n\n")]
+    return {name: each for each in paragraphs if (name := _defined_name(each))}
+
+
+def _defined_name(template: str) -> str:
+    found = re.search(r"^(?:static|INLINE)\b.*?(\w+)_V\(", template, re.MULTILINE)
+    return found[1] if found else ""

@@ -1,0 +1,179 @@
+"""How C spells each function of scalars or vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyxla.ir import ElementType
+from pyxla_cpu.c.code import Code, Value
+from pyxla_cpu.c.library import Library, signed, unsigned
+from pyxla_cpu.target import Target
+
+PRED, F32 = ElementType.PRED, ElementType.F32
+
+_WRAPPING = {"add": "+", "subtract": "-", "multiply": "*", "shift-left": "<<"}
+_INFIX = {**_WRAPPING, "divide": "/", "and": "&", "or": "|", "xor": "^", "shift-right": ">>"}
+_COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+_LIBM_NAMES = {
+    "abs": "fabs",
+    "cosine": "cos",
+    "exponential": "exp",
+    "exponential-minus-one": "expm1",
+    "log-plus-one": "log1p",
+    "power": "pow",
+    "remainder": "fmod",
+    "round-nearest-even": "rint",
+    "sine": "sin",
+    "count-leading-zeros": "clz",
+}
+# One lane of our own vector code is quicker than a call to libm, which also spills every register.
+_VECTOR_EVEN_FOR_ONE = {"sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"}
+
+
+def literal(element_type: ElementType, value: Any) -> str:
+    if not element_type.is_float:
+        number = int(value)
+        if element_type.bits < 64 and not element_type.is_unsigned and abs(number) < 2**31:
+            return f"({number})" if number < 0 else str(number)
+        if element_type.is_unsigned:
+            return f"{number}{'ull' if element_type.bits == 64 else 'u'}"
+        suffix = "ll" if element_type.bits == 64 else ""
+        return f"({number + 1}{suffix} - 1)" if number < 0 else f"{number}{suffix}"
+    suffix = "f" if element_type is F32 else ""
+    if math.isnan(value):
+        payload = int(value.view(unsigned(element_type.bits).dtype)) % 2 ** (np.finfo(value.dtype).nmant - 1)
+        text = f'__builtin_nan{suffix}("{payload:#x}")'
+    else:
+        text = f"__builtin_inf{suffix}()" if math.isinf(value) else f"{abs(value)!s}{suffix}"
+    return f"(-{text})" if np.signbit(value) else text
+
+
+class Operations:
+    def __init__(self, code: Code, library: Library, target: Target) -> None:
+        self.code, self.library, self.target = code, library, target
+
+    def define(self, text: str, element_type: ElementType, width: int, *uses: Value) -> Value:
+        return self.code.define(self.library.type(element_type, width), text, element_type, width, uses)
+
+    def mask_type(self, width: int) -> ElementType:
+        """How a vector of pred is held where nothing else decides."""
+        return signed(min(max(8 * self.target.vector_bytes // width, 8), 32 if width > 2 else 64))
+
+    def held_type(self, element_type: ElementType, width: int) -> ElementType:
+        return self.mask_type(width) if element_type is PRED and width > 1 else element_type
+
+    def widened(self, x: Value, element_type: ElementType, width: int) -> Value:
+        """`x` in every lane if it is a scalar; a mask with lanes of another size if it is one."""
+        if width == 1:
+            return x
+        if x.width > 1:
+            return self.convert(x, element_type)
+        text = f"-({element_type}){x.text}" if x.type is PRED else x.text
+        return self.define(f"SPLAT({self.library.type(element_type, width)}, ({element_type}){text})", element_type, width, x)
+
+    def lanes(self, texts: Sequence[str], element_type: ElementType, width: int, *uses: Value) -> Value:
+        """A vector from its first lanes; the rest are 0."""
+        return self.define(f"({self.library.type(element_type, width)}){{{', '.join(texts)}}}", element_type, width, *uses)
+
+    def shuffle(self, first: Value, second: Value, pattern: Sequence[int]) -> Value:
+        if len(pattern) == 1:
+            return self.define(f"{first.text}[{pattern[0]}]", first.type, 1, first)
+        indices = self.library.type(signed(first.type.bits), first.width)
+        text = f"SHUFFLE({indices}, {first.text}, {second.text}, {', '.join(map(str, pattern))})"
+        return self.define(text, first.type, first.width, first, second)
+
+    def alike(self, operands: Sequence[Value], element_type: ElementType, width: int) -> list[Value]:
+        """Operands that mean `element_type`, all held the same way."""
+        held = next((each.type for each in operands if each.width > 1), self.held_type(element_type, width))
+        return [self.widened(each, held, width) for each in operands]
+
+    def apply(self, function: str, result: ElementType, operands: Sequence[Value], taking: ElementType) -> Value:
+        """`taking` is what the last operand means, which for pred is not how it is held."""
+        width = max(each.width for each in operands)
+        if function == "select":
+            return self._select(operands[0], *self.alike(operands[1:], result, width))
+        if function == "convert":
+            return self.convert(operands[0], result)
+        if function == "bitcast":
+            (x,) = operands
+            text = f"({self.library.type(result, width)}){x.text}" if width > 1 else f"BITCAST({result}, {x.type}, {x.text})"
+            return self.define(text, result, width, x)
+        operands = self.alike(operands, taking, width)
+        x, y, held = operands[0], operands[-1], operands[0].type
+        if symbol := _COMPARISONS.get(function):
+            if width == 1:
+                return self.define(f"{x.text} {symbol} {y.text}", PRED, 1, x, y)
+            mask = self.library.type(signed(held.bits), width)
+            return self.define(f"({mask})({x.text} {symbol} {y.text})", signed(held.bits), width, x, y)
+        if result.is_integer and (function in _WRAPPING or function == "negate"):
+            return self._wrapping(function, x, y)
+        if symbol := "%" if function == "remainder" and result.is_integer else _INFIX.get(function):
+            return self.define(f"{x.text} {symbol} {y.text}", held, width, x, y)
+        if function in ("negate", "not"):
+            return self.define(("-" if function == "negate" else "!" if held is PRED else "~") + x.text, held, width, x)
+        if function == "rsqrt":
+            root = self._call("sqrt", operands)
+            return self.apply("divide", result, [Value(literal(result, result.dtype.type(1)), result), root], result)
+        return self._call(_LIBM_NAMES.get(function, function), operands)
+
+    def convert(self, x: Value, target: ElementType) -> Value:
+        """Compilers convert vectors well only between neighbouring sizes, and to floats from signed integers."""
+        if x.width == 1:
+            return self.define(f"({target}){x.text}", target, 1, x)
+        while x.type is not target:
+            step = _conversion_step(x.type, target)
+            x = self.define(f"__builtin_convertvector({x.text}, {self.library.type(step, x.width)})", step, x.width, x)
+        return x
+
+    def _select(self, condition: Value, on_true: Value, on_false: Value) -> Value:
+        kind, width = on_true.type, on_true.width
+        if condition.width == 1:
+            text = f"{condition.text} ? {on_true.text} : {on_false.text}"
+        else:
+            condition = self.convert(condition, signed(kind.bits))
+            text = f"SELECT({condition.text}, {on_true.text}, {on_false.text})"
+        return self.define(text, kind, width, condition, on_true, on_false)
+
+    def _wrapping(self, function: str, x: Value, y: Value) -> Value:
+        """Only unsigned arithmetic wraps in C, and a narrow scalar would be promoted to a signed one."""
+        wide = self.library.type(unsigned(x.type.bits if x.width > 1 else max(x.type.bits, 32)), x.width)
+        own = self.library.type(x.type, x.width)
+        cast = "" if wide == own else f"({wide})"
+        text = f"-{cast}{x.text}" if function == "negate" else f"{cast}{x.text} {_WRAPPING[function]} {cast}{y.text}"
+        return self.define(f"({own})({text})" if cast else text, x.type, x.width, x, y)
+
+    def _call(self, function: str, operands: Sequence[Value]) -> Value:
+        kind, width = operands[0].type, operands[0].width
+        if width > 1 and (name := self.library.function(function, kind, width)):
+            return self.define(f"{name}({', '.join(each.text for each in operands)})", kind, width, *operands)
+        if width > 1:
+            calls = [_scalar_call(function, kind, [f"{x.text}[{i}]" for x in operands]) for i in range(width)]
+            return self.lanes(calls, kind, width, *operands)
+        narrowest = 16 // kind.byte_width
+        if self.target.vector_bytes and function in _VECTOR_EVEN_FOR_ONE and (kind is F32 or function == "sqrt"):
+            vector = self._call(function, [self.widened(each, kind, narrowest) for each in operands])
+            return self.shuffle(vector, vector, [0])
+        return self.define(_scalar_call(function, kind, [each.text for each in operands]), kind, 1, *operands)
+
+
+def _scalar_call(function: str, kind: ElementType, arguments: Sequence[str]) -> str:
+    if function in ("maximum", "minimum"):
+        return f"{function.upper()}({', '.join(arguments)})"
+    if kind.is_integer:
+        return f"({kind}){function.upper()}(({unsigned(kind.bits)}){arguments[0]}, {kind.bits})"
+    return f"__builtin_{function}{'f' if kind is F32 else ''}({', '.join(arguments)})"
+
+
+def _conversion_step(source: ElementType, target: ElementType) -> ElementType:
+    if source.is_float:
+        return signed(32) if target.is_integer and target.bits < 32 else target
+    if target.is_float and source.bits >= 32:
+        return target
+    bits = 32 if target.is_float else target.bits
+    if bits > 2 * source.bits or (target.is_float and source.bits < 32):
+        return signed(2 * source.bits)
+    return signed(source.bits // 2) if 2 * bits < source.bits else target

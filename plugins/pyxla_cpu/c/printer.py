@@ -1,0 +1,125 @@
+"""Prints statements."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from pyxla.ir import ElementType
+from pyxla.loops.index import Index, Lane, Var
+from pyxla.loops.scalar import PRED, Array, Const
+from pyxla.loops.statements import Assign, Block, Body, Copy, For, Statement, Switch, Verbatim, While, Write
+from pyxla_cpu.c.code import Code, Value, comment
+from pyxla_cpu.c.expressions import Expressions
+from pyxla_cpu.c.library import Library
+from pyxla_cpu.c.operations import Operations
+from pyxla_cpu.c.registers import assign_registers
+from pyxla_cpu.target import Target
+
+
+def print_body(
+    body: Body, library: Library, target: Target, given: Mapping[Var, str] = {}, local: Collection[Array] = ()
+) -> list[str]:
+    """The lines of a function's body. It declares the arrays in `local`; the others, and `given`, exist already."""
+    printer = _Printer(body, library, target, local)
+    printer.expressions.names.update({variable: Value(name, ElementType.S64) for variable, name in given.items()})
+    printer.body(body)
+    return printer.code.lines
+
+
+class _Printer:
+    def __init__(self, body: Body, library: Library, target: Target, local: Collection[Array]) -> None:
+        self.code, self.registers = Code(), assign_registers(body, local)
+        self.operations = Operations(self.code, library, target)
+        self.expressions = Expressions(self.operations, self.registers)
+        for array in local:
+            if array not in self.registers:
+                self.code.line(f"_Alignas({max(target.vector_bytes, 8)}) {array.type} {array.name}[{array.size}] = {{0}};")
+            for piece in dict.fromkeys(self.registers.get(array, ())):
+                kind = ElementType.S8 if array.type is PRED and piece.width > 1 else array.type
+                self.code.line(f"{library.type(kind, piece.width)} {piece.name} = {{0}};")
+
+    def body(self, body: Body) -> None:
+        for statement in body:
+            self._statement(statement)
+
+    def _statement(self, statement: Statement) -> None:
+        code, expressions = self.code, self.expressions
+        match statement:
+            case Write(stores):
+                values = [expressions.as_stored(each.value, each.array, each.offset) for each in stores]
+                pairs = zip(stores, values, strict=True)
+                self._change([line for each, value in pairs for line in expressions.store(each.array, each.offset, value)])
+            case Assign():
+                self._assign(statement)
+            case For():
+                self._for(statement)
+            case Block(body, writes, text):
+                outer = code.floor, expressions.writes
+                with code.scope(comment(text) if text else ""):
+                    code.floor, expressions.writes = code.depth, writes
+                    self.body(body)
+                code.floor, expressions.writes = outer
+            case While(test, condition, body):
+                with code.scope("for (;;)"):
+                    self.body(test)
+                    code.line(f"if (!{expressions.value(condition).text}) break;")
+                    self.body(body)
+            case Switch():
+                self._switch(statement)
+            case Copy(target, source):
+                self._copy(target, source)
+            case Verbatim(text):
+                self._change(text.splitlines())
+
+    def _change(self, lines: list[str]) -> None:
+        for line in lines:
+            self.code.line(line)
+        self.code.forget_volatile()
+
+    def _assign(self, assign: Assign) -> None:
+        names, lines = self.expressions.names, []
+        for local, scalar in assign.pairs:
+            held = self.operations.held_type(local.type, local.width)
+            value = self.operations.widened(self.expressions.value(scalar), held, local.width)
+            if value.text.startswith("total"):  # another local, which may be set first
+                value = self.operations.define(value.text, held, local.width, value)
+            declaration = "" if local in names else self.operations.library.type(held, local.width) + " "
+            if declaration:
+                names[local] = Value(self.code.name("total"), held, local.width)
+            lines.append(f"{declaration}{names[local].text} = {value.text};")
+        self._change(lines)
+
+    def _for(self, loop: For) -> None:
+        start, stop = loop.start or Index(), loop.stop or Index(loop.variable.extent)
+        if not start.terms and not stop.terms and loop.variable.extent == 1:
+            return self.body(loop.body if start.constant < stop.constant else [])
+        first, limit = self.expressions.index(start), self.expressions.index(stop)
+        name = self.code.name("i")
+        with self.code.scope(f"for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"):
+            self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
+            self.body(loop.body)
+
+    def _switch(self, switch: Switch) -> None:
+        selector, branches = switch.selector, switch.branches
+        if isinstance(selector, Const) and selector.type is PRED:
+            return self.body(branches[not selector.value])
+        text = self.expressions.value(selector).text
+        tests = [text] if selector.type is PRED else [f"{text} == {number}" for number in range(len(branches) - 1)]
+        heads = [f"{'else ' * (number > 0)}if ({test})" for number, test in enumerate(tests)]
+        for number, (head, branch) in enumerate(zip([*heads, "else" if heads else ""], branches, strict=True)):
+            if branch or number < len(heads):
+                floor = self.code.floor
+                with self.code.scope(head):
+                    # What left a later branch would land between it and the one before.
+                    self.code.floor = self.code.depth if number else floor
+                    self.body(branch)
+                self.code.floor = floor
+
+    def _copy(self, target: Array, source: Array) -> None:
+        pieces = self.registers.get(target) or self.registers.get(source)
+        if not pieces:
+            size = target.size * target.type.byte_width
+            return self._change([f"__builtin_memcpy({target.name}, {source.name}, {size});"])
+        for piece in dict.fromkeys(pieces):
+            offset = Index.of(Lane(piece.count, piece.width)) + piece.start
+            self._change(self.expressions.store(target, offset, self.expressions.load(source, offset)))

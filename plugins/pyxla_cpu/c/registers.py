@@ -1,0 +1,80 @@
+"""Keeps small local arrays in C variables, and so in registers, when every access is at a known offset."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from pyxla.loops.index import Computed, Index, Lane
+from pyxla.loops.scalar import Array, Load, Scalar, computed_scalars, walk
+from pyxla.loops.statements import Assign, Body, Switch, Verbatim, While, Write, flattened
+
+
+class Piece(NamedTuple):
+    """A variable that holds `count` elements from `start`: a scalar, or a vector of `width` lanes."""
+
+    name: str
+    start: int
+    count: int
+    width: int
+
+    def element(self, offset: int) -> str:
+        return self.name if self.width == 1 else f"{self.name}[{offset - self.start}]"
+
+
+Registers = dict[Array, list[Piece]]
+"""For each array, the piece that holds each element."""
+
+
+def lane_in(index: Index) -> Lane | None:
+    for variable in index.free:
+        if isinstance(variable, Lane):
+            return variable
+    return None
+
+
+def assign_registers(body: Body, arrays: Collection[Array]) -> Registers:
+    """The pieces follow the vectors that are stored, or else those that are loaded, so that they pass as they are."""
+    accesses: dict[Array, list[Index]] = {array: [] for array in arrays}
+    for array, offset in _accesses(body) if arrays else ():
+        if array in accesses:
+            if offset is not None and _is_known(offset):
+                accesses[array].append(offset)
+            else:
+                del accesses[array]
+    return {array: _pieces(array, offsets) for array, offsets in accesses.items()}
+
+
+def _accesses(body: Body) -> Iterator[tuple[Array, Index | None]]:
+    """The stores, and then the loads; None where the array's address is taken."""
+    roots: list[Scalar] = []
+    for statement in flattened(body):
+        match statement:
+            case Write(stores):
+                yield from ((store.array, store.offset) for store in stores)
+                roots += [each for store in stores for each in (store.value, *computed_scalars(store.offset))]
+            case Assign(pairs):
+                roots += [value for _, value in pairs]
+            case While(condition=scalar) | Switch(selector=scalar):
+                roots.append(scalar)
+            case Verbatim(arrays=arrays):
+                yield from ((array, None) for array in arrays)
+    loads = [each for each in walk(roots) if isinstance(each, Load)]
+    yield from ((each.array, each.index) for each in sorted(loads, key=lambda each: -len(each.index.terms)))
+
+
+def _is_known(offset: Index) -> bool:
+    if any(isinstance(atom, Computed) for each in offset.nested() for atom in each.terms):
+        return False
+    return all(isinstance(variable, Lane) for variable in offset.free)
+
+
+def _pieces(array: Array, offsets: list[Index]) -> list[Piece]:
+    found: dict[int, Piece] = {}
+    for offset in offsets:
+        lane, start = lane_in(offset), offset.constant
+        if lane is None or offset.stride(lane) == 1:
+            piece = Piece(f"{array.name}_{start}", start, *((lane.extent, lane.width) if lane else (1, 1)))
+            if found.keys().isdisjoint(covered := range(start, start + piece.count)):
+                found.update(dict.fromkeys(covered, piece))
+    return [found.get(offset) or Piece(f"{array.name}_{offset}", offset, 1, 1) for offset in range(array.size)]

@@ -1,0 +1,28 @@
+/* How a program meets what runs it. */
+typedef struct pyxla_frame pyxla_frame;
+
+/* Runs the steps begin <= step < end of a kernel. `scratch` is the calling thread's own. Returns 0, or a status. */
+typedef int pyxla_kernel(const pyxla_frame *frame, void *const *arrays, ptrdiff_t begin, ptrdiff_t end, char *scratch);
+
+enum { PYXLA_OK = 0, PYXLA_CALLBACK_REACHED = 1, PYXLA_CALL_FAILED = 2 };
+
+struct pyxla_frame {
+    char *arena;
+    char *scratch; /* `scratch_bytes` for each thread */
+    size_t scratch_bytes;
+    const void *const *arguments;
+    void *const *results;
+    const void *const *constants;
+    void *context; /* passed on to custom calls */
+
+    /* Shares a kernel's steps among `threads` threads, in up to `chunks` runs each. Unused by single-threaded code. */
+    int (*parallel)(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *arrays, ptrdiff_t steps, int chunks);
+    int threads;
+
+    /* Runs the host call with that number on its operands and then its results. May be null. */
+    int (*host)(const pyxla_frame *frame, int number, void *const *arrays);
+
+    /* Charges the time since the last mark to the kernel with that number. Used only by code built to be profiled. */
+    void (*mark)(const pyxla_frame *frame, int number);
+    double *times;
+};

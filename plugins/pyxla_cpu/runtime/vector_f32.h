@@ -1,0 +1,45 @@
+/* Templates for vectors of f32. The coefficients are minimax fits of the relative error, in the ranges stated.
+ * Polynomials are summed in pairs, which shortens the chain of dependent operations. */
+
+/* x - n log(2). The first part of the constant is short, so its product is exact. */
+INLINE V less_logs_of_two_V(V x, V n) { return (x - n * 0.693115234375f) - n * 3.1946184945309415e-05f; }
+
+/* (exp(r) - 1 - r) / r^2, for |r| <= log(2) / 2. */
+INLINE V exp_tail_V(V r) {
+    V square = r * r;
+    return (0.4999999952f + r * 0.166665737f) + square * ((0.04166686354f + r * 0.008363739501f) + square * 0.001390132076f);
+}
+
+/* (2 atanh(s) / s - 2) / z, for z = s^2 <= 0.0295. */
+INLINE V log_tail_V(V z) { return 0.6666668522f + z * (0.3998871607f + z * 0.2958269445f); }
+
+INLINE V sine_limit_V(void) { return splat_V(8192); }
+
+/* x - n pi. All parts of the constant but the last are short, so their products are exact. */
+INLINE V less_pis_V(V x, V n) {
+    return (((x - n * 3.140625f) - n * 9.675025939941406e-4f) - n * 1.5099067240953445e-07f) - n * 5.126688303189038e-12f;
+}
+
+/* (sin(r) / r - 1) / z, for z = r^2 and |r| <= pi / 2. */
+INLINE V sine_tail_V(V z) {
+    V square = z * z;
+    return (-0.1666666666f + z * 0.008333332736f) + square * ((-1.984107957e-4f + z * 2.753598323e-6f) + square * -2.406990927e-8f);
+}
+
+/* A rational function for |x| <= 9. The result is exactly 1 beyond that, and never more. */
+static inline V tanh_V(V x) {
+    V size = smaller_V(splat_V(10), fabs_V(x)), z = size * size, square = z * z;
+    V above = (1 + z * 0.1337410198f) + square * ((3.487354032e-3f + z * 2.047310388e-5f) + square * 1.316524037e-8f);
+    V below = (1 + z * 0.4670741618f) + square * ((0.02584568563f + z * 3.272148682e-4f) + square * 7.699249355e-7f);
+    return with_sign_V(smaller_V(splat_V(1), size * above / below), x);
+}
+
+/* Likewise, for |x| <= 3.9. */
+static inline V erf_V(V x) {
+    V size = smaller_V(splat_V(4), fabs_V(x)), z = size * size, square = z * z;
+    V above = (1.128379146f + z * 0.1908994944f) +
+              square * ((0.05279761268f + z * 3.782547929e-3f) + square * (2.845185047e-4f + z * 2.036264586e-6f));
+    V below = (1 + z * 0.5025130098f) +
+              square * ((0.1142981235f + z * 0.01500340829f) + square * (1.165275278e-3f + z * 3.793014993e-5f));
+    return with_sign_V(choose_V((M)(size > 3.9f), splat_V(1), smaller_V(splat_V(1), size * above / below)), x);
+}

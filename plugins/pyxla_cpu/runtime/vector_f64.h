@@ -1,0 +1,35 @@
+/* Templates for vectors of f64: the counterparts of those in vector_f32.h. */
+
+INLINE V less_logs_of_two_V(V x, V n) { return (x - n * 0.6931471806019545) + n * 4.2009150726810846e-11; }
+
+INLINE V exp_tail_V(V r) {
+    V r2 = r * r, r4 = r2 * r2;
+    V low = (0.5 + r * 0.166666666666666714) + r2 * (0.0416666666666666124 + r * 0.00833333333332557511);
+    V middle = (1.38888888889208871e-3 + r * 1.98412698767766499e-4) + r2 * (2.48015872411518023e-5 + r * 2.75572529292686638e-6);
+    V high = (2.75573519344148926e-7 + r * 2.510623998761142e-8) + r2 * 2.08892748627134242e-9;
+    return low + r4 * (middle + r4 * high);
+}
+
+INLINE V log_tail_V(V z) {
+    V z2 = z * z;
+    V low = (0.666666666666666974 + z * 0.399999999998979186) + z2 * (0.285714286266815998 + z * 0.222222110215664843);
+    return low + z2 * z2 * ((0.181828972485567195 + z * 0.15331455110719598) + z2 * 0.146197067468795018);
+}
+
+INLINE V sine_limit_V(void) { return splat_V(1e6); }
+
+INLINE V less_pis_V(V x, V n) {
+    return ((x - n * 3.1415926534682512) - n * 1.2154201012607932e-10) - n * 4.044532497591901e-21;
+}
+
+INLINE V sine_tail_V(V z) {
+    V z2 = z * z, z4 = z2 * z2;
+    V low = (-0.166666666666666667 + z * 8.3333333333333333e-3) + z2 * (-1.98412698412698035e-4 + z * 2.7557319223970369e-6);
+    V middle = (-2.50521083822433295e-8 + z * 1.60590434661198451e-10) + z2 * (-7.64713846120206637e-13 + z * 2.8104517045083183e-15);
+    return low + z4 * (middle + z4 * -8.00428002742558212e-18);
+}
+
+static inline V tanh_V(V x) {
+    V grown = expm1_V(2 * smaller_V(splat_V(20), fabs_V(x)));
+    return with_sign_V(grown / (grown + 2), x);
+}

@@ -1,0 +1,137 @@
+/* Templates for vectors of f32 or f64. c/library.py explains the placeholders.
+ * The functions are good to a few units in the last place, with or without fused multiply-add. */
+
+INLINE V splat_V(T x) { return SPLAT(V, x); }
+
+INLINE V choose_V(M mask, V a, V b) { return SELECT(mask, a, b); }
+
+INLINE V fabs_V(V x) { return (V)((U)x & (~(U){0} >> 1)); }
+
+INLINE V with_sign_V(V magnitude, V sign) { return (V)((U)magnitude | ((U)sign & ~(~(U){0} >> 1))); }
+
+/* a > b ? a : b, so a NaN in b comes through. */
+INLINE V larger_V(V a, V b) {
+#if HAS_AVX(BYTES)
+    V result;
+    __asm__("vmax" X86_T " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+#else
+    return choose_V((M)(a > b), a, b);
+#endif
+}
+
+/* a < b ? a : b, so a NaN in b comes through. */
+INLINE V smaller_V(V a, V b) {
+#if HAS_AVX(BYTES)
+    V result;
+    __asm__("vmin" X86_T " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+#else
+    return choose_V((M)(a < b), a, b);
+#endif
+}
+
+/* All ones is a NaN too. */
+INLINE V maximum_V(V a, V b) { return (V)((M)larger_V(a, b) | (M)(a != a)); }
+
+INLINE V minimum_V(V a, V b) { return (V)((M)smaller_V(a, b) | (M)(a != a)); }
+
+INLINE V sqrt_V(V x) {
+#if HAS_AVX(BYTES)
+    __asm__("vsqrt" X86_T " %0, %0" : "+v"(x));
+#elif defined(__SSE2__) && BYTES == 16
+    __asm__("sqrt" X86_T " %0, %0" : "+x"(x));
+#elif defined(__aarch64__) && BYTES == 16
+    __asm__("fsqrt %0" ARM_T ", %0" ARM_T : "+w"(x));
+#else
+    for (int lane = 0; lane < LANES; lane++) x[lane] = BITS == 32 ? (T)__builtin_sqrtf((float)x[lane]) : (T)__builtin_sqrt(x[lane]);
+#endif
+    return x;
+}
+
+/* Adding this rounds a smaller number to an integer, and leaves that integer in the low bits. */
+INLINE V rounder_V(void) { return splat_V((T)(3ull << (MANTISSA - 1))); }
+
+INLINE V rint_V(V x) {
+    V large = splat_V((T)(1ull << MANTISSA)), size = fabs_V(x);
+    return choose_V((M)(size < large), with_sign_V((size + large) - large, x), x);
+}
+
+INLINE V floor_V(V x) {
+    V nearest = rint_V(x);
+    return choose_V((M)(nearest > x), nearest - 1, nearest);
+}
+
+INLINE V ceil_V(V x) { return -floor_V(-x); }
+
+/* 2 to the n, for an n that a normal number has. */
+INLINE V power_of_two_V(M n) { return (V)(((U)n << MANTISSA) + (U)splat_V(1)); }
+
+/* Sets *n and gives the p with exp(x) = 2^n (1 + p). */
+INLINE V exp_parts_V(V x, M *n) {
+    V shifted = x * (T)1.4426950408889634 + rounder_V();
+    V r = less_logs_of_two_V(x, shifted - rounder_V());
+    *n = (M)((U)shifted - (U)rounder_V());
+    return r + r * r * exp_tail_V(r);
+}
+
+static inline V exp_V(V x) {
+    M n;
+    V limit = splat_V(BITS == 32 ? 150 : 1000);
+    V p = exp_parts_V(smaller_V(limit, larger_V(-limit, x)), &n);
+    /* In two halves, the power overflows and underflows just when the result does. */
+    V half = power_of_two_V(n >> 1);
+    return (p * half + half) * power_of_two_V(n - (n >> 1));
+}
+
+static inline V expm1_V(V x) {
+    M n;
+    V p = exp_parts_V(smaller_V(splat_V(BITS == 32 ? 150 : 1000), larger_V(splat_V(-50), x)), &n);
+    V half = power_of_two_V(n >> 1);
+    M rest = n - (n >> 1);
+    return choose_V((M)(x == 0), x, (p * half + (half - power_of_two_V(-rest))) * power_of_two_V(rest));
+}
+
+/* With x = 2^n (1 + f) and s = f / (2 + f), log(1 + f) is an odd series in s. */
+static inline V log_V(V x) {
+    V infinity = splat_V(__builtin_inff());
+    M tiny = (M)(x < (V)(((U){0} + 1) << MANTISSA));
+    V normal = choose_V(tiny, x * (T)(1ull << MANTISSA), x);
+    M exponent = (M)((U)normal - (U)splat_V((T)0.70710678118654752)) >> MANTISSA;
+    V f = (V)((U)normal - ((U)exponent << MANTISSA)) - 1;
+    V n = (V)((U)(exponent - (tiny & MANTISSA)) + (U)rounder_V()) - rounder_V();
+    V s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5;
+    V result = less_logs_of_two_V(f - (half_square - s * (half_square + z * log_tail_V(z))), -n);
+    V edge = choose_V((M)(x == 0), -infinity, (V)((M)x | (M)(x < 0)));
+    return choose_V((M)(x > 0) & (M)(x < infinity), result, edge);
+}
+
+/* The logarithm of the rounded sum, corrected by what the rounding lost. */
+static inline V log1p_V(V x) {
+    V sum = x + 1, correction = (x - (sum - 1)) / sum;
+    V result = log_V(sum) + (V)((M)correction & (M)(correction == correction));
+    return choose_V((M)(x == 0), x, result);
+}
+
+/* Beyond the limit, n pi is not exact enough, and libm takes over. */
+static __attribute__((noinline, cold)) V far_sine_V(V result, V x, int is_cosine) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (__builtin_fabs(x[lane]) > sine_limit_V()[0]) result[lane] = (T)(is_cosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
+    }
+    return result;
+}
+
+/* sin(x) = (-1)^n sin(x - n pi), and cos(x) = (-1)^n sin(x - (n - 1/2) pi). */
+INLINE V sine_or_cosine_V(V x, int is_cosine) {
+    V size = fabs_V(x), turns = size * (T)0.31830988618379067;
+    V shifted = (is_cosine ? turns + (T)0.5 : turns) + rounder_V(), n = shifted - rounder_V();
+    V r = less_pis_V(size, is_cosine ? n - (T)0.5 : n), z = r * r;
+    U sign = (U)shifted << (BITS - 1);
+    if (!is_cosine) sign ^= (U)x ^ (U)size;
+    V result = (V)((U)(r + r * z * sine_tail_V(z)) ^ sign);
+    return __builtin_expect(any_M((M)(size > sine_limit_V())), 0) ? far_sine_V(result, x, is_cosine) : result;
+}
+
+static inline V sin_V(V x) { return sine_or_cosine_V(x, 0); }
+
+static inline V cos_V(V x) { return sine_or_cosine_V(x, 1); }

@@ -1,0 +1,1 @@
+"""Turns loop nests into statements for one target: loop order, vectors, unrolling, tiles and tasks."""

@@ -1,0 +1,136 @@
+"""Lowers any nest: vectors along one variable, and running totals in locals for the fold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyxla.loops.index import Index, Lane, Var
+from pyxla.loops.nest import Nest
+from pyxla.loops.rules import Fold
+from pyxla.loops.scalar import IndexSubstitution, Local, Scalar, Shuffle, Substitution, select, within
+from pyxla.loops.statements import Assign, Body, Statement, Switch, Write
+from pyxla_cpu.schedule.choice import Schedule, combining_size, size
+from pyxla_cpu.schedule.loops import Loops, Point, Span, lane_of
+from pyxla_cpu.target import Target
+
+Totals = Sequence[Scalar]
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A nest as statements. If it was given a range of steps to run, it has `steps` in all."""
+
+    body: Body
+    steps: int = 1
+    chunks: int = 4  # into how many runs of steps a thread's share is best cut
+
+
+def lower_general(
+    nest: Nest, schedule: Schedule, target: Target, unrolling: int = 0, steps: tuple[Index, Index] | None = None
+) -> Lowered:
+    """`unrolling` is the size of code that unrolling may reach. `steps` is the range that a thread is to run."""
+    # Totals that are gathered from whole vectors fill a whole vector.
+    narrowest = schedule.width if schedule.along else max(schedule.width * 16 // max(target.vector_bytes, 16), 2)
+    loops = Loops(nest.variables, schedule.vector, schedule.width, narrowest, schedule.copies)
+    body_size = size(nest.outer) + len(nest.stores)
+    loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
+    if steps and nest.variables:
+        counts = {variable: loops.steps(variable) for variable in nest.variables}
+        shared = next((each for each in counts if counts[each] >= 16), max(counts, key=counts.__getitem__))
+        loops.span = Span(shared, *steps)
+        # Outermost, so that a thread's part of the work is long runs of memory.
+        loops.variables = sorted(nest.variables, key=lambda each: each is not shared)
+    folding = None
+    if nest.fold:
+        folding = Loops(nest.fold.variables, schedule.along, schedule.width, schedule.width, schedule.copies)
+        term_size = size(nest.inner) + combining_size(nest.fold)
+        folding.cut_at_edges(nest.inner, term_size)
+        together = schedule.width if schedule.vector and schedule.along else replace(loops, unrolled=set()).unroll(1, 0)
+        body_size += folding.unroll(term_size * together, unrolling) // together
+    loops.unroll(body_size, unrolling)
+    return Lowered(write_nest(nest, loops, folding), loops.steps(loops.span.variable) if loops.span else 1)
+
+
+def write_nest(nest: Nest, loops: Loops, folding: Loops | None = None) -> list[Statement]:
+    def body(points: list[Point]) -> list[Statement]:
+        statements: list[Statement] = []
+        results: list[dict[Scalar, Scalar]] = [{} for _ in points]
+        if nest.fold and folding:
+            statements, totals = _fold(nest.fold, folding, points)
+            results = [dict(zip(nest.fold.results, each, strict=True)) for each in totals]
+        for point, result in zip(points, results, strict=True):
+            change = Substitution({**point, **result})
+            write = Write([store.replaced(change) for store in nest.stores])
+            statements.append(Switch(change.scalar(nest.guard), [[write], []]) if nest.guard else write)
+        return statements
+
+    return loops.write(body)
+
+
+def _fold(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:
+    """The statements that fold for each point, and each point's totals after them."""
+    if not loops.vector:
+        return _accumulate(fold, loops, points)
+    singles = [_single_lanes(point) for point in points]
+    statements, vectors = _accumulate(fold, loops, [single for each in singles for single in each])
+    remaining = iter(vectors)
+    return statements, [_gather_lanes(fold, [next(remaining) for _ in each], loops.width) for each in singles]
+
+
+def _single_lanes(point: Point) -> list[Point]:
+    if (lane := lane_of(point)) is None:
+        return [point]
+    picks = (IndexSubstitution({lane: Index(number)}) for number in range(lane.extent))
+    return [{variable: pick.index(index) for variable, index in point.items()} for pick in picks]
+
+
+def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:
+    """Each point gets as many running totals as one step has terms, and they are combined at the end."""
+    running: list[list[list[Local]]] = [[] for _ in points]
+
+    def step(terms: list[Point]) -> list[Statement]:
+        pairs: list[tuple[Local, Scalar]] = []
+        for point, totals in zip(points, running, strict=True):
+            width = lane.width if (lane := lane_of(point)) else loops.width if loops.vector else 1
+            totals += [[Local(each.type, width) for each in fold.initials] for _ in terms[len(totals) :]]
+            for term, old in zip(terms, totals, strict=False):
+                change = Substitution(point | term)
+                new = fold.combine(old, [change.scalar(each) for each in fold.terms])
+                if loops.vector:
+                    used = within(Index.of(Lane(width, width)), lane.extent if (lane := lane_of(term)) else 1)
+                    new = [select(used, *pair) for pair in zip(new, old, strict=True)]
+                pairs += zip(old, new, strict=True)
+        return [Assign(pairs)]
+
+    statements = loops.write(step)
+    start = Assign([pair for totals in running for each in totals for pair in zip(each, fold.initials, strict=True)])
+    return [start, *statements], [_combined(fold, totals) for totals in running]
+
+
+def _combined(fold: Fold, totals: Sequence[Totals]) -> Totals:
+    half = len(totals) // 2
+    return fold.combine(_combined(fold, totals[:half]), _combined(fold, totals[half:])) if half else totals[0]
+
+
+def _gather_lanes(fold: Fold, vectors: list[Totals], width: int) -> Totals:
+    """A vector whose lane i combines all the lanes of `vectors[i]`; for a single vector, a scalar.
+
+    Each round takes two vectors into one, and combines the lanes that are `distance` apart.
+    """
+    count, distance = len(vectors), 1
+    while distance < width:
+        own = [lane + width if lane & distance else lane for lane in range(width)]
+        partner = [each ^ distance for each in own]
+        merged = []
+        for first, second in zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False):
+            pairs = list(zip(first, second, strict=True))
+            kept = first if first is second else [Shuffle(*pair, own) for pair in pairs]
+            merged.append(fold.combine(kept, [Shuffle(*pair, partner) for pair in pairs]))
+        vectors, distance = merged, 2 * distance
+    return vectors[0] if count > 1 else [Shuffle(each, each, [0]) for each in vectors[0]]
+
+
+def whole_steps(variable: Var, width: int, begin: Index, end: Index) -> Loops:
+    """The vectors `begin <= number < end` along one variable."""
+    return Loops([variable], variable, width, width, span=Span(variable, begin, end))

@@ -1,0 +1,130 @@
+"""Writes the loops over a list of variables: cut at the edges of pads, in vectors with a tail, or unrolled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from pyxla.loops.index import Index, Lane, Var
+from pyxla.loops.scalar import Scalar, Within
+from pyxla.loops.statements import For, Statement
+
+Point = dict[Var, Index]
+"""Values of the variables. One of them may have a `Lane` in it, and then the point is a vector."""
+
+_LARGEST_CUT_CODE = 1200
+
+
+class Span(NamedTuple):
+    """Only the steps `begin <= step < end` of one variable's loop are to run."""
+
+    variable: Var
+    begin: Index
+    end: Index
+
+
+class _Stretch(NamedTuple):
+    """`steps` steps from `start`. Each covers one point for each of `lanes`, of that many elements."""
+
+    start: int
+    steps: int
+    lanes: tuple[int, ...]
+
+
+@dataclass
+class Loops:
+    """How to run over `variables`, outermost first."""
+
+    variables: Sequence[Var]
+    vector: Var | None = None
+    width: int = 1
+    narrowest: int = 1  # a short tail may use vectors of fewer lanes, down to this many
+    copies: Mapping[Var, int] = field(default_factory=dict)
+    cuts: dict[Var, list[int]] = field(default_factory=dict)
+    unrolled: set[Var] = field(default_factory=set)
+    span: Span | None = None
+
+    def steps(self, variable: Var) -> int:
+        return sum(each.steps for each in self._stretches(variable))
+
+    def cut_at_edges(self, scalars: Sequence[Scalar], body_size: int) -> None:
+        """Give the ranges in which a condition on the position always holds, or never, loops of their own."""
+        conditions = [each for each in scalars if isinstance(each, Within)]
+        if not conditions:
+            return
+        for variable in sorted(reversed(self.variables), key=lambda each: each is not self.vector):
+            if variable is self.vector and variable.extent <= self.width:
+                continue  # one vector, in which a blend does it
+            edges = sorted({x for each in conditions for x in _edges(each, variable) if 0 < x < variable.extent})
+            if edges and (body_size := body_size * (len(edges) + 1)) <= _LARGEST_CUT_CODE:
+                self.cuts[variable] = edges
+
+    def unroll(self, body_size: int, budget: int) -> int:
+        """Unroll from the inside out while the code stays within `budget`, and give its size."""
+        body_size *= math.prod(max(len(each.lanes) for each in self._stretches(v)) for v in self.variables)
+        for variable in reversed(self.variables):
+            steps = self.steps(variable)
+            if (steps > 1 and body_size * steps > budget) or (self.span and self.span.variable is variable):
+                break
+            self.unrolled.add(variable)
+            body_size *= steps
+        return body_size
+
+    def write(self, body: Callable[[list[Point]], list[Statement]]) -> list[Statement]:
+        """The loops, around what `body` makes of the points that one step covers."""
+        return self._write(self.variables, [{}], body)
+
+    def _write(
+        self, variables: Sequence[Var], points: list[Point], body: Callable[[list[Point]], list[Statement]]
+    ) -> list[Statement]:
+        if not variables:
+            return body(points)
+        variable, statements, done = variables[0], list[Statement](), 0
+        span = self.span if self.span and self.span.variable is variable else None
+
+        def step(stretch: _Stretch, number: Index) -> list[Statement]:
+            first = number * sum(stretch.lanes) + stretch.start
+            values = [first + self._lane(n) + sum(stretch.lanes[:i]) for i, n in enumerate(stretch.lanes)]
+            return self._write(variables[1:], [point | {variable: v} for point in points for v in values], body)
+
+        for stretch in self._stretches(variable):
+            counter = Var(stretch.steps)
+            if span:
+                start, stop = ((edge - done).clamp(0, stretch.steps) for edge in (span.begin, span.end))
+                statements.append(For(counter, step(stretch, Index.of(counter)), start, stop))
+            elif stretch.steps == 1 or variable in self.unrolled:
+                statements += [each for number in range(stretch.steps) for each in step(stretch, Index(number))]
+            else:
+                statements.append(For(counter, step(stretch, Index.of(counter))))
+            done += stretch.steps
+        return statements
+
+    def _lane(self, count: int) -> Index:
+        return Index.of(Lane(count, min(max(1 << (count - 1).bit_length(), self.narrowest), self.width)))
+
+    def _stretches(self, variable: Var) -> Iterator[_Stretch]:
+        width, copies = self.width if variable is self.vector else 1, self.copies.get(variable, 1)
+        for start, stop in pairwise([0, *self.cuts.get(variable, ()), variable.extent]):
+            steps, rest = divmod(stop - start, width * copies)
+            if steps:
+                yield _Stretch(start, steps, (width,) * copies)
+            if rest:
+                yield _Stretch(stop - rest, 1, (width,) * (rest // width) + (rest % width,) * (rest % width > 0))
+
+
+def lane_of(point: Point) -> Lane | None:
+    return next((atom for index in point.values() for atom in index.terms if isinstance(atom, Lane)), None)
+
+
+def _edges(condition: Within, variable: Var) -> tuple[int, ...]:
+    """The range of `variable` in which the condition holds, whatever the other variables are."""
+    if not (stride := condition.index.stride(variable)):
+        return ()
+    rest = condition.index - Index.of(variable) * stride
+    lowest, highest = -rest.low, condition.limit - 1 - rest.high  # of stride * variable
+    if stride < 0:
+        stride, lowest, highest = -stride, -highest, -lowest
+    return (-(-lowest // stride), highest // stride + 1) if lowest <= highest else ()

@@ -1,0 +1,166 @@
+"""The attributes of each opcode, found from the fields of its class, and those that pyxla only carries."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from pyxla.formats.hlo import codecs, devices
+from pyxla.formats.hlo.codecs import Codec
+from pyxla.ir import Op, ops
+from pyxla.ir.op import OPS
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """An attribute's key in text, its place in an `HloInstructionProto`, and the codec between them."""
+
+    key: str
+    proto: str  # a field, or a path of fields with dots
+    codec: Codec
+    default: Any = MISSING
+    field: str = ""  # of the op's class
+
+    def load(self, message: Any) -> Any:
+        *parents, field = self.proto.split(".")
+        return self.codec.load(functools.reduce(getattr, parents, message), field)
+
+    def store(self, message: Any, value: Any) -> None:
+        *parents, field = self.proto.split(".")
+        for parent in parents:
+            message = getattr(message, parent)
+            message.SetInParent()
+        self.codec.store(message, field, value)
+
+
+CALLEE, CALLEES = Codec(), Codec()
+"""Stand for one computation and for several. Readers and writers handle these, since they know the names and ids."""
+
+INTEGER, BOOLEAN, STRING = codecs.Integer(), codecs.Boolean(), codecs.String()
+INTS = codecs.ListOf(INTEGER)
+DICTIONARY = codecs.Dictionary()
+
+_BY_TYPE: dict[str, Codec] = {
+    "int": INTEGER,
+    "bool": BOOLEAN,
+    "float": codecs.Float(),
+    "str": codecs.Word(),
+    "Ints": INTS,
+    "Groups": devices.ReplicaGroups(),
+    "Window": codecs.Window(),
+    "ConvolutionDimensions": codecs.DimensionLabels(),
+    "OperandAliases": codecs.OperandAliases(),
+    "tuple[Range, ...]": codecs.Ranges(),
+    "tuple[Padding, ...]": codecs.Paddings(),
+    "Computation": CALLEE,
+    "tuple[Computation, ...]": CALLEES,
+}
+_BY_TYPE_AND_KEY: dict[tuple[str, str], Codec] = {
+    ("int", "dimensions"): codecs.OneDimension(),
+    ("int", "iota_dimension"): codecs.BareDimension(),
+    ("str", "custom_call_target"): STRING,
+    ("str", "backend_config"): codecs.Config(),
+    ("str", "fft_type"): codecs.Enum("FftType"),
+    ("str", "transpose_a"): codecs.Enum("Transpose"),
+    ("str", "distribution"): codecs.Enum("RandomDistribution", str.lower),
+    ("str", "algorithm"): codecs.Enum("RandomAlgorithm", str.lower),
+    ("Groups", "source_target_pairs"): devices.Pairs(),
+}
+
+
+@functools.cache
+def attributes_of(kind: type[Op]) -> dict[str, Attribute]:
+    """The attributes that are fields of the class, by key."""
+    found = {}
+    for field in dataclasses.fields(kind):
+        if key := field.metadata.get("text"):
+            codec = _BY_TYPE_AND_KEY.get((str(field.type), key)) or _BY_TYPE[str(field.type)]
+            found[key] = Attribute(key, field.metadata["proto"], codec, field.default, field.name)
+    return found
+
+
+@functools.cache
+def callee_attributes(kind: type[Op]) -> list[Attribute]:
+    """Those that name computations, in the order of `called_computation_ids`: a loop's body comes first."""
+    found = (each for each in attributes_of(kind).values() if each.codec in (CALLEE, CALLEES))
+    return sorted(found, key=lambda each: each.key != "body")
+
+
+def make_op(opcode: str, fields: dict[str, Any]) -> Op:
+    kind = OPS.get(opcode)
+    if kind is None:
+        return ops.Unknown(opcode)
+    return ops.Elementwise(opcode) if kind is ops.Elementwise else kind(**fields)
+
+
+_RAGGED = "ragged_dot_dimension_numbers."
+_CARRIED = [
+    *(each for each in attributes_of(ops.Dot).values()),
+    *(each for each in attributes_of(ops.Convolution).values()),
+    Attribute("dimensions", "dimensions", INTS),
+    Attribute("slice_sizes", "dynamic_slice_sizes", INTS),
+    Attribute("channel_id", "channel_id", INTEGER),
+    Attribute("replica_groups", "replica_groups", devices.ReplicaGroups()),
+    Attribute("source_target_pairs", "source_target_pairs", devices.Pairs()),
+    Attribute("use_global_device_ids", "use_global_device_ids", BOOLEAN),
+    Attribute("constrain_layout", "constrain_layout", BOOLEAN),
+    Attribute("is_host_transfer", "is_host_transfer", BOOLEAN),
+    Attribute("is_composite", "is_composite", BOOLEAN),
+    Attribute("is_reverse", "is_reverse", BOOLEAN),
+    Attribute("num_carries", "num_carries", INTEGER),
+    Attribute("delta", "delta", INTEGER),
+    Attribute("cross_program_prefetch_index", "cross_program_prefetch_index", INTEGER),
+    Attribute("infeed_config", "infeed_config", STRING),
+    Attribute("outfeed_config", "outfeed_config", STRING),
+    Attribute("outfeed_shape", "outfeed_shape", codecs.OneShape()),
+    Attribute("async_execution_thread", "async_execution_thread", STRING, "main"),
+    Attribute("output_to_operand_aliasing", "output_operand_aliasing", codecs.OperandAliases()),
+    Attribute("operand_layout_constraints", "operand_shapes_with_layout", codecs.OperandLayouts(codecs.OneShape())),
+    Attribute("api_version", "custom_call_api_version", codecs.Enum("CustomCallApiVersion"), "API_VERSION_ORIGINAL"),
+    Attribute("schedule", "custom_call_schedule", codecs.Enum("CustomCallSchedule")),
+    Attribute("literal", "literal", codecs.ShapedLiteral()),
+    Attribute("lhs_ragged_dims", _RAGGED + "lhs_ragged_dimensions", INTS, ()),
+    Attribute("rhs_group_dims", _RAGGED + "rhs_group_dimensions", INTS, ()),
+    Attribute(
+        "operand_precision",
+        "precision_config.operand_precision",
+        codecs.EnumList(codecs.Enum("Precision", str.lower)),
+        (),
+    ),
+    Attribute("algorithm", "precision_config.algorithm", codecs.Enum("Algorithm", lambda w: w[4:].lower()), "unset"),
+    Attribute("result_accuracy", "result_accuracy", codecs.Accuracy(), "{mode=default}"),
+    Attribute("parameter_replication", "parameter_replication.replicated_at_leaf_buffers", codecs.ListOf(BOOLEAN), ()),
+    Attribute("sharding", "sharding", devices.Sharding()),
+    Attribute("frontend_attributes", "frontend_attributes", DICTIONARY, {}),
+    Attribute("backend_config", "backend_config", codecs.Config()),
+]
+
+
+@functools.lru_cache(maxsize=256)
+def carried_attributes(opcode: str) -> dict[str, Attribute]:
+    """The attributes that the opcode's class has no field for, and that have a place in the protobuf, by key."""
+    own = attributes_of(OPS.get(opcode, ops.Unknown))
+    taken = {each.proto for each in own.values()}
+    found = {each.key: each for each in _CARRIED if each.key not in own and each.proto not in taken}
+    if opcode == "ragged-dot":
+        found |= {key: dataclasses.replace(a, proto=_RAGGED + a.proto) for key, a in attributes_of(ops.Dot).items()}
+    return found
+
+
+CALLEE_KEYS = frozenset({"to_apply", "calls", "called_computations", "branch_computations", "condition", "body"})
+"""The keys that name computations, on an opcode that pyxla has no class for."""
+
+NATIVE_ASYNC = frozenset(
+    f"{opcode}-{stage}"
+    for opcode in ("async", "copy", "all-reduce", "all-gather", "collective-permute")
+    for stage in ("start", "update", "done")
+) | {"send-done", "recv-done"}
+"""Opcodes of their own. Any other that ends as these do is short for an `async-` instruction."""
+
+PLANNED_ONLY = NATIVE_ASYNC | {
+    *("send", "recv", "infeed", "outfeed", "domain", "rng-get-and-update-state", "ragged-all-to-all", "trace"),
+    *("ragged-dot", "scaled-dot", "scan", "set-dimension-size", "dynamic-reshape", "tuple-select"),
+}
+"""XLA's opcodes that have no class here. They are read without a warning."""

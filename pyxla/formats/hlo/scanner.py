@@ -1,0 +1,191 @@
+"""The tokens of HLO text, and errors that point at them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from pyxla.errors import ParseError
+from pyxla.ir.shape import Shape
+from pyxla.ir.shape_text import ShapeSyntaxError, read_shape
+
+T = TypeVar("T")
+
+COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
+SPACE = rf"\s*+(?:(?>{COMMENT})\s*+)*+"
+NAME = r"[A-Za-z_][\w.\-]*+"
+STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
+
+_SPACE = re.compile(SPACE)
+_NAME = re.compile(rf"%?({NAME})")
+_INTEGER = re.compile(r"-?[0-9]++")
+_STRING = re.compile(STRING)
+_TOKEN = re.compile(r"%?[\w.\-]{1,40}|.", re.DOTALL)
+_PIECE = re.compile(rf'{STRING}|(?:\s++|{COMMENT})++|[^"\s/,()\[\]{{}}]++|[^"]')
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|[0-7]{1,2}|x[0-9a-fA-F]{1,2}|.)", re.DOTALL)
+_NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
+_CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
+_SHORT_ESCAPES = {b"\n": rb"\n", b"\t": rb"\t", b'"': rb"\"", b"\\": rb"\\"}
+_EXCERPT = 60  # characters on each side of the spot
+
+
+class Scanner:
+    """A position in a text. Each method skips space and comments, then reads one thing or raises a `ParseError`."""
+
+    def __init__(self, text: str, file: str = "", position: int = 0) -> None:
+        self.text = text
+        self.file = file
+        self.position = position
+        self._counted, self._line = 0, 1
+
+    def skip_space(self) -> int:
+        self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
+        return self.position
+
+    def ahead(self, token: str) -> bool:
+        return self.text.startswith(token, self.skip_space())
+
+    def take(self, token: str) -> bool:
+        found = self.ahead(token)
+        if found:
+            self.position += len(token)
+        return found
+
+    def expect(self, token: str) -> None:
+        if not self.take(token):
+            raise self.expected(repr(token))
+
+    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        return pattern.match(self.text, self.skip_space())
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        found = pattern.match(self.text, self.skip_space())
+        if found:
+            self.position = found.end()
+        return found
+
+    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+        if found := self.match(pattern):
+            return found
+        raise self.expected(what)
+
+    def name(self) -> str:
+        return self.require(_NAME, "a name")[1]
+
+    def integer(self) -> int:
+        return self.to_integer(self.require(_INTEGER, "an integer")[0])
+
+    def to_integer(self, digits: str) -> int:
+        """The value of digits that were just read."""
+        if len(digits) > 20 or not -(2**63) <= int(digits) < 2**63:
+            raise self.error("this number is too large for 64 bits", self.position - 1)
+        return int(digits)
+
+    def integers(self, opening: str = "{", closing: str = "}") -> tuple[int, ...]:
+        return self.items(self.integer, opening, closing)
+
+    def items(self, item: Callable[[], T], opening: str = "{", closing: str = "}") -> tuple[T, ...]:
+        """A list with commas, in brackets."""
+        self.expect(opening)
+        found = []
+        while not self.take(closing):
+            found.append(item())
+            if not self.take(",") and not self.ahead(closing):
+                raise self.expected(f"',' or {closing!r}")
+        return tuple(found)
+
+    def string(self) -> str:
+        if found := self.match(_STRING):
+            return unquote(found[0])
+        raise self._unclosed() if self.ahead('"') else self.expected("a string in double quotes")
+
+    def shape(self) -> Shape:
+        try:
+            shape, self.position = read_shape(self.text, self.position)
+        except ShapeSyntaxError as error:
+            raise self.error(error.reason, error.offset) from None
+        return shape
+
+    def value(self) -> str:
+        """Any attribute's value, on one line: all up to a comma, a space or a closing bracket outside brackets."""
+        start = self.skip_space()
+        # A dictionary holds another language, in which only braces are sure to pair up.
+        openers, closers = ("{", "}") if self.ahead("{") else ("{[(", "}])")
+        pieces, depth = [], 0
+        while found := _PIECE.match(self.text, self.position):
+            piece = found[0]
+            is_space = piece[0].isspace() or piece.startswith(("//", "/*"))
+            if not depth and (is_space or piece in ",}])"):
+                break
+            depth += (piece in openers) - (piece in closers)
+            pieces.append(" " if is_space else piece)
+            self.position = found.end()
+        if depth or self.text.startswith('"', self.position):
+            raise self._unclosed(self.position if self.position < len(self.text) else start)
+        if not pieces:
+            raise self.expected("a value")
+        return "".join(pieces)
+
+    def line(self, position: int) -> int:
+        """The line that holds `position`. It costs only the distance from the last one asked for."""
+        self._line += self.text.count("\n", self._counted, position) - self.text.count("\n", position, self._counted)
+        self._counted = position
+        return self._line
+
+    def place(self, position: int) -> str:
+        column = position - self.text.rfind("\n", 0, position)
+        line = self.line(position)
+        return f"{self.file}:{line}:{column}" if self.file else f"line {line}, column {column}"
+
+    def error(self, reason: str, position: int | None = None) -> ParseError:
+        """An error that shows the line and points at the spot."""
+        text, at = self.text, self.position if position is None else position
+        if not text[at:].strip():
+            at = len(text.rstrip())
+            reason = f"the text ends early: {reason}"
+        before = text[max(at - _EXCERPT, 0) : at].rpartition("\n")[2].lstrip()
+        after = text[at : at + _EXCERPT].partition("\n")[0].rstrip()
+        excerpt = "".join(each if each.isprintable() else " " for each in before + after)
+        return ParseError(f"{self.place(at)}: {reason[:600]}\n    {excerpt}\n    {' ' * len(before)}^")
+
+    def expected(self, what: str) -> ParseError:
+        found = self.peek(_TOKEN)
+        if found and not self.text[found.end() :].strip():
+            return self.error(f"expected {what}, found {found[0]!r} and then the end of the text")
+        return self.error(f"expected {what}, found {found[0]!r}" if found else f"expected {what}")
+
+    def _unclosed(self, position: int | None = None) -> ParseError:
+        return self.error("this is still unclosed where the text ends", position)
+
+
+def unquote(spelling: str) -> str:
+    """The value of a string with C's escapes. Bytes that are not UTF-8 become surrogates, as in `os.fsdecode`."""
+    if "\\" not in spelling:
+        return spelling[1:-1]
+    return decode(_ESCAPE.sub(_unescape, encode(spelling[1:-1])))
+
+
+def quote(value: str) -> str:
+    escaped = _NEEDS_ESCAPE.sub(lambda found: _SHORT_ESCAPES.get(found[0], b"\\%03o" % found[0][0]), encode(value))
+    return f'"{escaped.decode()}"'
+
+
+def encode(value: str) -> bytes:
+    return value.encode("utf-8", "surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def readable(value: str) -> str:
+    """`value` with no stray bytes in it, for names that reports and protobuf strings will hold."""
+    return value if value.isascii() else encode(value).decode("utf-8", "replace")
+
+
+def _unescape(found: re.Match[bytes]) -> bytes:
+    code = found[1]
+    if code[0] in b"01234567":
+        return bytes([int(code, 8)])
+    return bytes([int(code[1:], 16) if len(code) > 1 else _CONTROLS.get(code[0], code[0])])

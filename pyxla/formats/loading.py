@@ -1,0 +1,140 @@
+"""Telling a program's format by its content, and reading it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pyxla import native, registry
+from pyxla.errors import ArgumentError, ParseError
+from pyxla.formats import unwrapping
+from pyxla.formats.hlo import proto_reader, text_reader
+from pyxla.ir import Module, verify
+from pyxla.plugin import Reader
+
+_Content = str | bytes
+
+
+def from_proto(data: bytes, *, verify: bool = True) -> Module:
+    """The module in a serialized `HloModuleProto`, or in one of the messages that wrap it."""
+    module = _read_proto(data, "")
+    if module is None:
+        raise ParseError("these bytes are not a serialized HloModuleProto, or they are cut short")
+    return _verified(module) if verify else module
+
+
+def parse(source: str | bytes, *, file: str = "") -> Module:
+    """The verified module in `source`, which is HLO or StableHLO, as text or binary. Messages call it `file`."""
+    if not isinstance(source, str | bytes | bytearray | memoryview):
+        raise ArgumentError(f"parse takes text or bytes, not {type(source).__name__}; to read a file, use load")
+    return _parse(source if isinstance(source, str) else bytes(source), file, list(_FORMATS))
+
+
+def load(path: str | os.PathLike[str], *, format: str | None = None, **options: Any) -> Module:
+    """The verified module in a file or a folder. `options` go to the plugin that reads it.
+
+    The content tells the format, unless `format` names one: "hlo", "proto", "stablehlo", or a plugin's reader.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"load takes a path, not {type(path).__name__}; to read text or bytes, use parse")
+    path = Path(path)
+    if format is not None and format not in _FORMATS:
+        _require_present(path)
+        return _read_with(_reader_named(format), path, options)
+    _require_present(path)
+    if path.is_dir() or options:
+        if format is None and (reader := _reader_for(path)):
+            return _read_with(reader, path, options)
+        if path.is_dir():
+            raise ParseError(f"{path} is a folder, in a format that no plugin recognizes; name a file in it")
+        raise ArgumentError(f"{path} is not in a format that takes the options {', '.join(options)}")
+    try:
+        native.require_memory(3 * path.stat().st_size, f"reading {path}")
+        data = path.read_bytes()
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        return _parse(data, str(path), [format] if format else list(_FORMATS))
+    except ParseError:
+        if format is None and (reader := _reader_for(path)):
+            return _read_with(reader, path, options)
+        raise
+
+
+def _require_present(path: Path) -> None:
+    try:
+        path.stat()
+    except (OSError, ValueError) as error:
+        hint = "; to read text, use parse" if "\n" in str(path) else ""
+        raise ArgumentError(f"cannot read {str(path)[:300]}: {getattr(error, 'strerror', error)}{hint}") from None
+
+
+def _reader_named(name: str) -> Reader:
+    for reader in registry.readers():
+        if reader.name == name:
+            return reader
+    known = [*_FORMATS, *(each.name for each in registry.readers())]
+    raise ArgumentError(f"there is no format called {name!r}; there are {', '.join(known)}")
+
+
+def _reader_for(path: Path) -> Reader | None:
+    return next((each for each in registry.readers() if each.recognizes(path)), None)
+
+
+def _read_with(reader: Reader, path: Path, options: dict[str, Any]) -> Module:
+    return verify(reader.read(path, **options))
+
+
+def _parse(content: _Content, file: str, formats: list[str]) -> Module:
+    subject = file or "the input"
+    if isinstance(content, bytes):
+        try:
+            content = unwrapping.decompress(content)
+        except ParseError as error:
+            raise ParseError(f"{subject}: {error}") from None
+        text = unwrapping.decode(content)
+        content = content if text is None else text
+    if isinstance(content, str):
+        content = unwrapping.clean(content)
+    if not content.strip():
+        raise ParseError(f"{subject} is empty")
+    for name in formats:
+        if module := _FORMATS[name](content, file):
+            return _verified(module)
+    if isinstance(content, bytes):
+        raise ParseError(f"{subject} is not in a binary format that pyxla recognizes, or it is cut short or damaged")
+    hint = "; to read a file, use load" if not file and "\n" not in content and os.path.exists(content) else ""
+    raise ParseError(f"{subject} is not in a format that pyxla recognizes: it has no HLO or StableHLO module{hint}")
+
+
+def _verified(module: Module) -> Module:
+    return verify(module)
+
+
+def _read_hlo(content: _Content, file: str) -> Module | None:
+    if isinstance(content, bytes) or (start := text_reader.find_module(content)) is None:
+        return None
+    return text_reader.read_text(content, file, start)
+
+
+def _read_proto(content: _Content, file: str) -> Module | None:
+    found = proto_reader.find_module(content) if isinstance(content, bytes) else proto_reader.find_module_in_text(content)
+    return None if found is None else proto_reader.read_module(found, file)
+
+
+def _read_stablehlo(content: _Content, file: str) -> Module | None:
+    from pyxla.formats import stablehlo  # It is large, and most programs come another way.
+
+    if isinstance(content, bytes):
+        return stablehlo.read_bytecode(content, file=file) if stablehlo.looks_like_bytecode(content) else None
+    return stablehlo.read_text(content, file=file) if stablehlo.looks_like_stablehlo(content) else None
+
+
+_FORMATS: dict[str, Callable[[_Content, str], Module | None]] = {
+    "hlo": _read_hlo,
+    "proto": _read_proto,
+    "stablehlo": _read_stablehlo,
+}
+"""Each gives None for content that is not its own."""

@@ -1,0 +1,93 @@
+"""Asynchronous pairs such as `copy-start` and `copy-done`, in a program that does one thing at a time.
+
+A start may as well do all the work. It gives a tuple (operands, results, context...), and its end picks the results.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+
+from pyxla.ir import ops
+from pyxla.ir.builder import Builder
+from pyxla.ir.instruction import Instruction
+from pyxla.ir.module import Module
+from pyxla.ir.op import Op
+from pyxla.ir.rewrite import rewrite
+from pyxla.ir.shape import Shape
+
+_STARTS = ("async-start", "copy-start", "all-reduce-start", "all-gather-start", "collective-permute-start")
+_ENDS = tuple(each.replace("-start", "-done") for each in _STARTS)
+OPCODES = frozenset({*_STARTS, *_ENDS, "async-update", "domain"})
+"""Those that `make_synchronous` replaces. A `domain` only fences off shardings."""
+
+
+def make_synchronous(module: Module) -> Module:
+    """The module with ordinary instructions in the place of asynchronous ones. One that is malformed stays."""
+    instructions = (each for computation in module.computations for each in computation.instructions)
+    return rewrite(module, _rule) if any(isinstance(each.op, ops.Unknown) for each in instructions) else module
+
+
+def _rule(build: Builder, instruction: Instruction) -> Instruction | None:
+    opcode, operands, shape = instruction.opcode, instruction.operands, instruction.shape
+    if opcode not in OPCODES:
+        return None
+    if opcode in _STARTS:
+        return _start(build, instruction)
+    if len(operands) != 1:
+        return None
+    (x,) = operands
+    if opcode in ("domain", "async-update", "all-reduce-done"):
+        return x if x.shape.compatible(shape) else None
+    if len(x.shape.elements) < 2 or not x.shape.elements[1].compatible(shape):
+        return None
+    return _declared(build, ops.GetTupleElement(1), (x,), shape, instruction)
+
+
+def _start(build: Builder, start: Instruction) -> Instruction | None:
+    op, operands = _work(start), start.operands
+    if op is None:
+        return None
+    if isinstance(op, ops.AllReduce):
+        return _declared(build, op, operands, start.shape, start)
+    if len(start.shape.elements) < 2:
+        return None
+    first, result, *context = start.shape.elements
+    # A copy alone puts its result first, but there the two have the same value.
+    given = operands[0] if len(operands) == 1 and first.compatible(operands[0].shape) else build.pack(operands)
+    if not given.shape.compatible(first) or not all(each.is_array for each in context):
+        return None
+    return build.pack([given, _declared(build, op, operands, result, start), *(build.full(each, 0) for each in context)])
+
+
+def _declared(build: Builder, op: Op, operands: tuple[Instruction, ...], shape: Shape, old: Instruction) -> Instruction:
+    """An instruction with the declared layout, which a bitcast of it would need, and the name of `old`."""
+    return build.keep(Instruction(op, operands, shape, old.name, old.metadata, old.line))
+
+
+def _work(start: Instruction) -> Op | None:
+    """The ordinary operation that `start` begins."""
+    texts = {extra.key: extra.text for extra in start.extras}
+    groups = _groups(texts.get("replica_groups") or texts.get("source_target_pairs") or "{}")
+    given, results = [each.shape for each in start.operands], start.shape.elements[1:2]
+    match start.opcode, start.callees:
+        case "async-start", [function]:
+            taken = Shape.tuple([*(each.shape for each in function.parameters), function.root.shape])
+            return ops.Call(function) if taken.compatible(Shape.tuple([*given, *results])) else None
+        case "copy-start", []:
+            return ops.Copy() if len(given) == 1 and Shape.tuple(given).compatible(Shape.tuple(results)) else None
+        case "all-reduce-start", [reducer] if groups is not None:
+            return ops.AllReduce(groups=groups, reducer=reducer)
+        case "all-gather-start", [] if groups is not None:
+            dimension = re.fullmatch(r"\{(\d{1,2})\}", texts.get("dimensions", ""))
+            return dimension and ops.AllGather(groups=groups, dimension=int(dimension[1]))
+        case "collective-permute-start", [] if groups is not None:
+            return ops.CollectivePermute(pairs=groups)
+    return None
+
+
+def _groups(text: str) -> ops.Groups | None:
+    try:
+        return tuple(tuple(map(int, group)) for group in json.loads(text.translate(str.maketrans("{}", "[]"))))
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return None

@@ -1,0 +1,106 @@
+"""Questions about instructions that the optimiser and the loop IR must answer alike."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyxla.ir import ops
+from pyxla.ir.instruction import Computation, Instruction
+
+ELEMENTWISE_OPS = (ops.Elementwise, ops.Compare, ops.Select, ops.Convert, ops.BitcastConvert)
+"""The operations that are elementwise once a module is expanded."""
+
+UNROLLED_TERMS = 4
+"""A reduction of so few terms is written out, and is then as good as elementwise."""
+
+SMALL_CONSTANT = 64
+"""A constant of up to so many elements is part of the kernels that read it."""
+
+
+class Monoid(NamedTuple):
+    """A reducer that is one associative function, and the value that leaves it unmoved."""
+
+    function: str
+    identity: Any
+
+
+def monoid_of(reducer: Computation) -> Monoid | None:
+    root, kind = reducer.root, reducer.root.shape.element_type
+    if not isinstance(root.op, ops.Elementwise) or len(root.operands) != 2 or {*root.operands} != {*reducer.parameters}:
+        return None
+    function, zero = root.op.function, kind.dtype.type(0)
+    if function in ("maximum", "minimum") and (kind.is_float or kind.is_integer):
+        low, high = (-np.inf, np.inf) if kind.is_float else (np.iinfo(kind.dtype).min, np.iinfo(kind.dtype).max)
+        return Monoid(function, low if function == "maximum" else high)
+    if function in ("add", "multiply", "or", "xor"):
+        return Monoid(function, int(function == "multiply"))
+    return Monoid(function, ~zero) if function == "and" else None
+
+
+def uniform_value(instruction: Instruction) -> Any:
+    """The NumPy scalar that fills a constant or its broadcast; None for anything else."""
+    if isinstance(instruction.op, ops.Broadcast):
+        instruction = instruction.operands[0]
+    if isinstance(instruction.op, ops.Constant) and instruction.op.literal and not instruction.shape.dimensions:
+        return instruction.op.literal.view()[()] if instruction.shape.is_array else None
+    return None
+
+
+def term_count(instruction: Instruction) -> int:
+    """How many terms a reduction, dot or convolution combines into each element; 1 for any other instruction."""
+    match instruction.op:
+        case ops.Reduce(dimensions=axes) | ops.Dot(lhs_contracting=axes):
+            return math.prod(instruction.operands[0].shape.dimensions[d] for d in axes)
+        case ops.ReduceWindow(window=window):
+            return math.prod(each.size for each in window)
+        case ops.Convolution(dimensions=labels):
+            weights = instruction.operands[1].shape
+            return weights.size // max(weights.dimensions[labels.kernel_output_feature], 1)
+    return 1
+
+
+def is_fold(instruction: Instruction) -> bool:
+    """Whether each element takes a loop of its own."""
+    return term_count(instruction) > UNROLLED_TERMS
+
+
+def is_joined_in_pieces(instruction: Instruction) -> bool:
+    """Whether it is a concatenation of too many parts to choose among at each element."""
+    parts = len(instruction.operands)
+    return isinstance(instruction.op, ops.Concatenate) and parts > (16 if instruction.shape.size <= 64 else 4)
+
+
+def dimensions_of(instruction: Instruction) -> tuple[int, ...]:
+    """The dimensions of its result; of each result, for a variadic instruction."""
+    return (instruction.shape.elements or [instruction.shape])[0].dimensions
+
+
+def results_of(function: Computation) -> tuple[Instruction, ...]:
+    """The instructions that a fused computation returns."""
+    return function.root.operands if isinstance(function.root.op, ops.Tuple) else (function.root,)
+
+
+def nest_dimensions(function: Computation) -> tuple[int, ...]:
+    """The box that a fused computation's loops run over: its fold's, or else its most finely divided result's."""
+    fold = next(filter(is_fold, function.instructions), None)
+    return dimensions_of(fold) if fold else max(map(dimensions_of, results_of(function)), key=len)
+
+
+def structure(computation: Computation) -> tuple[object, ...]:
+    """Equal for two computations that do the same, whatever their names and source lines."""
+    numbers = {each: number for number, each in enumerate(computation.instructions)}
+    steps = [(op_key(each), each.shape, *map(numbers.get, each.operands)) for each in computation.instructions]
+    return (*steps, numbers[computation.root])
+
+
+def op_key(instruction: Instruction) -> object:
+    """Equal for two operations that do the same."""
+    op = instruction.op
+    if isinstance(op, ops.Constant):
+        if op.literal is None:
+            return instruction
+        return op.literal.view().tobytes() if instruction.shape.size <= SMALL_CONSTANT else op
+    return op.map_callees(structure) if op.callees else op  # type: ignore[arg-type]

@@ -1,0 +1,104 @@
+"""Elementwise instructions as scalar expressions. Where C leaves a case undefined, XLA's result is spelled out here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyxla.ir import Computation, ElementType, Instruction, ops
+from pyxla.loops.scalar import PRED, Apply, Const, Scalar, select
+
+
+def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
+    """The element of an elementwise instruction, given those of its operands."""
+    result = instruction.shape.element_type
+    match instruction.op:
+        case ops.Elementwise(function):
+            return apply(function, *operands)
+        case ops.Compare(direction):
+            return Apply(direction, PRED, *(convert(x, ElementType.U8) if x.type is PRED else x for x in operands))
+        case ops.Select():
+            return select(*operands)
+        case ops.Convert():
+            return convert(operands[0], result)
+    assert isinstance(instruction.op, ops.BitcastConvert), instruction
+    return _reinterpret(operands[0], result)
+
+
+def call(function: Computation, arguments: Sequence[Scalar]) -> list[Scalar]:
+    """The results of a computation on scalars, such as a reducer."""
+    values = dict(zip(function.parameters, arguments, strict=True))
+    for each in function.instructions:
+        if isinstance(each.op, ops.Constant) and each.op.literal:
+            values[each] = Const(each.shape.element_type, each.op.literal.view()[()])
+        elif not isinstance(each.op, ops.Parameter | ops.Tuple):
+            values[each] = elementwise(each, [values[operand] for operand in each.operands])
+    return [values[each] for each in (function.root.operands if function.root.shape.is_tuple else [function.root])]
+
+
+def apply(function: str, *operands: Scalar) -> Scalar:
+    """An elementwise opcode."""
+    x = operands[0]
+    if x.type.is_integer:
+        if function in ("divide", "remainder"):
+            return _divide(function, *operands)
+        if function.startswith("shift"):
+            return _shift(function, *operands)
+        if function in ("maximum", "minimum"):
+            return select(Apply("GT" if function == "maximum" else "LT", PRED, *operands), *operands)
+        if function == "abs":
+            return select(_compare(x, "LT", 0), Apply("negate", x.type, x), x) if x.type.is_signed else x
+    elif function in ("maximum", "minimum") and isinstance(operands[1], Const):
+        operands = operands[::-1]  # backends test only the first operand for NaN, which is free for a constant
+    return Apply(function, x.type, *operands)
+
+
+def convert(x: Scalar, target: ElementType) -> Scalar:
+    if x.type is target:
+        return x
+    if x.type is PRED:
+        return select(x, Const(target, 1), Const(target, 0))
+    if target is PRED:
+        return _compare(x, "NE", 0)
+    if not (x.type.is_float and target.is_integer):
+        return Apply("convert", target, x)
+    limits = np.iinfo(target.dtype)
+    too_high = _compare(x, "GE", float(limits.max + 1))
+    above_low = select(_compare(x, "LT", float(limits.min)), Const(x.type, float(limits.min)), x)
+    in_range = select(_compare(x, "LT", float(limits.max + 1)), above_low, Const(x.type, 0))  # NaN gives 0 too
+    return select(too_high, Const(target, limits.max), Apply("convert", target, in_range))
+
+
+def _compare(x: Scalar, direction: str, value: float) -> Scalar:
+    if isinstance(x, Const) and direction == "EQ":
+        return Const(PRED, x.value == value)
+    return Apply(direction, PRED, x, Const(x.type, value))
+
+
+def _reinterpret(x: Scalar, target: ElementType) -> Scalar:
+    return convert(x, target) if target is x.type or PRED in (x.type, target) else Apply("bitcast", target, x)
+
+
+def _divide(function: str, x: Scalar, y: Scalar) -> Scalar:
+    """Division by 0 gives all ones and leaves the dividend. Division by -1 wraps."""
+    kind, by_zero = x.type, _compare(y, "EQ", 0)
+    by_minus_one = _compare(y, "EQ", -1) if kind.is_signed else Const(PRED, False)
+    result: Scalar = Apply(function, kind, x, select(by_zero, Const(kind, 1), select(by_minus_one, Const(kind, 1), y)))
+    if function == "remainder":
+        return select(by_zero, x, result)
+    result = select(by_minus_one, Apply("negate", kind, x), result)
+    return select(by_zero, Const(kind, ~kind.dtype.type(0)), result)
+
+
+def _shift(function: str, x: Scalar, amount: Scalar) -> Scalar:
+    """A shift by the width or more moves every bit out."""
+    bits = x.type.bits
+    kind = ElementType.integer(bits, signed=function == "shift-right-arithmetic")
+    if isinstance(amount, Const):
+        fits: Scalar = Const(PRED, 0 <= amount.value < bits)
+    else:
+        fits = _compare(_reinterpret(amount, ElementType.integer(bits, signed=False)), "LT", bits)
+    amount = _reinterpret(select(fits, amount, Const(x.type, bits - 1)), kind)
+    shifted = Apply("shift-left" if function == "shift-left" else "shift-right", kind, _reinterpret(x, kind), amount)
+    return _reinterpret(shifted if kind.is_signed else select(fits, shifted, Const(kind, 0)), x.type)

@@ -1,0 +1,263 @@
+"""Index expressions: sums of integer multiples of atoms. They know their bounds, so divisions and clamps fold away."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+NOTHING: frozenset[Any] = frozenset()
+
+
+class Replacer(Protocol):
+    """What atoms need of a substitution."""
+
+    def index(self, index: Index) -> Index: ...
+    def scalar(self, scalar: Any) -> Any: ...
+
+
+class Atom:
+    """An integer in `[low, high]` that depends on the variables in `free`."""
+
+    __slots__ = ("free", "high", "low")
+    low: int
+    high: int
+    free: frozenset[Any]
+
+    def replaced(self, replacer: Replacer) -> Index:
+        """The same function of other operands."""
+        raise NotImplementedError
+
+
+class Var(Atom):
+    """A loop variable, which counts from 0 to `extent - 1`."""
+
+    __slots__ = ("extent",)
+
+    def __init__(self, extent: int) -> None:
+        self.extent, self.low, self.high, self.free = extent, 0, extent - 1, frozenset((self,))
+
+
+class Lane(Var):
+    """A variable whose values are all computed at once, in the first `extent` lanes of vectors that have `width`."""
+
+    __slots__ = ("width",)
+
+    def __init__(self, extent: int, width: int) -> None:
+        super().__init__(extent)
+        self.width = width
+
+
+class Derived(Atom):
+    """A function of another index. Two that are spelled alike are equal."""
+
+    __slots__ = ("_hash", "operand")
+
+    def __init__(self, operand: Index, low: int, high: int) -> None:
+        self.operand, self.low, self.high, self.free = operand, low, high, operand.free
+        self._hash = hash((operand, low, high))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self._key() == other._key()
+
+    def _key(self) -> tuple[object, ...]:
+        return self.operand, self.low, self.high
+
+
+class Division(Derived):
+    """A quotient or remainder of an index that is never negative."""
+
+    __slots__ = ("divisor",)
+    divisor: int
+
+    def _key(self) -> tuple[object, ...]:
+        return self.operand, self.divisor
+
+
+class Quotient(Division):
+    __slots__ = ()
+
+    def __init__(self, operand: Index, divisor: int) -> None:
+        super().__init__(operand, operand.low // divisor, operand.high // divisor)
+        self.divisor = divisor
+
+    def replaced(self, replacer: Replacer) -> Index:
+        return replacer.index(self.operand) // self.divisor
+
+
+class Remainder(Division):
+    __slots__ = ()
+
+    def __init__(self, operand: Index, divisor: int) -> None:
+        super().__init__(operand, 0, divisor - 1)
+        self.divisor = divisor
+
+    def replaced(self, replacer: Replacer) -> Index:
+        return replacer.index(self.operand) % self.divisor
+
+
+class Clamped(Derived):
+    __slots__ = ()
+
+    def replaced(self, replacer: Replacer) -> Index:
+        return replacer.index(self.operand).clamp(self.low, self.high)
+
+
+class Computed(Atom):
+    """The value of an integer scalar, clamped to `[0, high]`: a position that is known only when the program runs."""
+
+    __slots__ = ("scalar",)
+
+    def __init__(self, scalar: Any, high: int) -> None:
+        self.scalar, self.low, self.high = scalar, 0, high
+        self.free = scalar.free
+
+    def replaced(self, replacer: Replacer) -> Index:
+        return Index.of(Computed(replacer.scalar(self.scalar), self.high))
+
+
+class Index:
+    """`constant + sum(coefficient * atom)`, where no coefficient is 0."""
+
+    __slots__ = ("_hash", "constant", "free", "high", "low", "terms")
+
+    def __init__(self, constant: int = 0, terms: Mapping[Atom, int] = {}) -> None:
+        low = high = constant
+        free = NOTHING
+        for atom, coefficient in terms.items():
+            low += coefficient * (atom.low if coefficient > 0 else atom.high)
+            high += coefficient * (atom.high if coefficient > 0 else atom.low)
+            free = free | atom.free if free else atom.free
+        self.constant, self.terms, self.low, self.high, self.free = constant, terms, low, high, free
+        self._hash = 0
+
+    @staticmethod
+    def of(value: Index | Atom | int) -> Index:
+        if isinstance(value, Atom):
+            return Index(value.low) if value.low == value.high else Index(0, {value: 1})
+        return value if isinstance(value, Index) else Index(value)
+
+    @staticmethod
+    def sum(parts: Iterable[tuple[Index, int]], constant: int = 0) -> Index:
+        """The sum of each index times its factor."""
+        terms: dict[Atom, int] = {}
+        for index, factor in parts:
+            constant += index.constant * factor
+            for atom, coefficient in index.terms.items():
+                if total := terms.get(atom, 0) + coefficient * factor:
+                    terms[atom] = total
+                else:
+                    terms.pop(atom, None)
+        return Index(constant, terms)._recombined()
+
+    def __hash__(self) -> int:
+        self._hash = self._hash or hash((self.constant, frozenset(self.terms.items())))
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.constant + other, self.terms) if other else self
+        return Index.sum([(self, 1), (other, 1)])
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __mul__(self, factor: int) -> Index:
+        return self if factor == 1 else Index.sum([(self, factor)])
+
+    def __floordiv__(self, divisor: int) -> Index:
+        whole, rest = self._split(divisor)
+        if rest.high < divisor:
+            return whole
+        if factored := rest._factor(divisor):
+            factor, upper, _ = factored
+            return whole + upper // (divisor // factor)
+        if isinstance(inner := rest.atom, Quotient):
+            return whole + inner.operand // (inner.divisor * divisor)
+        return whole + Index.of(Quotient(rest, divisor))
+
+    def __mod__(self, divisor: int) -> Index:
+        _, rest = self._split(divisor)
+        if rest.high < divisor:
+            return rest
+        if factored := rest._factor(divisor):
+            factor, upper, lower = factored
+            return upper % (divisor // factor) * factor + lower
+        if isinstance(inner := rest.atom, Remainder) and inner.divisor % divisor == 0:
+            return inner.operand % divisor
+        return Index.of(Remainder(rest, divisor))
+
+    def clamp(self, low: int, high: int) -> Index:
+        if low <= self.low and self.high <= high:
+            return self
+        return Index.of(Clamped(self, min(max(self.low, low), high), min(max(self.high, low), high)))
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this index is, if it is no more than that."""
+        if self.constant or len(self.terms) != 1:
+            return None
+        ((atom, coefficient),) = self.terms.items()
+        return atom if coefficient == 1 else None
+
+    def stride(self, variable: Var) -> int | None:
+        """How much the index grows with each step of `variable`; None if that varies."""
+        if variable not in self.free:
+            return 0
+        if any(atom is not variable and variable in atom.free for atom in self.terms):
+            return None
+        return self.terms[variable]
+
+    def nested(self) -> Iterator[Index]:
+        """This index, and each inside its derived atoms."""
+        yield self
+        for atom in self.terms:
+            if isinstance(atom, Derived):
+                yield from atom.operand.nested()
+
+    def _split(self, divisor: int) -> tuple[Index, Index]:
+        """`whole` and `rest` with `self == whole * divisor + rest` and `0 <= rest.low < divisor`."""
+        rest = Index(self.constant, {atom: c for atom, c in self.terms.items() if c % divisor})
+        carry = rest.low // divisor
+        whole = Index(carry, {atom: c // divisor for atom, c in self.terms.items() if c % divisor == 0})
+        return whole, rest + -carry * divisor
+
+    def _factor(self, divisor: int) -> tuple[int, Index, Index] | None:
+        """A factor of `divisor`, `upper` and `lower` with `self == upper * factor + lower` and `lower < factor`."""
+        for factor in sorted({math.gcd(coefficient, divisor) for coefficient in self.terms.values()} - {1})[::-1]:
+            upper, lower = self._split(factor)
+            if lower.high < factor:
+                return factor, upper, lower
+        return None
+
+    def _recombined(self) -> Index:
+        """Undo `x // d * d + x % d`, which every reshape of a reshape leaves."""
+        for atom, coefficient in self.terms.items():
+            if isinstance(atom, Remainder) and len(self.terms) > 1:
+                quotient, scale = atom.operand // atom.divisor, coefficient * atom.divisor
+                if all(self.terms.get(each) == c * scale for each, c in quotient.terms.items()):
+                    others = {each: c for each, c in self.terms.items() if each != atom and each not in quotient.terms}
+                    rest = Index(self.constant - quotient.constant * scale, others)
+                    return Index.sum([(rest, 1), (atom.operand, coefficient)])
+        return self
+
+
+Position = tuple[Index, ...]
+"""One index for each dimension of an array."""
+
+
+def flatten(position: Sequence[Index], dimensions: Sequence[int]) -> Index:
+    """The row-major offset of a position."""
+    return Index.sum((index, math.prod(dimensions[d + 1 :])) for d, index in enumerate(position))
+
+
+def unflatten(offset: Index, dimensions: Sequence[int]) -> Position:
+    """The position at a row-major offset that lies inside the array."""
+    quotients = [offset // math.prod(dimensions[d + 1 :]) for d in range(len(dimensions))]
+    return tuple(quotient % size for quotient, size in zip(quotients, dimensions, strict=True))

@@ -1,0 +1,164 @@
+"""Loop nests: what a fusion stores at each point of a box, before any choice of order, vectors or threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pyxla.ir import Computation, ElementType, Instruction, ops
+from pyxla.ir.patterns import ELEMENTWISE_OPS, dimensions_of, is_joined_in_pieces, nest_dimensions, results_of
+from pyxla.loops import arithmetic, rules
+from pyxla.loops.index import Index, Position, Var, flatten, unflatten
+from pyxla.loops.rules import Fold, Kernel
+from pyxla.loops.scalar import (
+    PRED,
+    Apply,
+    Array,
+    Binding,
+    Const,
+    Indexed,
+    Load,
+    Scalar,
+    Substitution,
+    computed_scalars,
+    walk,
+)
+from pyxla.loops.statements import Store
+
+
+@dataclass(frozen=True)
+class Nest:
+    """For all values of `variables`: the fold, if there is one, and then the stores, if the guard holds.
+
+    The points are independent of each other, unless the nest `scatters`: then a store may read an earlier one.
+    """
+
+    variables: tuple[Var, ...]
+    stores: tuple[Store, ...]
+    fold: Fold | None = None
+    guard: Scalar | None = None
+    scatters: bool = False
+
+    @cached_property
+    def outer(self) -> list[Scalar]:
+        """The expressions that are computed once a point."""
+        roots = [each for store in self.stores for each in (store.value, *computed_scalars(store.offset))]
+        return list(walk([*roots, self.guard] if self.guard else roots))
+
+    @cached_property
+    def inner(self) -> list[Scalar]:
+        """The expressions that are computed once a term of the fold."""
+        return list(walk(self.fold.terms)) if self.fold else []
+
+    @cached_property
+    def indices(self) -> list[Index]:
+        """Every index in the nest, also those inside others."""
+        found = [store.offset for store in self.stores]
+        found += [each.index for each in self.outer + self.inner if isinstance(each, Indexed)]
+        return [nested for index in dict.fromkeys(found) for nested in index.nested()]
+
+    def rebound(self, binding: Binding, variables: Sequence[Var], folded: Sequence[Var] | None = None) -> Nest:
+        """The same work over other variables, given the old ones in terms of the new."""
+        change, fold = Substitution(binding), self.fold
+        if fold:
+            folded = fold.variables if folded is None else tuple(folded)
+            fold = replace(fold, variables=folded, terms=tuple(map(change.scalar, fold.terms)))
+        stores = tuple(store.replaced(change) for store in self.stores)
+        return Nest(tuple(variables), stores, fold, self.guard and change.scalar(self.guard), self.scatters)
+
+
+@dataclass(frozen=True)
+class Share:
+    """Part `task` of a result that is cut into equal runs of elements, one for each value of that variable."""
+
+    task: Var
+
+    def box(self, dimensions: Sequence[int]) -> tuple[tuple[Var, ...], Position]:
+        """Variables that run over one part, and the position that they stand for."""
+        cuts, remaining = [], self.task.extent
+        for size in dimensions:
+            cuts.append(math.gcd(size, remaining))
+            remaining //= cuts[-1]
+        variables = [Var(size // cut) for size, cut in zip(dimensions, cuts, strict=True)]
+        parts = zip(unflatten(Index.of(self.task), cuts), variables, strict=True)
+        position = tuple(part * variable.extent + Index.of(variable) for part, variable in parts)
+        return tuple(variable for variable in variables if variable.extent > 1), position
+
+
+def nests(
+    function: Computation, operands: Sequence[Array], results: Sequence[Array], share: Share | None = None
+) -> Iterator[Nest]:
+    """The loop nests that compute a fused computation, or one share of it."""
+    arrays, roots = dict(zip(function.parameters, operands, strict=True)), results_of(function)
+
+    def start(dimensions: tuple[int, ...]) -> tuple[tuple[Var, ...], Position, Kernel]:
+        variables, position = (share or Share(Var(1))).box(dimensions)
+        return variables, position, Kernel(arrays, position, dimensions)
+
+    first, whole = function.root, dimensions_of(function.root)
+    if isinstance(first.op, ops.DynamicUpdateSlice):
+        array, update, *starts = first.operands
+        variables, position, kernel = start(update.shape.dimensions)
+        target = rules.in_window(kernel, array, update.shape.dimensions, starts, position)
+        yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(update, position)),))
+    elif isinstance(first.op, ops.Scatter):
+        yield _scatter(first, first.op, results, *start(first.operands[-1].shape.dimensions))
+    elif isinstance(first.op, ops.Concatenate) and is_joined_in_pieces(first):
+        axis, filled = first.op.dimension, 0
+        for piece in first.operands:
+            variables, position, kernel = start(piece.shape.dimensions)
+            target = (*position[:axis], position[axis] + filled, *position[axis + 1 :])
+            yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(piece, position)),))
+            filled += piece.shape.dimensions[axis]
+    else:
+        dimensions = nest_dimensions(function)
+        variables, position, kernel = start(dimensions)
+        _visit_in_order(function, kernel, roots)
+        offset = flatten(position, dimensions)
+        found = [kernel.element(root, kernel.here(dimensions_of(root))) for root in roots]
+        values = [value for each in found for value in ([each] if isinstance(each, Scalar) else each)]
+        stores = tuple(Store(array, array.offset(offset), v) for array, v in zip(results, values, strict=True))
+        (fold,) = kernel.folds or [None]
+        yield Nest(variables, stores, fold)
+
+
+def _visit_in_order(function: Computation, kernel: Kernel, roots: Sequence[Instruction]) -> None:
+    """Work out the chains of elementwise instructions from their start, so that no rule recurses far."""
+    pointwise = set(roots)
+    for each in reversed(function.instructions):
+        if each in pointwise and isinstance(each.op, (*ELEMENTWISE_OPS, ops.Reshape)):
+            pointwise.update(each.operands)
+    for each in function.instructions:
+        if each in pointwise:
+            kernel.element(each, kernel.here(dimensions_of(each)))
+
+
+def _scatter(
+    scatter: Instruction,
+    op: ops.Scatter,
+    results: Sequence[Array],
+    variables: tuple[Var, ...],
+    position: Position,
+    kernel: Kernel,
+) -> Nest:
+    count = len(results)
+    array, indices, updates = scatter.operands[0], scatter.operands[count], scatter.operands[count + 1 :]
+    target, starts = rules.locate(kernel, op.windows, array, indices, updates[0].shape.dimensions, position)
+    guard = None
+    for start, highest in starts:
+        # As an unsigned number, a negative start is too high as well.
+        wide = ElementType.integer(64 if start.type.bits == 64 or highest >= 2**31 else 32, signed=False)
+        highest = min(highest, np.iinfo(start.type.dtype).max)
+        fits = Apply("LE", PRED, arithmetic.convert(start, wide), Const(wide, highest))
+        guard = fits if guard is None else Apply("and", PRED, guard, fits)
+    offset = flatten(target, array.shape.dimensions)
+    old = [Load(each, offset) for each in results]
+    new = arithmetic.call(op.combiner, [*old, *(kernel.element(each, position) for each in updates)])
+    along_window = {variable for d in op.update_window_dims for variable in position[d].free}
+    order = sorted(variables, key=along_window.__contains__)
+    stores = tuple(Store(each, offset, value) for each, value in zip(results, new, strict=True))
+    return Nest(tuple(order), stores, guard=guard, scatters=True)

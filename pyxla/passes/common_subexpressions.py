@@ -1,0 +1,19 @@
+"""Computes each value once."""
+
+from __future__ import annotations
+
+from pyxla.ir import Builder, Instruction, Rule
+from pyxla.ir.patterns import op_key
+
+
+def merging_rule() -> Rule:
+    """A rule that replaces an instruction with an earlier one that does the same to the same operands."""
+    seen: dict[tuple[object, ...], Instruction] = {}
+
+    def merge(build: Builder, instruction: Instruction) -> Instruction | None:
+        if instruction.opcode in ("while", "conditional") or instruction.has_effect:
+            return None
+        # The builder stands for the computation, and a value is shared only within one.
+        return seen.setdefault((build, op_key(instruction), instruction.shape, instruction.operands), instruction)
+
+    return merge

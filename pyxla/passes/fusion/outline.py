@@ -1,0 +1,81 @@
+"""Rebuilds a computation with each cluster of instructions moved into a fusion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Container, Sequence
+
+from pyxla.ir import Builder, Computation, Instruction, Op, ops
+
+
+class Outliner:
+    """Takes the clusters in running order. An `inlined` instruction is copied into every fusion that needs it."""
+
+    def __init__(self, computation: Computation, inlined: Container[Instruction] = ()) -> None:
+        self._computation, self._inlined = computation, inlined
+        self._order = {each: number for number, each in enumerate(computation.instructions)}
+        self._build = Builder(computation.name)
+        self._stored: dict[Instruction, Instruction] = {}
+
+    def finish(self) -> Computation:
+        return self._build.finish(self._storage(self._computation.root))
+
+    def keep(self, instruction: Instruction) -> None:
+        """Leave an instruction outside every fusion."""
+        operands = tuple(map(self._storage, instruction.operands))
+        self._stored[instruction] = self._build.keep(instruction.with_operands(operands))
+
+    def fuse(
+        self, members: Collection[Instruction], results: Sequence[Instruction], make: Callable[[Computation], Op]
+    ) -> None:
+        """Replace `members` with one fusion, which gives `results`."""
+        inside = self._with_inlined(members)
+        named = max(members, key=lambda each: (bool(each.metadata.source_file), bool(each.callees), self._order[each]))
+        inner, copies = Builder(f"fused_{named.name}"), {}
+        operands: list[Instruction] = []
+
+        def parameter(source: Instruction) -> Instruction:
+            operands.append(self._storage(source))
+            return inner.parameter(source.shape, source.name)
+
+        # Each array that is updated in place gets a parameter to itself, so the memory plan sees any other use of it.
+        updated = {each: [parameter(array) for array in updated_arrays(each)] for each in members}
+        for each in sorted(inside, key=self._order.__getitem__):
+            own = updated.get(each, [])
+            for operand in each.operands[len(own) :]:
+                if operand not in copies:
+                    copies[operand] = parameter(operand)
+            reads = (*own, *(copies[operand] for operand in each.operands[len(own) :]))
+            copies[each] = inner.keep(each.with_operands(reads))
+        root = copies[results[0]] if len(results) == 1 else inner.pack(copies[each] for each in results)
+        fusion = Instruction(make(inner.finish(root)), tuple(operands), root.shape, named.name, named.metadata, named.line)
+        self._build.metadata, self._build.line = named.metadata, named.line
+        self._build.keep(fusion)
+        for number, each in enumerate(results):
+            if len(results) > 1:
+                part = Instruction(ops.GetTupleElement(number), (fusion,), each.shape, each.name, each.metadata)
+            self._stored[each] = self._build.keep(part) if len(results) > 1 else fusion
+
+    def _with_inlined(self, members: Collection[Instruction]) -> set[Instruction]:
+        inside, stack = set(members), list(members)
+        while stack:
+            each = stack.pop()
+            for operand in each.operands[len(updated_arrays(each)) :]:
+                if operand in self._inlined and operand not in inside:
+                    inside.add(operand)
+                    stack.append(operand)
+        return inside
+
+    def _storage(self, instruction: Instruction) -> Instruction:
+        """An inlined instruction has storage only if it is a constant, or a reshape of something that has."""
+        if instruction not in self._stored:
+            operands = tuple(map(self._storage, instruction.operands))
+            op = ops.Bitcast() if operands else instruction.op
+            self._stored[instruction] = self._build.keep(instruction.with_operands(operands, op))
+        return self._stored[instruction]
+
+
+def updated_arrays(instruction: Instruction) -> tuple[Instruction, ...]:
+    """The operands that an instruction updates in place. They are its first."""
+    if isinstance(instruction.op, ops.Scatter):
+        return instruction.operands[: len(instruction.operands) // 2]
+    return instruction.operands[:1] if isinstance(instruction.op, ops.DynamicUpdateSlice) else ()

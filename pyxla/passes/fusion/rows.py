@@ -1,0 +1,156 @@
+"""Fuses loop nests into kernels that go a few rows at a time, so that what passes between them stays in cache.
+
+A softmax is three nests: maximum, exponentials and their sum, quotient. Row i of each needs only row i of the one
+before, so one task can take a row through all three, and the exponentials need one row of scratch, not an array.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.ir.patterns import is_fold, is_joined_in_pieces, nest_dimensions, results_of
+from pyxla.passes.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
+from pyxla.passes.fusion.locality import POINTWISE, Reads, reads_through
+from pyxla.passes.fusion.outline import Outliner
+
+_LARGE_BYTES = 32 << 10  # smaller arrays stay in cache anyway
+_TASK_BYTES = 8 << 10  # of the largest array: a few of these fit the first-level cache
+_SMALLEST_TASK_BYTES = 1 << 10
+_MOST_SCRATCH_BYTES = 768 << 10
+_FEWEST_TASKS = 4
+_MOST_NESTS = 32
+_PRODUCT_ROWS = 96  # a task packs a product's right operand anew, which pays off over this many rows
+_PACKED_BYTES = 128 << 10
+
+
+@dataclass(frozen=True)
+class RowFusion(ops.Fusion):
+    """Fusions that run `tasks` times, each time for one of as many equal runs of every array that they give."""
+
+    tasks: int = 1
+
+    @property
+    def opcode(self) -> str:
+        return "fusion"
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Nests that can be cut into `rows` parts, or any divisor of that which suits all their `boxes`."""
+
+    rows: int
+    boxes: frozenset[tuple[int, ...]]
+    largest_bytes: int
+    stored_bytes: int
+    nests: int
+
+    def joined(self, other: _Rows, rows: int) -> _Rows:
+        sizes = max(self.largest_bytes, other.largest_bytes), self.stored_bytes + other.stored_bytes
+        return _Rows(math.gcd(self.rows, other.rows, rows), self.boxes | other.boxes, *sizes, self.nests + other.nests)
+
+    def tasks(self) -> int | None:
+        """The best number of tasks; None if every choice does more harm than good."""
+        most = self.largest_bytes // _SMALLEST_TASK_BYTES
+        fewest = max(_FEWEST_TASKS, self.stored_bytes / _MOST_SCRATCH_BYTES)
+        choices = [n for n in _divisors(self.rows) if fewest <= n <= most and all(_cuts(box, n) for box in self.boxes)]
+        if not choices or self.nests > _MOST_NESTS or self.largest_bytes < _LARGE_BYTES:
+            return None
+        return next((n for n in choices if self.largest_bytes <= n * _TASK_BYTES), choices[-1])
+
+
+def fuse_rows(module: Module) -> Module:
+    return map_sequences(module, _fuse)
+
+
+def _fuse(computation: Computation) -> Computation:
+    found = {each: rows for each in computation.instructions if (rows := _rows_of(each))}
+    if len(found) < 2 or all(rows.largest_bytes < _LARGE_BYTES for rows in found.values()):
+        return computation
+    reads = {each: _reads(each) if each in found else dict.fromkeys(each.operands, 1) for each in computation.instructions}
+    clusters = Clusters(reads)
+    groups = {clusters.of[each]: rows for each, rows in found.items()}
+    for each in computation.instructions:
+        if isinstance(each.op, ops.GetTupleElement) and each.operands[0] in found:
+            clusters.absorb(clusters.of[each.operands[0]], clusters.of[each])
+
+    def join(one: Cluster, other: Cluster, rows: int) -> None:
+        if one is not other and one in groups and other in groups:
+            both = groups[one].joined(groups[other], math.gcd(rows, locality_between(one, other)))
+            if both.tasks() and (merged := clusters.merge(one, other)):
+                groups[merged] = both
+
+    last_reader: dict[Instruction, Instruction] = {}
+    for each in found:
+        for source, rows in reads[each].items():
+            join(clusters.of[source], clusters.of[each], rows)
+            if source.shape.byte_size >= _LARGE_BYTES and rows != 1:
+                earlier = last_reader.get(source, each)
+                join(clusters.of[earlier], clusters.of[each], math.gcd(rows, reads[earlier][source]))
+                last_reader[source] = each
+
+    needed = clusters.read_from_outside(reads) | {computation.root}
+    outliner = Outliner(computation)
+    for cluster in clusters:
+        if cluster in groups and groups[cluster].nests > 1:
+            make = partial(RowFusion, "kCustom", tasks=groups[cluster].tasks() or 1)
+            outliner.fuse(cluster.members, [each for each in cluster.members if each in needed], make)
+        else:
+            for each in cluster.members:
+                outliner.keep(each)
+    return outliner.finish()
+
+
+def _rows_of(fusion: Instruction) -> _Rows | None:
+    op = fusion.op
+    if not isinstance(op, ops.Fusion) or op.aliases or is_joined_in_pieces(op.function.root):
+        return None
+    box = nest_dimensions(op.function)
+    fold = next(filter(is_fold, op.function.instructions), None)
+    rows = _product_rows(fold) if fold and op.kind == "kOutput" else math.prod(box)
+    largest = max(leaf.byte_size for each in op.function.instructions for _, leaf in each.shape.leaves())
+    return _Rows(rows, frozenset([box]), largest, fusion.shape.byte_size, 1)
+
+
+def _product_rows(product: Instruction) -> int:
+    """Into how many parts a dot or convolution can be cut without losing the reuse of its operands."""
+    sizes, (lhs, rhs) = product.shape.dimensions, (each.shape for each in product.operands)
+    if isinstance(product.op, ops.Convolution):
+        by_image = product.op.dimensions.output_batch == 0 and rhs.byte_size <= _PACKED_BYTES
+        return sizes[0] if by_image else 1
+    assert isinstance(product.op, ops.Dot)
+    batch = math.prod(sizes[: len(product.op.lhs_batch)])
+    rows = math.prod(lhs.dimensions[d] for d in product.op.lhs_free(lhs.rank))
+    if batch * rows == product.shape.size:
+        return batch * rows
+    if batch == 1 and rhs.byte_size > _PACKED_BYTES:
+        return 1
+    return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= _PRODUCT_ROWS)
+
+
+def _reads(fusion: Instruction) -> Reads:
+    (function,) = fusion.callees
+    inside: dict[Instruction, Reads] = {}
+    for each in function.instructions:
+        if not isinstance(each.op, ops.Parameter) and each.opcode != "tuple":
+            inside[each] = reads_through(each, inside)
+    results = [inside[each] for each in results_of(function)]
+    pairs = zip(function.parameters, fusion.operands, strict=True)
+    return {operand: math.gcd(*(each.get(parameter, POINTWISE) for each in results)) for parameter, operand in pairs}
+
+
+def _cuts(box: tuple[int, ...], parts: int) -> bool:
+    """Whether `parts` equal runs of the box's points are boxes themselves."""
+    for size in box:
+        if parts % size:
+            return size % parts == 0
+        parts //= size
+    return parts == 1
+
+
+@lru_cache(maxsize=256)
+def _divisors(number: int) -> list[int]:
+    small = [n for n in range(1, min(math.isqrt(number), 4096) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)})

@@ -1,0 +1,143 @@
+"""Decides which values are computed once, as stages, and which are inlined: computed wherever they are read."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir.patterns import (
+    ELEMENTWISE_OPS,
+    SMALL_CONSTANT,
+    is_fold,
+    is_joined_in_pieces,
+    monoid_of,
+    term_count,
+)
+from pyxla.passes.fusion.locality import Reads, reads_through
+from pyxla.passes.fusion.outline import updated_arrays
+
+_VIEWS = (ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.DynamicSlice, ops.Iota)
+_FOLDS = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution)
+_FUSIBLE = (*ELEMENTWISE_OPS, *_VIEWS, *_FOLDS, ops.Concatenate, ops.Pad, ops.Gather, ops.DynamicUpdateSlice, ops.Scatter)
+_CHEAP_FUNCTIONS = frozenset("add subtract multiply negate abs maximum minimum and or xor not".split())
+
+_SLOW = 16  # the cost of a division or a transcendental function, in additions
+_WORTH_REPEATING = 3
+_LARGEST_TREE = 200  # bounds the size of a kernel's C
+_DEEPEST_TREE = 40  # bounds the recursion of the element rules
+
+
+@dataclass
+class Stages:
+    """`reads` has every instruction that is not inlined, in program order; `sizes` has those that become fusions."""
+
+    reads: dict[Instruction, Reads] = field(default_factory=dict)
+    sizes: dict[Instruction, int] = field(default_factory=dict)  # how many instructions it computes
+    inlined: dict[Instruction, Reads] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class _Tree:
+    """An instruction together with the inlined ones beneath it, counted once for each path."""
+
+    cost: int = 0
+    size: int = 0
+    depth: int = 0
+    is_storage: bool = False  # it is stored, or only reshapes what is
+
+
+_STORED = _Tree(is_storage=True)
+
+
+def find_stages(computation: Computation) -> Stages:
+    stages, trees = Stages(), dict[Instruction, _Tree]()
+    for each in computation.instructions:
+        if isinstance(each.op, ops.Constant) and each.op.literal and 0 < each.shape.size <= SMALL_CONSTANT:
+            stages.inlined[each], trees[each] = {}, _STORED
+            continue
+        is_part = isinstance(each.op, ops.GetTupleElement) and each.operands[0] in stages.sizes
+        if not is_part and not isinstance(each.op, _FUSIBLE):
+            stages.reads[each] = {x: 1 for operand in each.operands for x in stages.inlined.get(operand, [operand])}
+            continue
+        below = [trees.get(operand, _STORED) for operand in each.operands]
+        repeats = 1 if is_fold(each) else term_count(each)
+        tree = _Tree(
+            cost=(_own_cost(each) + sum(part.cost for part in below)) * repeats,
+            size=(1 + sum(part.size for part in below)) * repeats,
+            depth=1 + max((part.depth for part in below), default=0),
+            is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
+        )
+        reads = reads_through(each, stages.inlined)
+        if is_part or _must_be_stored(each, tree, reads, computation):
+            stages.reads[each], stages.sizes[each] = reads, tree.size
+        else:
+            stages.inlined[each], trees[each] = reads, tree
+    return stages
+
+
+def _own_cost(instruction: Instruction) -> int:
+    op = instruction.op
+    if isinstance(op, ops.Elementwise):
+        return 1 if op.function in _CHEAP_FUNCTIONS or op.function.startswith("shift") else _SLOW
+    return 0 if isinstance(op, (*_VIEWS, ops.BitcastConvert)) else 1
+
+
+def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computation: Computation) -> bool:
+    if tree.is_storage:
+        return False
+    if instruction is computation.root or instruction.shape.is_tuple or updated_arrays(instruction):
+        return True
+    if is_fold(instruction) or is_joined_in_pieces(instruction):
+        return True
+    if tree.size > _LARGEST_TREE or tree.depth > _DEEPEST_TREE:
+        return True
+    users = computation.users[instruction]
+    if any(_needs_storage(user, instruction, reads) for user in users):
+        return True
+    if tree.cost == 0:
+        return False
+    if any(tree.cost > _affordable_cost(user, instruction) for user in users):
+        return True
+    if len(users) == 1 and (isinstance(users[0].op, ELEMENTWISE_OPS) or users[0].operands.count(instruction) == 1):
+        return False
+    # A maximum is compared with its terms later, so both must come from the same rounding.
+    compared = any(isinstance(user.op, ops.Reduce | ops.ReduceWindow) and not _is_sum(user) for user in users)
+    traffic = sum(source.shape.byte_size for source in reads)
+    return compared or tree.cost > _WORTH_REPEATING or traffic > 2.5 * max(instruction.shape.byte_size, 64)
+
+
+def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:
+    if not isinstance(user.op, _FUSIBLE) or instruction in updated_arrays(user):
+        return True
+    # An update that reads the array it goes into must be complete before the first write.
+    return any(_unreshaped(array) in reads for array in updated_arrays(user))
+
+
+def _unreshaped(instruction: Instruction) -> Instruction:
+    return instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
+
+
+def _affordable_cost(user: Instruction, operand: Instruction) -> float:
+    """How costly an operand may be, given how often `user` reads each of its elements."""
+    match user.op:
+        case ops.Broadcast() if user.shape.size > operand.shape.size:
+            return _WORTH_REPEATING if operand.shape.size == 1 else 0
+        case ops.Dot() | ops.Convolution():
+            if user.shape.size * term_count(user) <= operand.shape.size:
+                return math.inf
+            # The right operand of a large product is read once, as it is packed.
+            packed = operand is not user.operands[0] and operand.shape.size > 1024
+            return _WORTH_REPEATING if packed else 0
+        case ops.ReduceWindow() if user.shape.size * term_count(user) > operand.shape.size:
+            return 0
+        case ops.Gather():
+            return 0 if operand is user.operands[0] else 2 * _WORTH_REPEATING
+        case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:
+            return 2 * _WORTH_REPEATING
+    return math.inf
+
+
+def _is_sum(reduction: Instruction) -> bool:
+    monoid = monoid_of(reduction.callees[0])
+    return monoid is not None and monoid.function == "add"

@@ -1,0 +1,35 @@
+"""The order of the passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from pyxla.ir import Module
+from pyxla.passes.expansions import expand
+from pyxla.passes.fusion import fuse_nests, fuse_rows
+from pyxla.passes.loop_invariants import hoist_invariants
+from pyxla.passes.loop_unrolling import unroll_copying_loops
+from pyxla.passes.simplify import simplify
+from pyxla.passes.split_reductions import split_reductions
+
+
+def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Module], None] | None = None) -> Module:
+    """The module as fused kernels and control flow. `watch` is shown each pass's name and result.
+
+    What cannot be compiled is an `UnsupportedError`, or, unless `strict`, is left as it is.
+    """
+    passes: dict[str, Callable[[Module], Module]] = {
+        "expand": partial(expand, strict=strict),
+        "simplify": simplify,
+        "hoist_invariants": hoist_invariants,
+        "unroll_copying_loops": unroll_copying_loops,
+        "split_reductions": split_reductions,
+        "fuse_nests": fuse_nests,
+        "fuse_rows": fuse_rows,
+    }
+    for name, run in passes.items():
+        module = run(module)
+        if watch:
+            watch(name, module)
+    return module

@@ -1,0 +1,22 @@
+"""Algebraic simplification, constant folding and common subexpressions, in one traversal."""
+
+from __future__ import annotations
+
+from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
+from pyxla.passes.algebra import simplify_algebra
+from pyxla.passes.common_subexpressions import merging_rule
+from pyxla.passes.fold_constants import fold_constant
+
+
+def simplify(module: Module) -> Module:
+    return rewrite(module, simplifying_rule())
+
+
+def simplifying_rule() -> Rule:
+    """A fresh rule that does all three. Other passes build with it, so that what they add is simple too."""
+    merge = merging_rule()
+
+    def rule(build: Builder, instruction: Instruction) -> Instruction | None:
+        return simplify_algebra(build, instruction) or fold_constant(build, instruction) or merge(build, instruction)
+
+    return rule

@@ -1,0 +1,60 @@
+"""The built-in plugin for algorithms that are loops rather than array expressions: factorizations, sorts, FFTs.
+
+A *routine* is a custom call with two forms, one in NumPy and one in plain C (see `routine`). The targets that other
+compilers emit, such as JAX's calls of LAPACK, only expand into routines. Nothing is imported before it is needed.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from pyxla.plugin import CustomCall, hookimpl
+
+# For each module, its routines. The routine `LU` has the target `pyxla_lu`.
+_ROUTINES = {
+    "elimination": "lu cholesky triangular_solve tridiagonal_solve",
+    "householder": "qr orthogonal_factor apply_reflectors tridiagonalize hessenberg",
+    "spectral": "eigh svd schur eigenvectors",
+    "ordering": "argsort smallest",
+    "scan": "scan",
+    "fourier": "fft",
+}
+
+# LAPACK's names for real matrices, which are the functions of `lapack`, and for complex ones where they differ.
+_LAPACK = "getrf potrf trsm gtsv geqrf geqp3 orgqr/ungqr ormqr/unmqr sytrd/hetrd gehrd syevd/heevd gesdd gesvd gees geev"
+_LAPACK_BEFORE_FFI = ("getrf", "potrf", "trsm", "geqrf", "orgqr", "syevd", "gesdd")
+
+_OTHER_TARGETS = {
+    "lapack.getrf": "cublas_getrf_batched cusolver_getrf cusolver_getrf_ffi",
+    "lapack.geqrf": "Qr cublas_geqrf_batched cusolver_geqrf cusolver_geqrf_ffi",
+    "lapack.orgqr": "ProductOfElementaryHouseholderReflectors cusolver_orgqr cusolver_orgqr_ffi",
+    "lapack.xla_eigh": "Eigh",
+    "lapack.perturbed_gtsv": "tridiagonal_solve_perturbed_ffi",
+    "ordering.top_k": "TopK",
+    "ordering.approximate_top_k": "ApproxTopK",
+}
+
+
+@hookimpl
+def pyxla_custom_calls() -> Iterator[CustomCall]:
+    for module, names in _ROUTINES.items():
+        for name in names.split():
+            routine = f"{module}.{name.upper()}"
+            yield CustomCall(f"pyxla_{name}", None, _lazy(f"{routine}.evaluate"), _lazy(f"{routine}.c_source"))
+    for spellings in _LAPACK.split():
+        real, _, complex_ = spellings.partition("/")
+        for name in f"s{real}", f"d{real}", f"c{complex_ or real}", f"z{complex_ or real}":
+            yield CustomCall(f"lapack_{name}_ffi", _lazy(f"lapack.{real}"))
+            if real in _LAPACK_BEFORE_FFI:
+                yield CustomCall(f"{'blas' if real == 'trsm' else 'lapack'}_{name}", _lazy(f"lapack.{real}"))
+    for function, targets in _OTHER_TARGETS.items():
+        for target in targets.split():
+            yield CustomCall(target, _lazy(function))
+
+
+def _lazy(path: str) -> Callable[..., Any]:
+    module, _, attribute = path.partition(".")
+    return lambda *arguments: attrgetter(attribute)(importlib.import_module(f"{__name__}.{module}"))(*arguments)

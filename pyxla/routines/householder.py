@@ -1,0 +1,122 @@
+"""Factorizations made of Householder reflectors, stored as LAPACK stores them.
+
+A reflector is `I - tau v v*`. The first entry of v is 1, and the rest are kept in the entries that it turned to zero.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pyxla.errors import VerifyError
+from pyxla.ir import ElementType, Shape
+from pyxla.routines.routine import Job, Routine, size_flags
+
+
+def norm(x: np.ndarray) -> Any:
+    """The length of a vector, or of each column, without overflow."""
+    return np.hypot.reduce(abs(x), axis=0, initial=0)
+
+
+def _make_reflector(x: np.ndarray) -> Any:
+    """Store in x the reflector whose adjoint takes it to a real multiple of the first axis, and give its tau."""
+    alpha = x[0]
+    if alpha.imag == 0 and not x[1:].any():
+        return 0
+    beta = -np.copysign(norm(x), alpha.real)
+    x[0], x[1:] = beta, x[1:] / (alpha - beta)
+    return (beta - alpha) / beta
+
+
+def _reflect(a: np.ndarray, stored: np.ndarray, tau: Any) -> None:
+    """Multiply `a` in place by a reflector, from the left."""
+    if tau != 0:
+        v = np.concatenate([np.ones(1, a.dtype), stored[1:]])
+        a -= tau * np.outer(v, v.conj() @ a)
+
+
+def _widen(a: np.ndarray) -> np.ndarray:
+    return a.astype(np.result_type(a, np.float64))
+
+
+def _plan_qr(kind: ElementType, m: int, n: int) -> Job:
+    results = [Shape(kind, (m, n)), Shape(ElementType.S32, (n,)), Shape(kind, (min(m, n),))]
+    return Job(results, (m, n), 3 * m * n * min(m, n), m * n * kind.byte_width, size_flags(m, n))
+
+
+def _qr(a: np.ndarray, leading: np.ndarray) -> tuple[Any, ...]:
+    """R with the reflectors below it, the columns' order from 1, and the taus.
+
+    The columns that `leading` marks come first, in order; after them, always the longest that is left.
+    """
+    a, order, taus = _widen(a), np.arange(a.shape[1]), []
+    for j in range(min(a.shape)):
+        marked = leading[order[j:]] != 0
+        pivot = j + int(np.argmax(marked if marked.any() else norm(a[j:, j:])))
+        a[:, [j, pivot]], order[[j, pivot]] = a[:, [pivot, j]], order[[pivot, j]]
+        taus.append(_make_reflector(a[j:, j]))
+        _reflect(a[j:, j + 1 :], a[j:, j], np.conj(taus[j]))
+    return a, order + 1, taus
+
+
+def _plan_orthogonal_factor(kind: ElementType, m: int, n: int, k: int) -> Job:
+    if not k <= n <= m:
+        raise VerifyError(f"{k} reflectors cannot give the first {n} columns of a matrix of size {m}")
+    return Job([Shape(kind, (m, n))], (m, n, k), 2 * m * n * k, (n + k) * m * kind.byte_width, size_flags(m, n))
+
+
+def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
+    """The first columns of Q, the product of the reflectors."""
+    return _apply_reflectors(a, taus, np.eye(*a.shape, dtype=a.dtype), adjoint=False)
+
+
+def _plan_apply_reflectors(kind: ElementType, m: int, n: int, k: int, p: int, adjoint: int) -> Job:
+    if k > min(m, n):
+        raise VerifyError(f"a matrix of {m} x {n} cannot hold {k} reflectors")
+    work_bytes = (p + k) * m * kind.byte_width
+    return Job([Shape(kind, (m, p))], (m, n, k, p, adjoint), 4 * m * p * k, work_bytes, size_flags(m, p))
+
+
+def _apply_reflectors(a: np.ndarray, taus: np.ndarray, c: np.ndarray, adjoint: int) -> tuple[Any, ...]:
+    """`Q c`, or `Q* c`."""
+    c = _widen(c)
+    for j in range(len(taus)) if adjoint else reversed(range(len(taus))):
+        _reflect(c[j:], a[j:, j], taus[j].conj() if adjoint else taus[j])
+    return (c,)
+
+
+def _plan_hessenberg(kind: ElementType, n: int) -> Job:
+    results = [Shape(kind, (n, n)), Shape(kind, (max(n - 1, 0),))]
+    return Job(results, (n,), 4 * n**3, n * kind.byte_width, size_flags(n))
+
+
+def _hessenberg(a: np.ndarray) -> tuple[Any, ...]:
+    """`Q* a Q`, which is zero below its subdiagonal, with the reflectors in that space; and the taus."""
+    a, taus = _widen(a), []
+    for j in range(len(a) - 1):
+        stored = a[j + 1 :, j]
+        taus.append(_make_reflector(stored))
+        _reflect(a[:, j + 1 :].T, stored.conj(), taus[j])
+        _reflect(a[j + 1 :, j + 1 :], stored, np.conj(taus[j]))
+    return a, taus
+
+
+def _plan_tridiagonalize(kind: ElementType, n: int) -> Job:
+    off = max(n - 1, 0)
+    results = [Shape(kind, (n, n)), Shape(kind.real_type, (n,)), Shape(kind.real_type, (off,)), Shape(kind, (off,))]
+    return Job(results, (n,), 2 * n**3, n * kind.byte_width, size_flags(n))
+
+
+def _tridiagonalize(a: np.ndarray) -> tuple[Any, ...]:
+    """`hessenberg` within the lower triangle of a Hermitian matrix; the diagonal, the subdiagonal and the taus."""
+    reduced, taus = _hessenberg(np.tril(a, -1) + np.tril(a, -1).conj().T + np.diag(a.diagonal().real))
+    diagonal = reduced.diagonal().real
+    return np.tril(reduced, -1) + np.diag(diagonal) + np.triu(a, 1), diagonal, reduced.diagonal(-1).real, taus
+
+
+QR = Routine("qr", "mn n", _plan_qr, _qr)
+ORTHOGONAL_FACTOR = Routine("orthogonal_factor", "mn k", _plan_orthogonal_factor, _orthogonal_factor)
+APPLY_REFLECTORS = Routine("apply_reflectors", "mn k mp", _plan_apply_reflectors, _apply_reflectors, ("adjoint",))
+HESSENBERG = Routine("hessenberg", "nn", _plan_hessenberg, _hessenberg)
+TRIDIAGONALIZE = Routine("tridiagonalize", "nn", _plan_tridiagonalize, _tridiagonalize)

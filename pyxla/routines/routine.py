@@ -1,0 +1,133 @@
+"""What all routines share: a signature that is checked, a batch, options, and work space."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyxla.errors import UnsupportedError, VerifyError
+from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
+from pyxla.plugin import CFunction
+from pyxla.routines.templates import instantiate
+
+INEXACT = (ElementType.F32, ElementType.F64, ElementType.C64, ElementType.C128)
+STATUS = Shape(ElementType.S32)  # LAPACK's `info`: zero if all went well
+
+_MAX_SCRATCH_BYTES = 1 << 20
+_LARGE_SIDE = 24  # from here on, vectors and blocking repay the time that they take to compile
+
+
+class Job(NamedTuple):
+    """What a routine does for each element of the batch."""
+
+    results: Sequence[Shape]
+    sizes: Sequence[int]  # what the C function reads with `size_at`
+    cost: int
+    work_bytes: int = 0
+    flags: tuple[str, ...] = ()  # macros that select a variant of the C
+    tasks: int = 1
+
+
+class Routine(NamedTuple):
+    """A custom call that is the function `name` of `c/name.h` in compiled code, and `reference` in the interpreter.
+
+    `signature` has a word for each operand, with a letter for each dimension after the batch: "mm mn" takes a square
+    matrix and another with as many rows. `plan(kind, **sizes, **options)` is given the element type and the value of
+    each letter. `reference(*operands, **options)` is given one element of the batch or, if `takes_batch`, all of it.
+    """
+
+    name: str
+    signature: str
+    plan: Callable[..., Job]
+    reference: Callable[..., Sequence[Any]]
+    options: tuple[str, ...] = ()
+    kinds: Collection[ElementType] = INEXACT
+    takes_batch: bool = False
+
+    def __call__(self, build: Builder, *operands: Instruction, **options: int) -> list[Instruction]:
+        """Add a call of the routine, and give its results."""
+        shapes = [each.shape for each in operands]
+        job, batch = self._job(shapes, options)
+        if any(each.size == 0 for each in shapes):
+            zeros = [np.zeros(each.dimensions, each.element_type.dtype) for each in shapes]
+            return [build.constant(each) for each in self._run(job, batch, zeros, options)][: len(job.results)]
+        config = ", ".join(f"{key} = {int(value)}" for key, value in options.items())
+        op = ops.CustomCall(f"pyxla_{self.name}", f"{{{config}}}")
+        return build.unpack(build.emit(op, *operands, shape=_result_shape(job, batch)))[: len(job.results)]
+
+    def evaluate(self, instruction: Instruction, *operands: np.ndarray) -> list[np.ndarray]:
+        job, batch, options = self._read(instruction)
+        return self._run(job, batch, operands, options)
+
+    def c_source(self, instruction: Instruction) -> CFunction:
+        job, batch, _ = self._read(instruction)
+        name, sources = instantiate(self.name, instruction.operands[0].shape.element_type, job.flags)
+        words = _work_words(job)
+        sizes = (words, len(job.results), *map(int, job.sizes))
+        return CFunction(name, sources, sizes, math.prod(batch) * job.tasks, 0 if words else job.work_bytes, job.cost)
+
+    def _read(self, instruction: Instruction) -> tuple[Job, tuple[int, ...], dict[str, int]]:
+        # A file may name the target too, and the C trusts its sizes, so all is checked again.
+        options = read_options(instruction)
+        try:
+            job, batch = self._job([each.shape for each in instruction.operands], options)
+        except VerifyError as error:
+            raise VerifyError(f"{instruction.place}: {error}") from None
+        assert isinstance(instruction.op, ops.CustomCall)
+        expected = _result_shape(job, batch)
+        if instruction.op.aliases or not instruction.shape.compatible(expected):
+            raise VerifyError(f"{instruction.place}: {self.name} gives {expected}, in storage of its own")
+        return job, batch, options
+
+    def _job(self, shapes: Sequence[Shape], options: dict[str, int]) -> tuple[Job, tuple[int, ...]]:
+        words = self.signature.split()
+        if len(shapes) != len(words) or sorted(options) != sorted(self.options):
+            raise VerifyError(f"{self.name} takes {len(words)} operands and the options {list(self.options)}")
+        kind, batch = shapes[0].element_type, shapes[0].dimensions[: -len(words[0])]
+        if kind not in self.kinds:
+            raise UnsupportedError(f"{self.name} works on {', '.join(map(str, self.kinds))}, not on {kind}")
+        sizes: dict[str, int] = {}
+        for word, shape in zip(words, shapes, strict=True):
+            sizes = dict(zip(word, shape.dimensions[len(batch) :], strict=False)) | sizes
+            if not shape.compatible(Shape(kind, (*batch, *(sizes.get(letter, -1) for letter in word)))):
+                wanted = ", ".join(f"{kind}[...,{','.join(each)}]" for each in words)
+                raise VerifyError(f"{self.name} takes {wanted}, not {', '.join(map(str, shapes))}")
+        return self.plan(kind, **sizes, **options), batch
+
+    def _run(
+        self, job: Job, batch: tuple[int, ...], operands: Sequence[np.ndarray], options: dict[str, int]
+    ) -> list[np.ndarray]:
+        results = [np.zeros(each.dimensions, each.element_type.dtype) for each in _result_shape(job, batch).elements]
+        if any(each.size for each in results):
+            with np.errstate(all="ignore"):
+                for index in [()] if self.takes_batch else np.ndindex(batch):
+                    values = self.reference(*(each[index] for each in operands), **options)
+                    for result, value in zip(results, values, strict=False):
+                        result[index] = value
+        return results
+
+
+def read_options(instruction: Instruction) -> dict[str, int]:
+    """The whole numbers and truth values in a custom call's config, such as `{uplo = 76 : ui8, left = true}`."""
+    assert isinstance(instruction.op, ops.CustomCall)
+    found = re.findall(r'\b(\w{1,64})"?\s*[=:]\s*(-?[0-9]{1,18}|true|false)(?![\w.])', instruction.op.config)
+    return {key: int({"true": 1, "false": 0}.get(value, value)) for key, value in found}
+
+
+def size_flags(*sides: int) -> tuple[str, ...]:
+    """The variant of the C for a matrix with these sides."""
+    return ("LARGE",) if math.prod(sides) >= _LARGE_SIDE ** len(sides) else ()
+
+
+def _work_words(job: Job) -> int:
+    """Work space that is too large for scratch is a last result, of this many 64-bit words a task."""
+    return -(-job.work_bytes // 8) if job.work_bytes > _MAX_SCRATCH_BYTES else 0
+
+
+def _result_shape(job: Job, batch: tuple[int, ...]) -> Shape:
+    work = [Shape(ElementType.U64, (job.tasks * words,))] if (words := _work_words(job)) else []
+    return Shape.tuple(each.with_dimensions(batch + each.dimensions) for each in (*job.results, *work))
