@@ -12,6 +12,9 @@ from pyxla.formats.hlo.codecs import Codec
 from pyxla.ir import Op, ops
 from pyxla.ir.op import OPS
 
+REQUIRED = object()
+"""The default of an attribute that has none."""
+
 
 @dataclass(frozen=True)
 class Attribute:
@@ -20,7 +23,7 @@ class Attribute:
     key: str
     proto: str  # a field, or a path of fields with dots
     codec: Codec
-    default: Any = MISSING
+    default: Any = REQUIRED
     field: str = ""  # of the op's class
 
     def load(self, message: Any) -> Any:
@@ -77,7 +80,8 @@ def attributes_of(kind: type[Op]) -> dict[str, Attribute]:
     for field in dataclasses.fields(kind):
         if key := field.metadata.get("text"):
             codec = _BY_TYPE_AND_KEY.get((str(field.type), key)) or _BY_TYPE[str(field.type)]
-            found[key] = Attribute(key, field.metadata["proto"], codec, field.default, field.name)
+            default = REQUIRED if field.default is MISSING else field.default
+            found[key] = Attribute(key, field.metadata["proto"], codec, default, field.name)
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from dataclasses import MISSING, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from pyxla.errors import ParseError, VerifyError
@@ -17,6 +17,7 @@ from pyxla.formats.hlo.attributes import (
     DICTIONARY,
     NATIVE_ASYNC,
     PLANNED_ONLY,
+    REQUIRED,
     attributes_of,
     carried_attributes,
     make_op,
@@ -274,7 +275,7 @@ class _Reader:
     def op(self, opcode: str, fields: dict[str, Any], position: int) -> Op:
         if opcode in OPS:
             for each in attributes_of(OPS[opcode]).values():
-                if each.default is MISSING and each.field not in fields:
+                if each.default is REQUIRED and each.field not in fields:
                     if not self.scanner.peek(_DEFINITION) and not self.scanner.ahead("}"):
                         self.scanner.take(",")
                         raise self.scanner.expected(f"the attribute {each.key}")
