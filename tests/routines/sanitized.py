@@ -1,0 +1,60 @@
+"""Runs a JAX function with every routine in its C form, under ASan and UBSan, and the rest in the interpreter."""
+
+import functools
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import jax
+import numpy as np
+
+import pyxla
+from pyxla.passes.expansions import expand
+from pyxla.routines.routine import Routine
+
+FLAGS = "-std=gnu11 -O0 -Wall -Wextra -Wno-psabi -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
+_FOLDER = tempfile.TemporaryDirectory(prefix="pyxla-routines-")
+
+
+@functools.cache
+def _executable(name, sources, vector_bytes):
+    folder = Path(tempfile.mkdtemp(dir=_FOLDER.name))
+    (folder / "routine.h").write_text("".join(sources))
+    command = [*shlex.split(os.environ.get("CC", "cc")), *FLAGS.split(), f"-I{folder}", f"-DROUTINE={name}"]
+    command += [f"-DPYXLA_VECTOR_BYTES={vector_bytes}", Path(__file__).with_name("driver.c"), "-lm"]
+    subprocess.run([*command, "-o", folder / "run"], check=True)
+    return folder / "run"
+
+
+def _evaluate_in_c(routine, instruction, *operands, vector_bytes):
+    function = routine.c_source(instruction)
+    shapes = [leaf for _, leaf in instruction.shape.leaves()]
+    header = [function.tasks, function.scratch_bytes, len(function.sizes), len(operands), len(shapes), *function.sizes]
+    header += [each.nbytes for each in operands] + [each.byte_size for each in shapes]
+    output = subprocess.run(
+        [_executable(function.name, function.sources, vector_bytes)],
+        input=b"".join(each.tobytes() for each in [np.array(header, np.int64), *operands]),
+        stdout=subprocess.PIPE,
+        env={"ASAN_OPTIONS": "detect_leaks=0"},
+        check=True,
+        timeout=120,
+    ).stdout
+    starts = np.cumsum([0, *(each.byte_size for each in shapes)])
+    return [
+        np.frombuffer(output[start:end], shape.element_type.dtype).reshape(shape.dimensions)
+        for shape, start, end in zip(shapes, starts[:-1], starts[1:], strict=True)
+    ]
+
+
+def run_module(module, *arguments, vector_bytes=32):
+    with mock.patch.object(Routine, "evaluate", functools.partialmethod(_evaluate_in_c, vector_bytes=vector_bytes)):
+        return pyxla.compile(expand(module), backend="interpreter")(*arguments)
+
+
+def run_function(function, *arguments, vector_bytes=32):
+    module = pyxla.jit(function, backend="interpreter").lower(*arguments)
+    results = run_module(module, *arguments, vector_bytes=vector_bytes)
+    return jax.tree.unflatten(jax.tree.structure(jax.eval_shape(function, *arguments)), jax.tree.leaves(results))
