@@ -14,6 +14,7 @@ from pyxla.errors import ArgumentError, UnsupportedError
 from pyxla.executable import Executable
 from pyxla.ir import Module
 from pyxla.planning import require_module
+from pyxla.plugin import Backend
 
 
 def compile(
@@ -24,7 +25,7 @@ def compile(
     chosen = registry.backend(backend)
     _check_options(backend, chosen.compile, backend_options)
     module = donate(module, donate_argnums)
-    return Executable(module, chosen.compile(module, **backend_options), backend)
+    return Executable(module, chosen.compile(_prepared(module, chosen), **backend_options), backend)
 
 
 def export(
@@ -42,7 +43,15 @@ def export(
     if chosen.export is None:
         raise UnsupportedError(f"the {backend} backend cannot export")
     _check_options(backend, chosen.export, backend_options)
-    chosen.export(donate(module, donate_argnums), Path(directory), name=name, **backend_options)
+    chosen.export(_prepared(donate(module, donate_argnums), chosen), Path(directory), name=name, **backend_options)
+
+
+def _prepared(module: Module, backend: Backend) -> Module:
+    if not backend.core_only:
+        return module
+    from pyxla.passes.expansions import expand
+
+    return expand(module)
 
 
 def _check_options(backend: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:

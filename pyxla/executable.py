@@ -102,3 +102,12 @@ def result_shape(module: Module) -> Shape:
 def nest(shape: Shape, leaves: Iterator[Array]) -> Any:
     """The next leaves, in tuples as the shape has them."""
     return tuple([nest(element, leaves) for element in shape.elements]) if shape.is_tuple else next(leaves)
+
+
+def leaves_of(result: Any) -> Iterator[Array]:
+    """The inverse of `nest`."""
+    if isinstance(result, tuple):
+        for element in result:
+            yield from leaves_of(element)
+    else:
+        yield result

@@ -10,7 +10,19 @@ from typing import Any
 import numpy as np
 import pluggy
 
-from pyxla.ir import Builder, Instruction, Module
+from pyxla.ir import Builder, Computation, Instruction, Module, ops
+
+__all__ = [
+    "Backend",
+    "CFunction",
+    "Computation",
+    "CustomCall",
+    "Instruction",
+    "Program",
+    "Reader",
+    "hookimpl",
+    "ops",
+]
 
 hookimpl = pluggy.HookimplMarker("pyxla")
 hookspec = pluggy.HookspecMarker("pyxla")
@@ -24,12 +36,14 @@ class Backend:
     """A way to run modules, and perhaps to export them.
 
     `compile(module, **options)` gives a `Program`; `export(module, directory, name=..., **options)` writes a folder.
-    A program may overwrite an argument only if `module.aliases` pairs it with a result.
+    A program may overwrite an argument only if `module.aliases` pairs it with a result. With `core_only`, both are
+    given the module already reduced to the core set of instructions, which is all that the backend then needs to know.
     """
 
     name: str
     compile: Callable[..., Program]
     export: Callable[..., None] | None = None
+    core_only: bool = False
 
 
 @dataclass(frozen=True)

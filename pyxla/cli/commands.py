@@ -12,12 +12,12 @@ import numpy as np
 
 import pyxla
 from pyxla import registry
-from pyxla.arguments import Array, Signature
+from pyxla.arguments import Signature
 from pyxla.cli import arrays, models
 from pyxla.cli.files import require_writable, writing
 from pyxla.cli.terminal import interruptible, progress
 from pyxla.errors import ArgumentError
-from pyxla.executable import nest, result_shape
+from pyxla.executable import leaves_of, nest, result_shape
 from pyxla.ir import Module
 
 
@@ -45,7 +45,7 @@ def run(options: Namespace) -> None:
         with writing(options.stages / name) as file:
             file.write(text.encode())
     with interruptible():
-        results = list(_leaves(executable(*arguments)))
+        results = list(leaves_of(executable(*arguments)))
         profile = executable.profile(*arguments) if options.profile else None
 
     if options.output:
@@ -135,14 +135,6 @@ def _backend_options(options: Namespace) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             chosen[key] = text
     return chosen
-
-
-def _leaves(result: Any) -> Iterator[Array]:
-    if isinstance(result, tuple):
-        for element in result:
-            yield from _leaves(element)
-    else:
-        yield result
 
 
 def _result_lines(module: Module) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -49,6 +50,7 @@ class JitFunction:
 
         functools.update_wrapper(self, fn, updated=())
         self._jax = jax_bridge
+        self._recipe = fn, static, donated, options
         self._static, self._donated, self._options = static or None, donated, options
         self._traceable = jax_bridge.jit(
             fn, static_argnums=tuple(static.numbers), static_argnames=tuple(static.names), keep_unused=True
@@ -96,6 +98,18 @@ class JitFunction:
         """The module whose parameters are the arguments' leaves. These may be `jax.ShapeDtypeStruct`s."""
         self._abstract_values(positional, keywords)
         return self._lower(positional, keywords)[0]
+
+    def clear_cache(self) -> None:
+        """Forget the compiled programs, so that the next call traces the function again."""
+        with self._lock:
+            self._traceable.clear_cache()
+            self._calls.clear()
+            self._programs.clear()
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorator leaves this object under the function's name, where pickle would not find the function.
+        name = getattr(self, "__qualname__", "")
+        return name if getattr(sys.modules.get(self.__module__), name, None) is self else (JitFunction, self._recipe)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

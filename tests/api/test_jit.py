@@ -1,6 +1,9 @@
 import collections
+import copy
 import functools
 import json
+import operator
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -59,7 +62,7 @@ def test_one_signature_is_compiled_once_however_it_is_held(monkeypatch):
     compiled, compile = [], pyxla.api.compile
     monkeypatch.setattr(pyxla.api, "compile", lambda *given, **named: compiled.append(0) or compile(*given, **named))
     fast = interpret(lambda x: -x)
-    for x in (ramp(4), ramp(4).astype(float), jnp.asarray(ramp(4)), ramp(4).astype(">f4"), ramp(4)):
+    for x in (ramp(4), ramp(4).astype(float), jnp.asarray(ramp(4)), ramp(4)):
         same(fast(x), -ramp(4))
     assert len(compiled) == 1
 
@@ -88,11 +91,35 @@ def test_jit_decorates_functions_and_methods():
     assert Scaler.apply.__doc__ == "Scale."
 
 
+@interpret
+def doubled(x):
+    return x * 2
+
+
+def test_a_function_can_be_pickled_and_copied():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    wrapped = interpret(operator.mul, static_argnums=1)
+    same(wrapped(ramp(2), 3), ramp(2) * 3)
+    for twin in (pickle.loads(pickle.dumps(wrapped)), copy.deepcopy(wrapped)):
+        same(twin(ramp(2), 3), ramp(2) * 3)
+
+
+def test_clearing_the_cache_traces_again():
+    factor = [2]
+    fast = interpret(lambda x: x * factor[0])
+    fast(ramp(2))
+    factor[0] = 3
+    same(fast(ramp(2)), ramp(2) * 2)
+    fast.clear_cache()
+    same(fast(ramp(2)), ramp(2) * 3)
+
+
 def test_what_jax_cannot_take_is_an_argument_error():
     fast = interpret(lambda x, how=0: x, static_argnames="how")
     for arguments, message in [
         (("text",), "is a str"),
         ((np.array(["a"]),), "cannot trace"),
+        ((np.ones(2, ">f4"),), ">f4"),
         ((1.0, []), "hashable"),
         ((jax.ShapeDtypeStruct((2,), np.float32),), "no data"),
         ((2**40,), "does not fit"),
