@@ -184,7 +184,9 @@ def _before_broadcast(build: Builder, instruction: Instruction, op: Op) -> Instr
         return None
     assert isinstance(widest.op, ops.Broadcast)
     small = widest.operands[0].shape.dimensions
-    inner = [each.operands[0] if each.op == widest.op else build.broadcast(each.operands[0], small) for each in operands]
+    inner = [
+        each.operands[0] if each.op == widest.op else build.broadcast(each.operands[0], small) for each in operands
+    ]
     result = build.emit(op, *inner, shape=instruction.shape.with_dimensions(small))
     return build.broadcast(result, instruction.shape.dimensions, widest.op.dimensions)
 

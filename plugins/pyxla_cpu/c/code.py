@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyxla.ir import ElementType
+from pyxla.loops.scalar import Array
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:;()<>=+%#@'\[\]{}/-]")
 
@@ -89,6 +90,11 @@ class Code:
         for key in scope.known:
             self.known.pop(key, None)
         self._scopes[-1].lines += [f"{head} {{".lstrip(), *["    " + line for line in scope.lines], "}"]
+
+
+def pointer(array: Array, address: str) -> str:
+    """The declaration of an array that is stored at `address`."""
+    return f"any_{array.type} *{array.name} = (void *){address};"
 
 
 def comment(text: str) -> str:

@@ -73,11 +73,15 @@ class Operations:
         if x.width > 1:
             return self.convert(x, element_type)
         text = f"-({element_type}){x.text}" if x.type is PRED else x.text
-        return self.define(f"SPLAT({self.library.type(element_type, width)}, ({element_type}){text})", element_type, width, x)
+        return self.define(
+            f"SPLAT({self.library.type(element_type, width)}, ({element_type}){text})", element_type, width, x
+        )
 
     def lanes(self, texts: Sequence[str], element_type: ElementType, width: int, *uses: Value) -> Value:
         """A vector from its first lanes; the rest are 0."""
-        return self.define(f"({self.library.type(element_type, width)}){{{', '.join(texts)}}}", element_type, width, *uses)
+        return self.define(
+            f"({self.library.type(element_type, width)}){{{', '.join(texts)}}}", element_type, width, *uses
+        )
 
     def shuffle(self, first: Value, second: Value, pattern: Sequence[int]) -> Value:
         if len(pattern) == 1:
@@ -100,7 +104,11 @@ class Operations:
             return self.convert(operands[0], result)
         if function == "bitcast":
             (x,) = operands
-            text = f"({self.library.type(result, width)}){x.text}" if width > 1 else f"BITCAST({result}, {x.type}, {x.text})"
+            text = (
+                f"({self.library.type(result, width)}){x.text}"
+                if width > 1
+                else f"BITCAST({result}, {x.type}, {x.text})"
+            )
             return self.define(text, result, width, x)
         operands = self.alike(operands, taking, width)
         x, y, held = operands[0], operands[-1], operands[0].type

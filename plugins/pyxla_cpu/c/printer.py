@@ -33,7 +33,9 @@ class _Printer:
         self.expressions = Expressions(self.operations, self.registers)
         for array in local:
             if array not in self.registers:
-                self.code.line(f"_Alignas({max(target.vector_bytes, 8)}) {array.type} {array.name}[{array.size}] = {{0}};")
+                self.code.line(
+                    f"_Alignas({max(target.vector_bytes, 8)}) {array.type} {array.name}[{array.size}] = {{0}};"
+                )
             for piece in dict.fromkeys(self.registers.get(array, ())):
                 kind = ElementType.S8 if array.type is PRED and piece.width > 1 else array.type
                 self.code.line(f"{library.type(kind, piece.width)} {piece.name} = {{0}};")
@@ -48,7 +50,9 @@ class _Printer:
             case Write(stores):
                 values = [expressions.as_stored(each.value, each.array, each.offset) for each in stores]
                 pairs = zip(stores, values, strict=True)
-                self._change([line for each, value in pairs for line in expressions.store(each.array, each.offset, value)])
+                self._change(
+                    [line for each, value in pairs for line in expressions.store(each.array, each.offset, value)]
+                )
             case Assign():
                 self._assign(statement)
             case For():

@@ -1,10 +1,11 @@
 /* How a program meets what runs it. */
 typedef struct pyxla_frame pyxla_frame;
 
-/* Runs the steps begin <= step < end of a kernel. `scratch` is the calling thread's own. Returns 0, or a status. */
+/* Runs the steps begin <= step < end of a kernel. `scratch` is the calling thread's own. Returns 0 on success. */
 typedef int pyxla_kernel(const pyxla_frame *frame, void *const *arrays, ptrdiff_t begin, ptrdiff_t end, char *scratch);
 
-enum { PYXLA_OK = 0, PYXLA_CALLBACK_REACHED = 1, PYXLA_CALL_FAILED = 2 };
+/* Returns 0, or one more than the number of the call that failed. */
+typedef int pyxla_program(const pyxla_frame *frame);
 
 struct pyxla_frame {
     char *arena;
@@ -19,10 +20,10 @@ struct pyxla_frame {
     int (*parallel)(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *arrays, ptrdiff_t steps, int chunks);
     int threads;
 
-    /* Runs the host call with that number on its operands and then its results. May be null. */
+    /* Runs the host call with that number on its operands and then its results. If null, such a call fails. */
     int (*host)(const pyxla_frame *frame, int number, void *const *arrays);
 
-    /* Charges the time since the last mark to the kernel with that number. Used only by code built to be profiled. */
+    /* Charges the time since the last mark to the part with that number. Used only by code built to be profiled. */
     void (*mark)(const pyxla_frame *frame, int number);
     double *times;
 };

@@ -13,29 +13,39 @@
 #endif
 /* Vectors never cross the boundary of a file, so how they would be passed does not matter. */
 #pragma GCC diagnostic ignored "-Wpsabi"
+/* Every kernel has the same parameters, and a loop's state is declared whole. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
 
 typedef __PTRDIFF_TYPE__ ptrdiff_t;
 typedef __SIZE_TYPE__ size_t;
 
-/* The same bytes of the arena hold different types at different times. */
-#define ANY __attribute__((may_alias))
-typedef __UINT8_TYPE__ ANY pred;
-typedef __INT8_TYPE__ ANY s8;
-typedef __INT16_TYPE__ ANY s16;
-typedef __INT32_TYPE__ ANY s32;
-typedef __INT64_TYPE__ ANY s64;
-typedef __UINT8_TYPE__ ANY u8;
-typedef __UINT16_TYPE__ ANY u16;
-typedef __UINT32_TYPE__ ANY u32;
-typedef __UINT64_TYPE__ ANY u64;
-typedef float ANY f32;
-typedef double ANY f64;
+/* The same bytes of the arena hold different types at different times, so pointers are to the second name. */
+#define SCALAR_TYPE(name, T) \
+    typedef T name;          \
+    typedef T __attribute__((may_alias)) any_##name
+SCALAR_TYPE(pred, __UINT8_TYPE__);
+SCALAR_TYPE(s8, __INT8_TYPE__);
+SCALAR_TYPE(s16, __INT16_TYPE__);
+SCALAR_TYPE(s32, __INT32_TYPE__);
+SCALAR_TYPE(s64, __INT64_TYPE__);
+SCALAR_TYPE(u8, __UINT8_TYPE__);
+SCALAR_TYPE(u16, __UINT16_TYPE__);
+SCALAR_TYPE(u32, __UINT32_TYPE__);
+SCALAR_TYPE(u64, __UINT64_TYPE__);
+SCALAR_TYPE(f32, float);
+SCALAR_TYPE(f64, double);
 
 #define VECTOR_TYPE(V, T, LANES)                                \
     typedef T V __attribute__((vector_size(LANES * sizeof(T)))); \
     typedef T V##_in_memory __attribute__((vector_size(LANES * sizeof(T)), aligned(1), may_alias))
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#define ARRAYS(...) ((void *const[]){__VA_ARGS__})
+#define RUN(kernel, steps, ...) kernel(frame, ARRAYS(__VA_ARGS__), 0, steps, frame->scratch)
+#define SHARE(kernel, steps, chunks, ...) frame->parallel(frame, kernel, ARRAYS(__VA_ARGS__), steps, chunks)
+#define HOST(number, ...) (!frame->host || frame->host(frame, number, ARRAYS(__VA_ARGS__)))
 #define AT(V, array, offset) (*(V##_in_memory *)&(array)[offset])
 #define SPLAT(V, x) ((x) - (V){0})
 #define SELECT(mask, a, b) ((__typeof__(a))(((__typeof__(mask))(a) & (mask)) | ((__typeof__(mask))(b) & ~(mask))))

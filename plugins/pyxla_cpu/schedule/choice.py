@@ -131,7 +131,10 @@ def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
     if not fold or (schedule.vector and schedule.along):
         return copies
     wanted = min(_RUNNING_TOTALS // len(fold.terms), _LARGEST_BODY // (size(nest.inner) + combining + 1))
-    steps = {each: _steps([each], schedule.along or schedule.vector, schedule.width) for each in nest.variables + fold.variables}
+    steps = {
+        each: _steps([each], schedule.along or schedule.vector, schedule.width)
+        for each in nest.variables + fold.variables
+    }
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the fold.
         affordable = max(_LARGEST_BODY // (size(nest.outer) + 1), 1)

@@ -140,7 +140,9 @@ class _Lowering:
         *outer, number = unflatten(Index.of(self.term_blocks), [*(each.extent for each in variables[:cut]), pieces])
         self.terms = [piece, *inner]
         self.piece_length = (number * -piece.extent + extent).clamp(0, piece.extent)
-        self.term_point = dict(zip(variables[: cut + 1], [*outer, number * piece.extent + Index.of(piece)], strict=True))
+        self.term_point = dict(
+            zip(variables[: cut + 1], [*outer, number * piece.extent + Index.of(piece)], strict=True)
+        )
 
     def _packs(self) -> bool:
         """Packing pays unless the panels lie in memory nearly so already, or are used only a few times."""

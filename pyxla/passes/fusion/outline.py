@@ -47,7 +47,9 @@ class Outliner:
             reads = (*own, *(copies[operand] for operand in each.operands[len(own) :]))
             copies[each] = inner.keep(each.with_operands(reads))
         root = copies[results[0]] if len(results) == 1 else inner.pack(copies[each] for each in results)
-        fusion = Instruction(make(inner.finish(root)), tuple(operands), root.shape, named.name, named.metadata, named.line)
+        fusion = Instruction(
+            make(inner.finish(root)), tuple(operands), root.shape, named.name, named.metadata, named.line
+        )
         self._build.metadata, self._build.line = named.metadata, named.line
         self._build.keep(fusion)
         for number, each in enumerate(results):

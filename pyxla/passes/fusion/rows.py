@@ -69,7 +69,9 @@ def _fuse(computation: Computation) -> Computation:
     found = {each: rows for each in computation.instructions if (rows := _rows_of(each))}
     if len(found) < 2 or all(rows.largest_bytes < _LARGE_BYTES for rows in found.values()):
         return computation
-    reads = {each: _reads(each) if each in found else dict.fromkeys(each.operands, 1) for each in computation.instructions}
+    reads = {
+        each: _reads(each) if each in found else dict.fromkeys(each.operands, 1) for each in computation.instructions
+    }
     clusters = Clusters(reads)
     groups = {clusters.of[each]: rows for each, rows in found.items()}
     for each in computation.instructions:

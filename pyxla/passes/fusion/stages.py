@@ -19,8 +19,19 @@ from pyxla.passes.fusion.outline import updated_arrays
 
 _VIEWS = (ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.DynamicSlice, ops.Iota)
 _FOLDS = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution)
-_FUSIBLE = (*ELEMENTWISE_OPS, *_VIEWS, *_FOLDS, ops.Concatenate, ops.Pad, ops.Gather, ops.DynamicUpdateSlice, ops.Scatter)
-_CHEAP_FUNCTIONS = frozenset("add subtract multiply negate abs maximum minimum and or xor not".split())
+_FUSIBLE = (
+    *ELEMENTWISE_OPS,
+    *_VIEWS,
+    *_FOLDS,
+    ops.Concatenate,
+    ops.Pad,
+    ops.Gather,
+    ops.DynamicUpdateSlice,
+    ops.Scatter,
+)
+_CHEAP_FUNCTIONS = frozenset(
+    ["add", "subtract", "multiply", "negate", "abs", "maximum", "minimum", "and", "or", "xor", "not"]
+)
 
 _SLOW = 16  # the cost of a division or a transcendental function, in additions
 _WORTH_REPEATING = 3

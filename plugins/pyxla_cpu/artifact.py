@@ -1,0 +1,62 @@
+"""A compiled program, with all that is needed to run it, and its form in the cache."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyxla import formats
+from pyxla.ir import Builder, Instruction, Literal, Module, Shape
+
+_LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Artifact:
+    library: bytes
+    temp_bytes: int
+    scratch_bytes: int  # for each thread
+    threads: int
+    donations: dict[int, int]  # from result to argument
+    constants: Sequence[Literal]
+    failures: Sequence[str]  # what each status but 0 means
+    host_calls: dict[int, Instruction]
+
+    def to_bytes(self, known: Sequence[Literal]) -> bytes:
+        """Constants that are among `known`, the module's own, are only referred to."""
+        numbers = {literal: number for number, literal in enumerate(known)}
+        blobs = [self.library, *(each.to_bytes() for each in self.constants if each not in numbers)]
+        blobs += map(_call_to_bytes, self.host_calls.values())
+        head = {
+            "sizes": [self.temp_bytes, self.scratch_bytes, self.threads],
+            "donations": list(self.donations.items()),
+            "constants": [numbers.get(each, str(each.shape.without_layout())) for each in self.constants],
+            "failures": self.failures,
+            "host_calls": list(self.host_calls),
+            "blobs": list(map(len, blobs)),
+        }
+        text = json.dumps(head).encode()
+        return b"".join([len(text).to_bytes(_LENGTH_BYTES), text, *blobs])
+
+    @staticmethod
+    def from_bytes(content: bytes, known: Sequence[Literal]) -> Artifact:
+        position = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES])
+        head, blobs = json.loads(content[_LENGTH_BYTES:position]), []
+        for length in head["blobs"]:
+            blobs.append(content[position : (position := position + length)])
+        library, rest = blobs[0], iter(blobs[1:])
+        constants = [
+            known[each] if isinstance(each, int) else Literal.from_bytes(Shape.parse(each), next(rest))
+            for each in head["constants"]
+        ]
+        calls = {number: formats.from_proto(next(rest), verify=False).entry.root for number in head["host_calls"]}
+        temp_bytes, scratch_bytes, threads = head["sizes"]
+        donations = dict(head["donations"])
+        return Artifact(library, temp_bytes, scratch_bytes, threads, donations, constants, head["failures"], calls)
+
+
+def _call_to_bytes(call: Instruction) -> bytes:
+    build = Builder()
+    alone = build.keep(call.with_operands(tuple(build.parameter(each.shape) for each in call.operands)))
+    return Module("call", build.finish(alone)).to_proto()

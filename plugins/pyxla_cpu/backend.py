@@ -1,0 +1,129 @@
+"""From a module to something that Python can call, by way of the cache where it can be."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pyxla.errors import ArgumentError
+from pyxla.ir import Module, ops
+from pyxla_cpu import cache, toolchain
+from pyxla_cpu.artifact import Artifact
+from pyxla_cpu.executable import Executable
+from pyxla_cpu.fingerprint import fingerprint, is_self_contained, literals
+from pyxla_cpu.target import Target, available_cores, find_target, runnable_targets
+
+if TYPE_CHECKING:
+    from pyxla.memory import Plan
+    from pyxla_cpu.profile import Profile
+    from pyxla_cpu.program import Program
+
+_LINES_WORTH_A_FILE = 150
+_LINES_IN_A_LARGE_FILE = 20_000
+
+
+def compile_module(module: Module, threads: int | None, target: str) -> CompiledModule:
+    chosen = find_target(target)
+    if chosen not in runnable_targets():
+        raise ArgumentError(f"this machine cannot run code for the target {target!r}")
+    return CompiledModule(Compilation(module, chosen, threads or available_cores()))
+
+
+@dataclass
+class Compilation:
+    """The steps from a module to a library. The passes and the printer are imported only if they have to run."""
+
+    module: Module
+    target: Target
+    threads: int
+    compile_flags: Sequence[str] = ()  # for the C of custom calls
+    link_flags: Sequence[str] = ()
+
+    def artifact(self) -> Artifact:
+        if not is_self_contained(self.module):
+            return self.build(self.generate())
+        key, known = fingerprint(self.module, self._settings), literals(self.module)
+        if content := cache.read(key):
+            return Artifact.from_bytes(content, known)
+        artifact = self.build(self.generate(), cached=False)
+        cache.write(key, artifact.to_bytes(known))
+        return artifact
+
+    def generate(self, watch: Callable[[str, Module], None] | None = None, profiled: bool = False) -> Program:
+        from pyxla.memory import plan_memory
+        from pyxla.passes import optimize
+        from pyxla_cpu.program import generate
+
+        plan = plan_memory(optimize(self.module, watch=watch), reschedule=True)
+        return generate(plan, self.target, self.threads, profiled=profiled)
+
+    def sources(self, program: Program, files: int) -> list[toolchain.Source]:
+        from pyxla_cpu.c.files import deal, file_text
+
+        sources = []
+        for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
+            flags = [*toolchain.FOREIGN, *self.compile_flags] if group[0].is_foreign else toolchain.GENERATED
+            sources.append(toolchain.Source(file_text(group, self.target), [*flags, *self.target.flags]))
+        return sources
+
+    def build(self, program: Program, cached: bool = True) -> Artifact:
+        """If `cached`, the library is looked up by its C."""
+        cores, lines = available_cores(), sum(len(each.lines) for each in program.functions)
+        sources = self.sources(program, max(cores, lines // _LINES_IN_A_LARGE_FILE))
+        key = hashlib.sha256(repr((self._settings, sources)).encode()).hexdigest() if cached else ""
+        if not (library := cached and cache.read(key)):
+            library = toolchain.build_library(self._compiler, sources, self.link_flags, cores + 1)
+            if cached:
+                cache.write(key, library)
+        targets = [each.op.target for each in program.calls if isinstance(each.op, ops.CustomCall)]
+        return Artifact(
+            library,
+            program.plan.temp_bytes,
+            program.scratch_bytes,
+            program.threads,
+            program.plan.donations,
+            list(program.constants),
+            [f"{call.place}: the custom call {x!r} failed" for call, x in zip(program.calls, targets, strict=True)],
+            {number: program.calls[number] for number in program.host_calls},
+        )
+
+    @cached_property
+    def _compiler(self) -> list[str]:
+        return toolchain.find_compiler()
+
+    @property
+    def _settings(self) -> object:
+        return toolchain.identity(self._compiler), self.target, self.threads, self.compile_flags, self.link_flags
+
+
+class CompiledModule(Executable):
+    """An executable that can also explain itself. That runs the passes again, since the cache does not keep them."""
+
+    def __init__(self, compilation: Compilation, context: int = 0) -> None:
+        super().__init__(compilation.module, compilation.artifact(), context)
+        self._compilation = compilation
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self._compilation.generate().full_plan
+
+    def plan(self) -> Plan:
+        return self._plan
+
+    def stages(self) -> dict[str, str]:
+        texts = {"input.hlo": self._compilation.module.to_text()}
+        program = self._compilation.generate(lambda name, module: texts.update({f"{name}.hlo": module.to_text()}))
+        texts["schedule.hlo"] = program.plan.module.to_text()
+        texts["memory.txt"] = str(program.full_plan.memory_report())
+        sources = self._compilation.sources(program, 1)
+        texts.update(zip(["program.c", "custom_calls.c"], [each.text for each in reversed(sources)], strict=False))
+        return {f"{number:02}_{name}": text for number, (name, text) in enumerate(texts.items())}
+
+    def profile(self, *leaves: Any) -> Profile:
+        from pyxla_cpu.profile import measure
+
+        program = self._compilation.generate(profiled=True)
+        return measure(self._compilation.module, program, self._compilation.build(program), self.context, leaves)

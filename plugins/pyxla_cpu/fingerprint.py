@@ -1,0 +1,79 @@
+"""What a module's compiled form depends on, as a cache key that is much quicker to get than that form."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+import pyxla
+from pyxla import registry
+from pyxla.ir import Instruction, Literal, Module, ops
+
+
+def fingerprint(module: Module, settings: object) -> str:
+    """Names and source lines do not count, except where an error at run time would give them."""
+    digest = hashlib.sha256(repr((_own_version(), settings, module.aliases, len(module.callbacks))).encode())
+    called = {computation: number for number, computation in enumerate(module.computations)}
+    # Readers share equal shapes, and spelling one takes longer than looking it up.
+    shapes: dict[int, str] = {}
+    for computation in module.computations:
+        numbers = {each: number for number, each in enumerate(computation.instructions)}
+        lines: list[object] = [numbers[computation.root]]
+        for each in computation.instructions:
+            op, shape = each.op, shapes.get(id(each.shape)) or shapes.setdefault(id(each.shape), str(each.shape))
+            fields = vars(op.map_callees(called.__getitem__) if op.callees else op)  # type: ignore[arg-type]
+            if isinstance(op, ops.Constant):
+                fields = {"elided": op.literal is None}
+                for leaf in _leaves(op.literal):
+                    digest.update(leaf.view().reshape(-1).view(np.uint8).data)
+            lines.append((op.opcode, *fields.values(), shape, *map(numbers.get, each.operands), *_notes(each)))
+        digest.update(repr(lines).encode())
+    return digest.hexdigest()
+
+
+def literals(module: Module) -> list[Literal]:
+    """The module's constants, in an order that equal fingerprints share."""
+    constants = (x.op for each in module.computations for x in each.instructions if isinstance(x.op, ops.Constant))
+    return [leaf for op in constants for leaf in _leaves(op.literal)]
+
+
+def is_self_contained(module: Module) -> bool:
+    """Whether no third party's code, which may have changed since, takes part in compiling the module."""
+    targets = {
+        x.op.target for each in module.computations for x in each.instructions if isinstance(x.op, ops.CustomCall)
+    }
+    meanings = filter(None, map(registry.custom_call, targets))
+    functions = filter(None, (function for each in meanings for function in (each.expand, each.c_source)))
+    return all(getattr(each, "__module__", "").startswith("pyxla.") for each in functions)
+
+
+def _notes(instruction: Instruction) -> Iterator[object]:
+    if isinstance(instruction.op, ops.CustomCall):
+        yield instruction.place
+    for extra in instruction.extras:
+        yield extra.key, extra.text
+
+
+def _leaves(literal: Literal | None) -> Iterator[Literal]:
+    if literal is not None and literal.shape.is_array:
+        yield literal
+    for element in literal.elements if literal is not None else ():
+        yield from _leaves(element)
+
+
+@cache
+def _own_version() -> list[object]:
+    """The compiler's own files, so that editing one makes the cache stale."""
+    found: list[object] = [pyxla.__version__]
+    folders = [os.path.dirname(pyxla.__file__), os.path.dirname(__file__)]
+    for folder in folders:
+        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+            if entry.name.endswith((".py", ".h")):
+                found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
+            elif entry.name != "__pycache__" and entry.is_dir():
+                folders.append(entry.path)
+    return found

@@ -1,0 +1,146 @@
+"""Kernels: a fusion as statements to inline, or as a C function that threads can share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir.patterns import ELEMENTWISE_OPS, results_of, structure, term_count
+from pyxla.loops.index import Index, Var
+from pyxla.loops.nest import Nest, Share, nests
+from pyxla.loops.scalar import Array
+from pyxla.loops.statements import Block, For, Statement
+from pyxla.passes.fusion import RowFusion
+from pyxla_cpu.c.code import comment, pointer
+from pyxla_cpu.c.files import KERNEL_PARAMETERS, Function
+from pyxla_cpu.c.library import Library
+from pyxla_cpu.c.printer import print_body
+from pyxla_cpu.schedule.choice import choose_schedule
+from pyxla_cpu.schedule.general import Lowered, lower_general
+from pyxla_cpu.schedule.normalize import normalize
+from pyxla_cpu.schedule.product import as_product, lower_product
+from pyxla_cpu.schedule.scratch import Scratch
+from pyxla_cpu.target import Target
+
+WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
+_UNROLLING = 24  # statements that unrolling may bring a kernel to
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function that takes an instruction's operands and then its results. Threads may share its `steps`."""
+
+    function: Function
+    steps: int = 1
+    chunks: int = 1
+    scratch_bytes: int = 0
+
+
+def work(function: Computation) -> int:
+    """About how many operations on scalars a fused computation takes."""
+    total = 0
+    for each in function.instructions:
+        if isinstance(each.op, ops.Fusion):
+            total += work(each.op.function)
+        elif isinstance(each.op, ops.DynamicUpdateSlice | ops.Scatter):
+            total += each.operands[1 if isinstance(each.op, ops.DynamicUpdateSlice) else -1].shape.size
+        elif isinstance(each.op, ELEMENTWISE_OPS) or term_count(each) > 1 or each is function.root:
+            total += sum(leaf.size for _, leaf in each.shape.leaves()) * term_count(each)
+    return total
+
+
+def describe(instruction: Instruction) -> str:
+    return " ".join(filter(None, [f"%{instruction.name}", str(instruction.shape), instruction.metadata.source]))
+
+
+class Kernels:
+    """Lowers fusions. Those that do the same share one function."""
+
+    def __init__(self, target: Target, threads: int, prefix: str) -> None:
+        self._target, self._threads, self._prefix = target, threads, prefix
+        self._by_structure: dict[object, Kernel] = {}
+        self._by_text: dict[object, Function] = {}
+
+    def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], unrolling: int) -> Block:
+        body: list[Statement] = []
+        for nest in map(normalize, nests(fusion.callees[0], operands, results)):
+            body += lower_general(nest, choose_schedule(nest, self._target), self._target, unrolling).body
+        return Block(body, results, describe(fusion))
+
+    def kernel(self, fusion: Instruction) -> Kernel:
+        key = structure(fusion.callees[0]), getattr(fusion.op, "tasks", 0)
+        if key not in self._by_structure:
+            self._by_structure[key] = self._build(fusion)
+        return self._by_structure[key]
+
+    def _build(self, fusion: Instruction) -> Kernel:
+        operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
+        results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
+        scratch, begin, end = Scratch(), Var(2**31), Var(2**31)
+        steps = Index.of(begin), Index.of(end)
+        if isinstance(fusion.op, RowFusion):
+            lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)
+        else:
+            found = list(nests(fusion.callees[0], operands, results))
+            parts = [self._lower(nest, scratch, steps if len(found) == 1 else None) for nest in found]
+            lowered = replace(parts[0], body=[statement for part in parts for statement in part.body])
+
+        library = Library()
+        lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
+        lines += [pointer(each, f"(scratch + {offset})") for each, offset in scratch.offsets.items()]
+        lines += [*print_body(lowered.body, library, self._target, {begin: "begin", end: "end"}), "return 0;"]
+        name = f"{self._prefix}kernel{len(self._by_text)}"
+        function = Function(name, KERNEL_PARAMETERS, lines, library.definitions, comment=comment(describe(fusion)))
+        return Kernel(self._by_text.setdefault(tuple(lines), function), lowered.steps, lowered.chunks, scratch.peak)
+
+    def _lower(self, nest: Nest, scratch: Scratch, steps: tuple[Index, Index] | None = None) -> Lowered:
+        """With `steps`, the nest runs only that range of its steps, provided that it is worth sharing."""
+        nest, top = normalize(nest), scratch.top
+        if self._threads == 1 or nest.scatters:
+            steps = None
+        if product := as_product(nest, self._target):
+            threads = self._threads if steps and product.cost >= WORTH_SHARING else 1
+            lowered = lower_product(product, self._target, scratch, threads, steps if threads > 1 else None)
+        else:
+            schedule = choose_schedule(nest, self._target)
+            steps = steps if schedule.cost >= WORTH_SHARING else None
+            lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
+        written = [store.array for store in nest.stores] + [x for x, start in scratch.offsets.items() if start >= top]
+        scratch.top = top
+        return replace(lowered, body=[Block(lowered.body, written)])
+
+    def _lower_rows(
+        self,
+        op: RowFusion,
+        operands: Sequence[Array],
+        results: Sequence[Array],
+        scratch: Scratch,
+        steps: tuple[Index, Index],
+    ) -> Lowered:
+        """Each task takes its run of rows through all the nests. What only they read lives in scratch."""
+        function, task = op.function, Var(op.tasks)
+        arrays = dict(
+            zip(map(_origin, [*function.parameters, *results_of(function)]), [*operands, *results], strict=True)
+        )
+        fusions = [each for each in function.instructions if isinstance(each.op, ops.Fusion)]
+        for fusion in fusions:
+            for number, (_, leaf) in enumerate(fusion.shape.leaves()):
+                if (fusion, number) not in arrays:
+                    arrays[fusion, number] = scratch.take("rows", leaf.element_type, leaf.size // op.tasks, task)
+        body: list[Statement] = []
+        for fusion in fusions:
+            reads = [arrays[_origin(each)] for each in fusion.operands]
+            writes = [arrays[fusion, number] for number in range(len(fusion.shape.leaves()))]
+            for nest in nests(fusion.callees[0], reads, writes, Share(task)):
+                body += self._lower(nest, scratch).body
+        if self._threads == 1:
+            return Lowered([For(task, body)])
+        return Lowered([For(task, body, *steps)], op.tasks)
+
+
+def _origin(instruction: Instruction) -> tuple[Instruction, int]:
+    """The instruction that makes an array, and which of its results that is."""
+    if isinstance(instruction.op, ops.GetTupleElement):
+        return instruction.operands[0], instruction.op.index
+    return instruction, 0

@@ -1,0 +1,83 @@
+"""Where a program's time goes, kernel by kernel."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyxla.ir import Instruction, Module, ops
+from pyxla.ir.patterns import is_fold
+from pyxla_cpu.artifact import Artifact
+from pyxla_cpu.executable import Executable
+from pyxla_cpu.program import Program
+
+_SECONDS = 0.5
+_MOST_CALLS = 200
+_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    """`seconds` and `runs` are for one call of the program. A loop stands for the small kernels inside it."""
+
+    name: str
+    work: str
+    shape: str
+    source: str | None
+    seconds: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The kernels, slowest first, each with its median time over several calls."""
+
+    kernels: tuple[KernelTime, ...]
+
+    @property
+    def seconds(self) -> float:
+        return sum(each.seconds for each in self.kernels)
+
+    def __str__(self) -> str:
+        total, rest = self.seconds or 1, self.kernels[_SHOWN:]
+        lines = [f"{'us':>10} {'share':>6} {'runs':>6}  {'kernel':<24} {'work':<24} {'result':<28} source"]
+        for each in self.kernels[:_SHOWN]:
+            figures = f"{each.seconds * 1e6:10.1f} {each.seconds / total:6.1%} {each.runs:6}"
+            lines.append(f"{figures}  {each.name:<24.24} {each.work:<24.24} {each.shape:<28.28} {each.source or ''}")
+        if rest:
+            lines.append(f"{sum(each.seconds for each in rest) * 1e6:10.1f} in {len(rest)} more kernels")
+        return "\n".join([*map(str.rstrip, lines), f"{self.seconds * 1e6:10.1f} in all"])
+
+
+def measure(module: Module, program: Program, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
+    times = np.zeros(1 + 2 * len(program.parts))
+    run, samples = Executable(module, artifact, context, times), list[Any]()
+    deadline = time.perf_counter() + _SECONDS
+    # Effects are not repeated: one call of such a program has to do.
+    while not samples or (
+        time.perf_counter() < deadline and len(samples) < _MOST_CALLS and not module.entry.has_effect
+    ):
+        times[:] = 0
+        run(*([np.copy(each) for each in leaves] if module.aliases else leaves))
+        samples.append(times[1:].reshape(-1, 2).copy())
+    kernels = [
+        KernelTime(part.name, _work(part), str(part.shape), part.metadata.source, float(seconds), int(runs))
+        for part, (seconds, runs) in zip(program.parts, np.median(samples, axis=0), strict=True)
+    ]
+    return Profile(tuple(sorted(kernels, key=lambda each: -each.seconds)))
+
+
+def _work(instruction: Instruction) -> str:
+    """The operations that say most about a kernel."""
+    if isinstance(instruction.op, ops.CustomCall):
+        return instruction.op.target
+    if not isinstance(instruction.op, ops.Fusion):
+        return instruction.opcode
+    inside = instruction.op.function.instructions
+    telling = [_work(each) for each in inside if is_fold(each) or isinstance(each.op, ops.Fusion)]
+    last = next(each for each in reversed(inside) if not isinstance(each.op, ops.Tuple))
+    return " ".join(telling) or last.opcode

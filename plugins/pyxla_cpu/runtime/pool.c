@@ -1,0 +1,181 @@
+/* The thread pool: one for the process, shared by all programs. A caller that finds it taken works alone.
+ *
+ * A kernel's steps are dealt out as equal shares, so that a thread meets the same data, still in its cache, from one
+ * kernel to the next. Whoever finishes early takes chunks from the far end of the others' shares. The caller thus
+ * never waits for a worker to wake, only for chunks that are under way. */
+#ifndef _POSIX_C_SOURCE
+#define _POSIX_C_SOURCE 200809L
+#endif
+#include "pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+enum { MOST_THREADS = 255, SPINS_BETWEEN_LOOKS = 128 };
+
+/* Long enough to bridge serial kernels, and Python between two calls; too short to count as busy when idle. */
+static const double SPIN_SECONDS = 300e-6;
+
+/* The chunks front <= chunk < back are left. A byte each holds front, back, and how many threads may take part. */
+typedef struct {
+    _Alignas(128) atomic_uint left;
+} share;
+
+static struct {
+    /* The job. It is read only by a thread that holds one of its chunks, and so cannot change meanwhile. */
+    _Alignas(128) const pyxla_frame *frame;
+    pyxla_kernel *kernel;
+    void *const *arrays;
+    ptrdiff_t steps;
+    int threads, chunks;
+    pyxla_float_mode float_mode;
+
+    _Alignas(128) atomic_int unfinished;
+    atomic_int status;
+
+    _Alignas(128) atomic_bool taken;
+    atomic_int sleepers;
+    int workers;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    share shares[MOST_THREADS];
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+double pyxla_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void relax(void) {
+#if defined(__x86_64__) || defined(__i386__)
+    __asm__ volatile("pause");
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static int is_empty(unsigned left) { return (left & 255) == (left >> 8 & 255); }
+
+/* A chunk of `owner`'s share for the thread `self`, or -1. */
+static int take(int self, int owner) {
+    atomic_uint *slot = &pool.shares[owner].left;
+    unsigned left = atomic_load_explicit(slot, memory_order_relaxed);
+    while (!is_empty(left) && (unsigned)self < left >> 16) {
+        if (atomic_compare_exchange_weak(slot, &left, self == owner ? left + 1 : left - 256)) {
+            return (int)(self == owner ? left & 255 : (left >> 8 & 255) - 1);
+        }
+    }
+    return -1;
+}
+
+static void work(int self, int threads) {
+    int done = 0;
+    for (int distance = 0; distance < threads; distance++) {
+        int owner = (self + distance) % threads;
+        for (int chunk; (chunk = take(self, owner)) >= 0; done++) {
+            if (self != 0 && done == 0) pyxla_set_float_mode(pool.float_mode);
+            long long number = owner * pool.chunks + chunk, count = pool.threads * pool.chunks;
+            ptrdiff_t begin = (ptrdiff_t)(pool.steps * number / count);
+            ptrdiff_t end = (ptrdiff_t)(pool.steps * (number + 1) / count);
+            char *scratch = pool.frame->scratch + (size_t)self * pool.frame->scratch_bytes;
+            int status = pool.kernel(pool.frame, pool.arrays, begin, end, scratch);
+            if (status != 0) atomic_store(&pool.status, status);
+        }
+    }
+    if (done != 0) atomic_fetch_sub(&pool.unfinished, done);
+}
+
+/* Gives the share once it has work, or 0 if none came soon. */
+static unsigned spin(atomic_uint *slot) {
+    double deadline = 0;
+    for (int spins = 1;; spins++) {
+        unsigned left = atomic_load_explicit(slot, memory_order_relaxed);
+        if (!is_empty(left)) return left;
+        relax();
+        if (spins % SPINS_BETWEEN_LOOKS == 0) {
+            double now = pyxla_seconds();
+            if (deadline == 0) deadline = now + SPIN_SECONDS;
+            if (now > deadline) return 0;
+        }
+    }
+}
+
+static void *worker(void *own) {
+    int self = (int)((share *)own - pool.shares);
+    atomic_uint *slot = &pool.shares[self].left;
+    for (;;) {
+        unsigned left = spin(slot);
+        if (left != 0) {
+            work(self, (int)(left >> 16));
+            continue;
+        }
+        pthread_mutex_lock(&pool.lock);
+        atomic_fetch_add(&pool.sleepers, 1);
+        if (is_empty(atomic_load(slot))) pthread_cond_wait(&pool.wake, &pool.lock);
+        pthread_mutex_unlock(&pool.lock);
+    }
+    return NULL;
+}
+
+/* Only the thread that forked goes on in the child. */
+static void forget_workers(void) {
+    pool.workers = 0;
+    atomic_store(&pool.sleepers, 0);
+    atomic_store(&pool.taken, 0);
+    for (int thread = 0; thread < MOST_THREADS; thread++) atomic_store(&pool.shares[thread].left, 0);
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+/* If a thread cannot be had, the others do its share. Workers leave signals to the program's own threads. */
+static void hire(int workers) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (pthread_t thread; pool.workers < workers; pool.workers++) {
+        if (pthread_create(&thread, NULL, worker, &pool.shares[pool.workers + 1]) != 0) break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+int pyxla_parallel(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *arrays, ptrdiff_t steps, int chunks) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    int threads = frame->threads < MOST_THREADS ? frame->threads : MOST_THREADS;
+    if (steps < threads) threads = (int)steps;
+    if (threads < 2 || atomic_exchange(&pool.taken, 1)) return kernel(frame, arrays, 0, steps, frame->scratch);
+    if (pool.workers < threads - 1) hire(threads - 1);
+    if (steps / threads < chunks) chunks = (int)(steps / threads);
+
+    pool.frame = frame, pool.kernel = kernel, pool.arrays = arrays;
+    pool.steps = steps, pool.threads = threads, pool.chunks = chunks;
+    pool.float_mode = pyxla_get_float_mode();
+    atomic_store_explicit(&pool.status, 0, memory_order_relaxed);
+    atomic_store_explicit(&pool.unfinished, threads * chunks, memory_order_relaxed);
+    for (int thread = 0; thread < threads; thread++) {
+        atomic_store_explicit(&pool.shares[thread].left, (unsigned)(threads << 16 | chunks << 8), memory_order_release);
+    }
+    /* A wake-up that is missed here costs this one kernel its help, and no more. */
+    if (atomic_load(&pool.sleepers) != 0) {
+        pthread_mutex_lock(&pool.lock);
+        atomic_store(&pool.sleepers, 0);
+        pthread_mutex_unlock(&pool.lock);
+        pthread_cond_broadcast(&pool.wake);
+    }
+
+    work(0, threads);
+    for (long spins = 1; atomic_load(&pool.unfinished) != 0; spins++) {
+        relax();
+        if (spins % (64 * SPINS_BETWEEN_LOOKS) == 0) sched_yield(); /* the worker may be waiting for this core */
+    }
+    int status = atomic_load_explicit(&pool.status, memory_order_relaxed);
+    atomic_store_explicit(&pool.taken, 0, memory_order_release);
+    return status;
+}
