@@ -23,7 +23,7 @@ setup: native .venv/installed
 
 native:
 	$(MAKE) -s -C c
-	$(if $(wildcard plugins/pyxla_cpu/runtime/Makefile),$(MAKE) -s -C plugins/pyxla_cpu/runtime)
+	$(MAKE) -s -C plugins/pyxla_cpu/runtime
 
 .venv/installed: pyproject.toml | native
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
