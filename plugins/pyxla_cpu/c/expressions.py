@@ -76,7 +76,9 @@ class Expressions:
         return self._within(scalar)
 
     def _blend(self, condition: Scalar, *choices: Scalar) -> Value:
-        assert isinstance(condition, Within) and (lane := lane_in(condition.index))
+        assert isinstance(condition, Within)
+        lane = lane_in(condition.index)
+        assert lane
         holds = [0 <= self._at_lane(condition.index, lane, n).constant < condition.limit for n in range(lane.extent)]
         pattern = [n if holds[min(n, lane.extent - 1)] else n + lane.width for n in range(lane.width)]
         first, second = self._operations.alike([*map(self.value, choices)], choices[0].type, lane.width)

@@ -138,7 +138,7 @@ def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the fold.
         affordable = max(_LARGEST_BODY // (size(nest.outer) + 1), 1)
-        for variable in sorted(reversed(nest.variables), key=lambda each: each is not schedule.vector)[:2]:
+        for variable in sorted(nest.variables[::-1], key=lambda each: each is not schedule.vector)[:2]:
             copies[variable] = _even_share(steps[variable], min(wanted, affordable))
             wanted, affordable = wanted // copies[variable], affordable // copies[variable]
     inner = schedule.along or fold.variables[-1]

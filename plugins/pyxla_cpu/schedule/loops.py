@@ -55,7 +55,7 @@ class Loops:
         conditions = [each for each in scalars if isinstance(each, Within)]
         if not conditions:
             return
-        for variable in sorted(reversed(self.variables), key=lambda each: each is not self.vector):
+        for variable in sorted(self.variables[::-1], key=lambda each: each is not self.vector):
             if variable is self.vector and variable.extent <= self.width:
                 continue  # one vector, in which a blend does it
             edges = sorted({x for each in conditions for x in _edges(each, variable) if 0 < x < variable.extent})
