@@ -10,11 +10,13 @@ from pyxla.evaluator.machine import Machine, leaves, nest, run
 from pyxla.evaluator.numbers import Array
 from pyxla.evaluator.runnable import require_runnable
 from pyxla.ir import Module, ops
+from pyxla.ir.irregular import regularize
 from pyxla.plugin import Backend, Program, hookimpl
 
 
 def interpret(module: Module, *, threads: int | None = None) -> Program:
     """A program that evaluates the module as written. It starts no thread, whatever `threads` allows."""
+    module = regularize(module)
     require_runnable(module)
     machine = Machine(module)
     for computation in module.computations:  # so that a custom call is refused now, not in the middle of a run

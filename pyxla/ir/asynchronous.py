@@ -11,24 +11,17 @@ import re
 from pyxla.ir import ops
 from pyxla.ir.builder import Builder
 from pyxla.ir.instruction import Instruction
-from pyxla.ir.module import Module
 from pyxla.ir.op import Op
-from pyxla.ir.rewrite import rewrite
 from pyxla.ir.shape import Shape
 
 _STARTS = ("async-start", "copy-start", "all-reduce-start", "all-gather-start", "collective-permute-start")
 _ENDS = tuple(each.replace("-start", "-done") for each in _STARTS)
 OPCODES = frozenset({*_STARTS, *_ENDS, "async-update", "domain"})
-"""Those that `make_synchronous` replaces. A `domain` only fences off shardings."""
+"""Those that `in_one_step` replaces. A `domain` only fences off shardings."""
 
 
-def make_synchronous(module: Module) -> Module:
-    """The module with ordinary instructions in the place of asynchronous ones. One that is malformed stays."""
-    instructions = (each for computation in module.computations for each in computation.instructions)
-    return rewrite(module, _rule) if any(isinstance(each.op, ops.Unknown) for each in instructions) else module
-
-
-def _rule(build: Builder, instruction: Instruction) -> Instruction | None:
+def in_one_step(build: Builder, instruction: Instruction) -> Instruction | None:
+    """The ordinary instructions that stand for an asynchronous one. One that is malformed stays."""
     opcode, operands, shape = instruction.opcode, instruction.operands, instruction.shape
     if opcode not in OPCODES:
         return None
@@ -57,7 +50,9 @@ def _start(build: Builder, start: Instruction) -> Instruction | None:
     given = operands[0] if len(operands) == 1 and first.compatible(operands[0].shape) else build.pack(operands)
     if not given.shape.compatible(first) or not all(each.is_array for each in context):
         return None
-    return build.pack([given, _declared(build, op, operands, result, start), *(build.full(each, 0) for each in context)])
+    return build.pack(
+        [given, _declared(build, op, operands, result, start), *(build.full(each, 0) for each in context)]
+    )
 
 
 def _declared(build: Builder, op: Op, operands: tuple[Instruction, ...], shape: Shape, old: Instruction) -> Instruction:

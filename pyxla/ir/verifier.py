@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from pyxla.errors import VerifyError
 from pyxla.ir.instruction import Computation, Instruction, Parameter
+from pyxla.ir.limits import MAX_CALL_DEPTH
 from pyxla.ir.module import Module
 from pyxla.ir.op import Op, Shapes
 from pyxla.ir.shape import Shape
+
+_KEPT = 400  # characters at each end of a long message
 
 
 def infer(op: Op, operands: Shapes, declared: Shape) -> Shape:
@@ -16,15 +19,27 @@ def infer(op: Op, operands: Shapes, declared: Shape) -> Shape:
     return op.infer(operands, declared)
 
 
+def check_shape(instruction: Instruction) -> None:
+    """Raise a `VerifyError` without a place, unless the instruction has the shape that its operation gives."""
+    inferred = infer(instruction.op, [each.shape for each in instruction.operands], instruction.shape)
+    if not inferred.compatible(instruction.shape):
+        raise VerifyError(f"the shape is declared as {instruction.shape}, but {instruction.opcode} gives {inferred}")
+
+
 def verify(module: Module) -> Module:
     """Give `module` back, or raise a `VerifyError` that names its first fault and the place."""
+    depths: dict[Computation, int] = {}
     for computation in module.computations:
+        depths[computation] = 1 + max(map(depths.__getitem__, computation.callees), default=0)
+        if depths[computation] > MAX_CALL_DEPTH:
+            place = _place(module, computation, computation.root)
+            raise VerifyError(f"{place}: calls, loops and branches may nest at most {MAX_CALL_DEPTH} deep")
         defined: set[Instruction] = set()
         for instruction in computation.instructions:
             try:
                 _verify_instruction(instruction, defined)
             except VerifyError as error:
-                raise VerifyError(f"{_place(module, computation, instruction)}: {error}") from None
+                raise VerifyError(f"{_place(module, computation, instruction)}: {_shortened(str(error))}") from None
             defined.add(instruction)
         numbers = sorted(each.op.number for each in computation.instructions if isinstance(each.op, Parameter))
         if numbers != list(range(len(numbers))):
@@ -34,14 +49,23 @@ def verify(module: Module) -> Module:
 
 
 def _verify_instruction(instruction: Instruction, defined: set[Instruction]) -> None:
-    for operand in instruction.operands:
-        if operand not in defined:
-            raise VerifyError(f"%{operand.name} is used before it is defined")
-    inferred = infer(instruction.op, [each.shape for each in instruction.operands], instruction.shape)
-    if not inferred.compatible(instruction.shape):
-        raise VerifyError(f"the shape is declared as {instruction.shape}, but {instruction.opcode} gives {inferred}")
+    if not defined.issuperset(instruction.operands):
+        early = next(each for each in instruction.operands if each not in defined)
+        raise VerifyError(f"%{early.name} is used before it is defined")
+    try:
+        check_shape(instruction)
+    except VerifyError:
+        from pyxla.ir.irregular import has_regular_form  # It builds instructions, and the builder verifies them.
+
+        if not has_regular_form(instruction):
+            raise
+
+
+def _shortened(message: str) -> str:
+    """A tuple's shape can fill pages."""
+    return message if len(message) <= 2 * _KEPT else f"{message[:_KEPT]} ... {message[-_KEPT:]}"
 
 
 def _place(module: Module, computation: Computation, instruction: Instruction) -> str:
     line = f"{module.file}:{instruction.line}: " if module.file else f"line {instruction.line}: "
-    return f"{line if instruction.line else ''}in %{computation.name}, %{instruction.name}"
+    return f"{line if instruction.line else ''}in %{computation.name[:200]}, %{instruction.name[:200]}"

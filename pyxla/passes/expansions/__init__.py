@@ -14,7 +14,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.evaluator.host import HOST_CALLBACK
 from pyxla.evaluator.runnable import require_runnable
 from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
-from pyxla.ir.asynchronous import make_synchronous
+from pyxla.ir.irregular import regularize
 from pyxla.ir.op import OPS
 from pyxla.passes.expansions import identities
 from pyxla.passes.expansions.contractions import expand_mixed_contraction
@@ -32,7 +32,7 @@ def expand(module: Module, *, strict: bool = True) -> Module:
 
     Without `strict`, which is enough for planning, what cannot be expanded stays as it is, and so do collectives.
     """
-    module = make_synchronous(module)
+    module = regularize(module)
     if strict:
         require_runnable(module)
     rule = _Expander(strict)
