@@ -9,7 +9,7 @@ demo: setup
 
 test: setup
 	$(MAKE) -C c test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: setup
 	$(BIN)/python -m benchmarks
@@ -18,6 +18,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 setup: native .venv/installed
 
@@ -32,4 +33,5 @@ native:
 
 clean:
 	$(MAKE) -C c clean
+	$(MAKE) -C plugins/pyxla_cpu/runtime clean
 	rm -rf .venv dist

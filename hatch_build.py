@@ -1,15 +1,27 @@
 """The build hook that compiles the C libraries into a wheel."""
 
+import os
+import shlex
+import shutil
 import subprocess
+import sys
 import sysconfig
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+_HAS_COMPILER = bool(os.environ.get("CC") or shutil.which("cc"))
+
 
 class NativeLibraries(BuildHookInterface):
+    def dependencies(self) -> list[str]:
+        return [] if _HAS_COMPILER else ["ziglang"]
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        subprocess.run(["make", "native"], cwd=self.root, check=True)
+        if not shutil.which("make"):
+            raise RuntimeError("building pyxla from source needs make; install it, or install pyxla from a wheel")
+        compiler = [] if _HAS_COMPILER else ["CC=" + shlex.join([sys.executable, "-m", "ziglang", "cc"])]
+        subprocess.run(["make", "native", *compiler], cwd=self.root, check=True)
         # The libraries do not link against Python, so one wheel serves every version of it.
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")

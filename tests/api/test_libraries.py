@@ -58,7 +58,7 @@ def test_equinox_modules_and_runtime_errors():
         xs = eqx.error_if(xs, jnp.isnan(xs).any(), "the input has a NaN")
         return jax.lax.scan(lambda h, x: (cell(x, h), None), jnp.zeros(3), xs)[0].sum()
 
-    agree(eqx.filter_value_and_grad(loss), cell, X)
+    agree(lambda cell, xs: eqx.filter_value_and_grad(loss)(cell, xs), cell, X)
     with pytest.raises(pyxla.ExecutionError, match="the input has a NaN"):
         pyxla.jit(loss)(cell, X * np.nan)
 
