@@ -21,6 +21,7 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 
 setup: native .venv/installed
+	@$(BIN)/python -m compileall -q pyxla plugins
 
 native:
 	$(MAKE) -s -C c

@@ -1,11 +1,13 @@
 """The build hook that compiles the C libraries into a wheel."""
 
+import compileall
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -22,6 +24,9 @@ class NativeLibraries(BuildHookInterface):
             raise RuntimeError("building pyxla from source needs make; install it, or install pyxla from a wheel")
         compiler = [] if _HAS_COMPILER else ["CC=" + shlex.join([sys.executable, "-m", "ziglang", "cc"])]
         subprocess.run(["make", "native", *compiler], cwd=self.root, check=True)
+        if version == "editable":  # pip byte-compiles only what it copies, and Python may have been told not to.
+            for folder in "pyxla", "plugins":
+                compileall.compile_dir(Path(self.root, folder), quiet=1)
         # The libraries do not link against Python, so one wheel serves every version of it.
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")

@@ -1,5 +1,6 @@
 """pyxla compiles XLA programs to C, runs them, exports them, and explains where their memory goes."""
 
+from pyxla.api import compile, export
 from pyxla.errors import (
     ArgumentError,
     CompileError,
@@ -11,33 +12,41 @@ from pyxla.errors import (
     UnsupportedError,
     VerifyError,
 )
-from pyxla.ir.element_type import ElementType
-from pyxla.ir.layout import Layout, Tile
-from pyxla.ir.literal import Literal
-from pyxla.ir.shape import Shape
+from pyxla.executable import Executable
+from pyxla.formats import load, parse
+from pyxla.frontend import jit
+from pyxla.ir import Builder, ElementType, Layout, Literal, Module, Shape, Tile
+from pyxla.memory import AliasAnalysis, ConstantPool
+from pyxla.planning import plan
+from pyxla.registry import resource_ops
 
 __version__ = "0.1.0"
 
-from pyxla.ir import Builder, Module  # noqa: E402
-
-# TEMPORARY, while modules are landing: these become plain imports.
-_LATER = {
-    "ConstantPool": "memory.constant_pool",
-    "load": "formats",
-    "parse": "formats",
-    "compile": "api",
-    "export": "api",
-    "plan": "planning",
-    "jit": "frontend",
-    "resource_ops": "registry",
-    "AliasAnalysis": "memory",
-    "Executable": "executable",
-}
-
-
-def __getattr__(name):
-    import importlib
-
-    if name not in _LATER:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(f"pyxla.{_LATER[name]}"), name)
+__all__ = [
+    "AliasAnalysis",
+    "ArgumentError",
+    "Builder",
+    "CompileError",
+    "ConstantPool",
+    "ElementType",
+    "Error",
+    "Executable",
+    "ExecutionError",
+    "Layout",
+    "Literal",
+    "Module",
+    "OutOfMemoryError",
+    "ParseError",
+    "PluginError",
+    "Shape",
+    "Tile",
+    "UnsupportedError",
+    "VerifyError",
+    "compile",
+    "export",
+    "jit",
+    "load",
+    "parse",
+    "plan",
+    "resource_ops",
+]

@@ -13,6 +13,7 @@ from pyxla.donation import donate
 from pyxla.errors import ArgumentError, UnsupportedError
 from pyxla.executable import Executable
 from pyxla.ir import Module
+from pyxla.passes.expansions import expand
 from pyxla.planning import require_module
 from pyxla.plugin import Backend
 
@@ -47,11 +48,7 @@ def export(
 
 
 def _prepared(module: Module, backend: Backend) -> Module:
-    if not backend.core_only:
-        return module
-    from pyxla.passes.expansions import expand
-
-    return expand(module)
+    return expand(module) if backend.core_only else module
 
 
 def _check_options(backend: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+from pyxla import passes
 from pyxla.errors import ArgumentError
 from pyxla.ir import Module
+from pyxla.memory import Plan, plan_memory
 
 
 def plan(module: Module, *, optimize: bool = False) -> Plan:
     """The memory plan of the module as written or, with `optimize`, as `compile` would fuse and schedule it."""
     require_module(module, "plan")
-    from pyxla.memory import plan_memory
-
     if optimize:
-        from pyxla import passes
-
         module = passes.optimize(module, strict=False)
     return plan_memory(module, reschedule=optimize)
 
