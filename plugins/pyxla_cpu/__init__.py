@@ -4,9 +4,12 @@ program.py    the control flow of a planned module, as C functions that call or 
 kernels.py    a fusion as statements, by way of schedule/; calls.py does the same for a custom call
 c/            the printer
 backend.py    from there to something callable: toolchain, cache and executable
+export/       or to a folder that builds without pyxla
 """
 
 from __future__ import annotations
+
+from pathlib import Path
 
 from pyxla import Module
 from pyxla.plugin import Backend, Program, hookimpl
@@ -18,6 +21,14 @@ def _compile(module: Module, *, threads: int | None = None, target: str = "nativ
     return compile_module(module, threads, target)
 
 
+def _export(
+    module: Module, directory: Path, *, name: str, threads: int | None = None, target: str = "portable"
+) -> None:
+    from pyxla_cpu.export import export_module
+
+    export_module(module, directory, name=name, threads=threads, target=target)
+
+
 @hookimpl
 def pyxla_backends() -> list[Backend]:
-    return [Backend("cpu", _compile)]
+    return [Backend("cpu", _compile, _export)]
