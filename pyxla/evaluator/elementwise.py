@@ -12,6 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from pyxla.evaluator.fused import fused_multiply_add
 from pyxla.evaluator.machine import Machine, rule
 from pyxla.evaluator.numbers import Array, bits_of, convert, precise, reinterpret, total_order, widen
 from pyxla.ir import ElementType, Instruction, ops
@@ -63,6 +64,7 @@ _ROUNDED_ONCE: Functions = {
     "add": np.add,
     "subtract": np.subtract,
     "multiply": np.multiply,
+    "fma": fused_multiply_add,
     "negate": np.negative,
     "abs": np.abs,
     "sign": _sign,
@@ -91,7 +93,9 @@ _IN_DOUBLE_PRECISION: Functions = {
     "cbrt": lambda x: np.power(x, 1 / 3) if x.dtype.kind == "c" else np.cbrt(x),
     "exponential": np.exp,
     "exponential-minus-one": _expm1,
+    "exp2": np.exp2,
     "log": np.log,
+    "log2": np.log2,
     "log-plus-one": _log1p,
     "logistic": lambda x: np.where(x.real < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x))),
     "erf": lambda x: np.fromiter(map(math.erf, x.flat), np.float64, x.size).reshape(x.shape),

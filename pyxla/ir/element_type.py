@@ -35,6 +35,8 @@ class ElementType(enum.Enum):
     U32 = 8, "unsigned", 32, np.uint32
     U64 = 9, "unsigned", 64, np.uint64
     F4E2M1FN = 32, "float", 4, ml_dtypes.float4_e2m1fn
+    F6E2M3FN = 36, "float", 6, ml_dtypes.float6_e2m3fn
+    F6E3M2FN = 35, "float", 6, ml_dtypes.float6_e3m2fn
     F8E3M4 = 29, "float", 8, ml_dtypes.float8_e3m4
     F8E4M3 = 28, "float", 8, ml_dtypes.float8_e4m3
     F8E4M3FN = 20, "float", 8, ml_dtypes.float8_e4m3fn

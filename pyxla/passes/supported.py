@@ -30,7 +30,7 @@ COMPUTING_OPS = frozenset(
 )
 
 COMPOSED_FUNCTIONS = frozenset(
-    {"sign", "is-finite", "round-nearest-afz", "logistic", "real", "imag", "complex", "mulhi"}
+    {"sign", "is-finite", "round-nearest-afz", "logistic", "real", "imag", "complex", "mulhi", "exp2", "log2"}
 )
 """The elementwise functions that are spelled with others."""
 

@@ -49,6 +49,20 @@ INLINE V sqrt_V(V x) {
     return x;
 }
 
+/* Programs use it to find the exact error of a product, so it must fuse even where that takes a call to libm. */
+INLINE V fma_V(V a, V b, V c) {
+#if HAS_AVX(BYTES) && defined(__FMA__)
+    __asm__("vfmadd231" X86_T " %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+#elif defined(__aarch64__) && BYTES == 16
+    __asm__("fmla %0" ARM_T ", %1" ARM_T ", %2" ARM_T : "+w"(c) : "w"(a), "w"(b));
+#else
+    for (int lane = 0; lane < LANES; lane++) {
+        c[lane] = BITS == 32 ? (T)__builtin_fmaf((float)a[lane], (float)b[lane], (float)c[lane]) : (T)__builtin_fma(a[lane], b[lane], c[lane]);
+    }
+#endif
+    return c;
+}
+
 /* Adding this rounds a smaller number to an integer, and leaves that integer in the low bits. */
 INLINE V rounder_V(void) { return splat_V((T)(3ull << (MANTISSA - 1))); }
 

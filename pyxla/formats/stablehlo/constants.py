@@ -81,7 +81,10 @@ def _floats(words: list[str], kind: ElementType) -> Array:
     bits = {i: _integer(word, kind, low=0) for i, word in enumerate(words) if word.startswith("0x")}
     try:
         with np.errstate(all="ignore"):
-            values = np.array([0.0 if i in bits else float(word) for i, word in enumerate(words)]).astype(kind.dtype)
+            values = np.array([0.0 if i in bits else float(word) for i, word in enumerate(words)])
+            if kind is ElementType.F8E8M0FNU:  # it has no zero, and MLIR takes the nearest value
+                values[values == 0] = 2.0**-127
+            values = values.astype(kind.dtype)
     except ValueError as error:
         raise ParseError(f"an element is not a value of type {kind}: {error}") from None
     values.view(f"u{kind.byte_width}")[list(bits)] = np.array(list(bits.values()), np.uint64)

@@ -36,12 +36,13 @@ ELEMENTWISE: dict[str, tuple[int, str]] = {
         (1, "integer or pred", "not"),
         (1, "floating-point", "ceil floor round-nearest-afz round-nearest-even is-finite erf"),
         (1, "floating-point or complex", "exponential exponential-minus-one log log-plus-one logistic sqrt rsqrt cbrt"),
-        (1, "floating-point or complex", "sine cosine tan tanh acos acosh asin asinh atanh cosh sinh"),
+        (1, "floating-point or complex", "sine cosine tan tanh acos acosh asin asinh atanh cosh sinh exp2 log2"),
         (2, "any", "add subtract multiply divide remainder power maximum minimum"),
         (2, "integer", "shift-left shift-right-arithmetic shift-right-logical mulhi"),
         (2, "integer or pred", "and or xor"),
         (2, "floating-point", "complex"),
         (2, "floating-point or complex", "atan2"),
+        (3, "floating-point", "fma"),
     ]
     for opcode in opcodes.split()
 }
@@ -163,6 +164,8 @@ class BitcastConvert(Op, opcode="bitcast-convert", arity=1):
         require_arrays([*operands, declared])
         (operand,), target = operands, declared.element_type
         old, new, dimensions = operand.element_type.bits, target.bits, operand.dimensions
+        if max(old, new) % min(old, new):
+            raise VerifyError(f"the bits of {operand} do not divide into elements of type {target}")
         if old > new:
             dimensions += (old // new,)
         elif old < new:

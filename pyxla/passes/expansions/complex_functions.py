@@ -117,11 +117,16 @@ def _times_growth(first: Term, second: Term, factor: Term) -> Term:
     return where(factor.equals(0), factor, first * factor * second)
 
 
-def _exp(z: Complex) -> Complex:
-    is_large = z.re > 1
-    first = where(is_large, z.re * 0.5, z.re).apply("exponential")
+def _polar(growth: str, exponent: Term, angle: Term) -> Complex:
+    """The number whose magnitude is the function `growth` of `exponent`."""
+    is_large = exponent > 64
+    first = where(is_large, exponent * 0.5, exponent).apply(growth)
     second = where(is_large, first, 1)
-    return Complex(*(_times_growth(first, second, z.im.apply(function)) for function in ("cosine", "sine")))
+    return Complex(*(_times_growth(first, second, angle.apply(function)) for function in ("cosine", "sine")))
+
+
+def _exp(z: Complex) -> Complex:
+    return _polar("exponential", z.re, z.im)
 
 
 def _expm1(z: Complex) -> Complex:
@@ -141,6 +146,11 @@ def _log(z: Complex, excess: Term | None = None) -> Complex:
 
 def _log1p(z: Complex) -> Complex:
     return _log(Complex(z.re + 1, z.im), z.re * (z.re + 2) + z.im * z.im)
+
+
+def _log2(z: Complex) -> Complex:
+    natural, factor = _log(z), math.log2(math.e)
+    return Complex(where(z.im.equals(0), abs(z.re).apply("log2"), natural.re * factor), natural.im * factor)
 
 
 def _sqrt(z: Complex) -> Complex:
@@ -261,7 +271,9 @@ FUNCTIONS: dict[str, Callable[..., Complex | Term]] = {
     "cbrt": _cbrt,
     "exponential": _exp,
     "exponential-minus-one": _expm1,
+    "exp2": lambda z: _polar("exp2", z.re, z.im * math.log(2)),
     "log": _log,
+    "log2": _log2,
     "log-plus-one": _log1p,
     "logistic": _logistic,
     "sinh": _sinh,

@@ -118,6 +118,28 @@ def _round_at_random(x: Term, random: Term) -> Term:
     return where(random < fraction, whole + 1, whole).with_sign_of(x)
 
 
+def _exp2(x: Term) -> Term:
+    """The whole part goes straight into the exponent, so a whole `x` gives an exact power of two."""
+    kind = x.element_type
+    info = ml_dtypes.finfo(kind.dtype)
+    x = x.at_least(-1.5 * info.maxexp).at_most(1.5 * info.maxexp)
+    whole = x.apply("round-nearest-even")
+    result = ((x - whole) * math.log(2)).apply("exponential")
+    # In two halves, the power overflows and underflows just when the result does.
+    exponent = whole.convert(ElementType.S32).convert(ElementType.integer(kind.bits, signed=True))
+    half = exponent.shift_signed(1)
+    for part in half, exponent - half:
+        result *= ((part + (info.maxexp - 1)) << info.nmant).bitcast(kind)
+    return result
+
+
+def _log2(x: Term) -> Term:
+    """A power of two has no mantissa bits, and must give a whole number."""
+    mantissa = to_bits(x) & ((1 << ml_dtypes.finfo(x.element_type.dtype).nmant) - 1)
+    result = x.apply("log") * math.log2(math.e)
+    return where(mantissa.equals(0), result.apply("round-nearest-even"), result)
+
+
 def _integer_power(base: Term, exponent: Term) -> Term:
     result, square = base.filled(1), base
     for bit in range(base.element_type.bits):
@@ -144,6 +166,8 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "is-finite": lambda x: abs(x) < math.inf,
     "round-nearest-afz": _round_half_away,
     "logistic": lambda x: 1 / (1 + (-x).apply("exponential")),
+    "exp2": _exp2,
+    "log2": _log2,
     "real": lambda x: x,
     "imag": lambda x: x.filled(0),
     "power": _integer_power,

@@ -30,7 +30,7 @@ _FUSIBLE = (
     ops.Scatter,
 )
 _CHEAP_FUNCTIONS = frozenset(
-    ["add", "subtract", "multiply", "negate", "abs", "maximum", "minimum", "and", "or", "xor", "not"]
+    ["add", "subtract", "multiply", "fma", "negate", "abs", "maximum", "minimum", "and", "or", "xor", "not"]
 )
 
 _SLOW = 16  # the cost of a division or a transcendental function, in additions

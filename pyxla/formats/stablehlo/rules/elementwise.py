@@ -29,6 +29,14 @@ def _compare(site: Site) -> Results:
     return site.emit(ops.Compare(site.take("comparison_direction", str), "TOTALORDER" if total else ""))
 
 
+@rule("convert")
+def _convert(site: Site) -> Results:
+    """StableHLO drops an imaginary part even on the way to a boolean, where HLO would look at it."""
+    (x,) = site.arrays(1)
+    drops = x.shape.element_type.is_complex and site.shape.element_type is ElementType.PRED
+    return site.emit(ops.Convert(), [site.build.apply("real", x) if drops else x])
+
+
 @rule("reduce_precision")
 def _reduce_precision(site: Site) -> Results:
     return site.emit(ops.ReducePrecision(site.integer("exponent_bits"), site.integer("mantissa_bits")))
@@ -53,36 +61,6 @@ def _square(build: Builder, z: Instruction) -> Instruction:
     real = build.multiply(build.subtract(x, y), build.add(x, y))
     is_zero = build.and_(build.apply("is-finite", x), build.compare(build.abs(x), "EQ", build.abs(y)))
     return build.apply("complex", build.select(is_zero, 0, real), build.multiply(build.multiply(x, y), 2))
-
-
-def _widened(function: Callable[..., Instruction]) -> Callable[..., Instruction]:
-    """`function` with narrow floats computed in f32, so that only its result is rounded."""
-
-    def compute(build: Builder, x: Instruction) -> Instruction:
-        kind = x.shape.element_type
-        wide = ElementType.F32 if kind.is_float and kind.bits < 32 else kind
-        return build.convert(function(build, build.convert(x, wide)), kind)
-
-    return compute
-
-
-def _fused_multiply_add(build: Builder, x: Instruction, y: Instruction, z: Instruction) -> Instruction:
-    """The product is not rounded: f64 holds that of narrower floats, and that of two f64 is summed in four parts."""
-    kind = x.shape.element_type
-    x, y, z = (build.convert(each, ElementType.F64) for each in (x, y, z))
-    rounded = build.add(build.multiply(x, y), z)
-    if kind is not ElementType.F64:
-        return build.convert(rounded, kind)
-
-    def halves(value: Instruction) -> tuple[Instruction, Instruction]:
-        head = build.bitcast_convert(build.and_(build.bitcast_convert(value, ElementType.S64), -(2**27)), kind)
-        return head, build.subtract(value, head)
-
-    total, y_halves = z, halves(y)
-    for left in halves(x):
-        for right in y_halves:
-            total = build.add(total, build.multiply(left, right))
-    return build.select(build.apply("is-finite", rounded), total, rounded)
 
 
 def _broadcasting(name: str, site: Site) -> Results:
@@ -112,15 +90,11 @@ _COMPOSED: dict[str, tuple[int, Callable[..., Instruction]]] = {
     "chlo.polygamma": (2, special.polygamma),
     "chlo.square": (1, _square),
     "chlo.zeta": (2, special.zeta),
-    "stablehlo.exp2": (1, lambda build, x: build.power(2, x)),
-    "stablehlo.fma": (3, _fused_multiply_add),
-    "stablehlo.log2": (1, _widened(lambda build, x: build.divide(build.log(x), math.log(2)))),
 }
 _DIRECT: dict[str, Op] = {
     **{opcode.replace("-", "_"): ops.Elementwise(opcode) for opcode in ELEMENTWISE},
     "bitcast_convert": ops.BitcastConvert(),
     "clamp": ops.Clamp(),
-    "convert": ops.Convert(),
     "select": ops.Select(),
 }
 _BROADCASTING = """add and atan2 compare complex divide maximum minimum multiply next_after or polygamma power remainder
