@@ -2,27 +2,54 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pluggy
 
-from pyxla.ir import Builder, Computation, Instruction, Module, ops
+from pyxla.ir import Builder, Computation, Instruction, Metadata, Module, ops
+from pyxla.resources.records import Access, Resource, ResourceCall, ResourceKind, ResourceOp, Update
+
+if TYPE_CHECKING:
+    from pyxla.ir import special
+    from pyxla.protobuf import Schema
+    from pyxla.resources.tracer import Tracer
+    from pyxla.resources.values import Items
 
 __all__ = [
+    "Access",
     "Backend",
     "CFunction",
     "Computation",
     "CustomCall",
     "Instruction",
+    "Items",
+    "Metadata",
     "Program",
     "Reader",
+    "Resource",
+    "ResourceCall",
+    "ResourceKind",
+    "ResourceOp",
+    "Schema",
+    "Tracer",
+    "Update",
     "hookimpl",
     "ops",
+    "special",
 ]
+
+# What only a reader needs is imported when it asks.
+_ON_DEMAND = {
+    "Items": "pyxla.resources.values:Items",
+    "Schema": "pyxla.protobuf:Schema",
+    "Tracer": "pyxla.resources.tracer:Tracer",
+    "special": "pyxla.ir.special",
+}
 
 hookimpl = pluggy.HookimplMarker("pyxla")
 hookspec = pluggy.HookspecMarker("pyxla")
@@ -70,6 +97,7 @@ class CFunction:
     tasks: int = 1
     scratch_bytes: int = 0  # for one task; at most 1 MiB
     cost: int = 0  # roughly the operations in one task; cheap calls stay on one thread
+    failure: str = ""  # the message of the error, if it returns anything but 0
 
 
 @dataclass(frozen=True)
@@ -103,3 +131,17 @@ def pyxla_readers() -> Iterable[Reader]:
 def pyxla_custom_calls() -> Iterable[CustomCall]:
     """The custom calls that a plugin adds."""
     return ()
+
+
+@hookspec
+def pyxla_resource_ops() -> Iterable[ResourceOp]:
+    """The operations on resources that a plugin adds."""
+    return ()
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return pkgutil.resolve_name(_ON_DEMAND[name])

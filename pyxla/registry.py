@@ -19,9 +19,7 @@ import pluggy
 
 from pyxla import plugin as hooks
 from pyxla.errors import PluginError
-from pyxla.plugin import Backend, CustomCall, Reader
-
-ResourceOp = getattr(hooks, "ResourceOp", object)  # TEMPORARY
+from pyxla.plugin import Backend, CustomCall, Reader, ResourceOp
 
 Record = TypeVar("Record")
 
@@ -37,6 +35,7 @@ _BUILT_IN = (
     ("interpreter", "pyxla.evaluator.backend", "pyxla_backends"),
     ("routines", "pyxla.routines", "pyxla_custom_calls"),
     ("annotations", "pyxla.passes.expansions.annotations", "pyxla_custom_calls"),
+    ("checks", "pyxla.resources.checks", "pyxla_custom_calls"),
 )
 _LOCK = threading.RLock()
 
