@@ -14,6 +14,8 @@ from pyxla.loops.index import NOTHING, Computed, Index, Var
 
 PRED = ElementType.PRED
 
+_DEEPEST_RECURSION = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Array:
@@ -38,6 +40,7 @@ class Scalar:
     __slots__ = ("free", "type")
     type: ElementType
     free: frozenset[Any]
+    depth = 0  # of the functions that are applied to one another in it
 
     def replaced(self, substitution: Substitution) -> Scalar:
         """The same function of other operands."""
@@ -127,14 +130,16 @@ class Apply(Scalar):
     Each means what it means in C, and so is used only on operands for which C defines it. Integers wrap.
     """
 
-    __slots__ = ("function", "operands")
+    __slots__ = ("depth", "function", "operands")
 
     def __init__(self, function: str, element_type: ElementType, *operands: Scalar) -> None:
-        free = operands[0].free
+        free, depth = operands[0].free, operands[0].depth
         for operand in operands[1:]:
+            depth = max(depth, operand.depth)
             if not operand.free <= free:
                 free = free | operand.free
         self.function, self.type, self.operands, self.free = function, element_type, operands, free
+        self.depth = depth + 1
 
     def replaced(self, substitution: Substitution) -> Scalar:
         if self.function == "select":
@@ -219,8 +224,21 @@ class Substitution:
         if self._bound.isdisjoint(scalar.free):
             return scalar
         if (found := self._done.get(scalar)) is None:
+            if scalar.depth > _DEEPEST_RECURSION:
+                self._start_from_below(scalar)
             found = self._done[scalar] = scalar.replaced(self)
         return found
+
+    def _start_from_below(self, scalar: Scalar) -> None:
+        """Do the deep operands first, without recursion: a fused chain can be thousands of operations long."""
+        stack, deep = [scalar], dict[Scalar, None]()
+        while stack:
+            for each in stack.pop().children():
+                if each.depth > _DEEPEST_RECURSION and each not in deep and each not in self._done:
+                    deep[each] = None
+                    stack.append(each)
+        for each in sorted(deep, key=lambda each: each.depth):
+            self._done[each] = each if self._bound.isdisjoint(each.free) else each.replaced(self)
 
     def index(self, index: Index) -> Index:
         if self._bound.isdisjoint(index.free):

@@ -55,13 +55,13 @@ class Code:
 
     def define(self, spelling: str, text: str, element_type: ElementType, width: int, uses: Sequence[Value]) -> Value:
         """A name for the expression `text` of the C type `spelling`."""
-        if (found := self.known.get(text)) is None:
+        if (found := self.known.get(key := (spelling, text))) is None:
             depth, volatile = self.floor, False
             for each in uses:
                 depth, volatile = max(depth, each.depth), volatile or each.volatile
             found = Value(self.name("t"), element_type, width, depth, volatile)
             self._scopes[depth].lines.append(f"{spelling} {found.text} = {text};")
-            self.remember(text, found)
+            self.remember(key, found)
         return found
 
     def remember(self, key: Hashable, value: Value) -> None:

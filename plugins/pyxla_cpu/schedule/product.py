@@ -243,7 +243,7 @@ def lower_product(
     lowering = _Lowering(product, target, scratch, threads)
     groups = lowering.groups.extent
     chunks = max(min(groups // threads, 4), 1) if lowering.packed else 4
-    return Lowered(lowering.write(steps), groups * lowering.group_tiles, chunks)
+    return Lowered(lowering.write(steps), groups * lowering.group_tiles if steps else 1, chunks)
 
 
 def _count(variables: Sequence[Var]) -> int:
