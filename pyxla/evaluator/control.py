@@ -8,6 +8,7 @@ from pyxla.evaluator.host import call_on_host, expander
 from pyxla.evaluator.machine import Machine, Value, leaves, nest, rule
 from pyxla.evaluator.numbers import Array
 from pyxla.ir import Instruction, Op, ops
+from pyxla.ir.definitions import COMPOUND_OPS, write_out
 
 
 @rule(ops.Tuple, copies=0)
@@ -50,6 +51,11 @@ def _conditional(
     if not 0 <= index < len(op.branches):
         index = -1
     return machine.call(op.branches[index], [operands[index]])
+
+
+@rule(*COMPOUND_OPS, copies=0)
+def _compound(machine: Machine, op: Op, instruction: Instruction, *operands: Value) -> Value:
+    return machine.call(machine.expansion(instruction, write_out), operands)
 
 
 @rule(ops.CustomCall, copies=2)

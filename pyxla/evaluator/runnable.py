@@ -15,7 +15,7 @@ HARMLESS_ATTRIBUTES = frozenset(
         *("backend_config", "sharding", "parameter_replication", "outer_dimension_partitions", "constrain_layout"),
         *("cross_program_prefetch_index", "execution_thread", "schedule", "all_reduce_id", "barrier"),
         # Leave to be less exact, which pyxla does not take.
-        *("algorithm", "operand_precision", "precision_config", "result_accuracy", "is_stable"),
+        *("algorithm", "operand_precision", "precision_config", "result_accuracy", "is_stable", "is_associative"),
     }
 )
 """Attributes that may be ignored without changing a result."""

@@ -99,7 +99,6 @@ def make_op(opcode: str, fields: dict[str, Any]) -> Op:
     return ops.Elementwise(opcode) if kind is ops.Elementwise else kind(**fields)
 
 
-_RAGGED = "ragged_dot_dimension_numbers."
 _CARRIED = [
     *(each for each in attributes_of(ops.Dot).values()),
     *(each for each in attributes_of(ops.Convolution).values()),
@@ -112,8 +111,7 @@ _CARRIED = [
     Attribute("constrain_layout", "constrain_layout", BOOLEAN),
     Attribute("is_host_transfer", "is_host_transfer", BOOLEAN),
     Attribute("is_composite", "is_composite", BOOLEAN),
-    Attribute("is_reverse", "is_reverse", BOOLEAN),
-    Attribute("num_carries", "num_carries", INTEGER),
+    Attribute("has_dynamic_root", "has_dynamic_root", BOOLEAN),
     Attribute("delta", "delta", INTEGER),
     Attribute("cross_program_prefetch_index", "cross_program_prefetch_index", INTEGER),
     Attribute("infeed_config", "infeed_config", STRING),
@@ -125,8 +123,6 @@ _CARRIED = [
     Attribute("api_version", "custom_call_api_version", codecs.Enum("CustomCallApiVersion"), "API_VERSION_ORIGINAL"),
     Attribute("schedule", "custom_call_schedule", codecs.Enum("CustomCallSchedule")),
     Attribute("literal", "literal", codecs.ShapedLiteral()),
-    Attribute("lhs_ragged_dims", _RAGGED + "lhs_ragged_dimensions", INTS, ()),
-    Attribute("rhs_group_dims", _RAGGED + "rhs_group_dimensions", INTS, ()),
     Attribute(
         "operand_precision",
         "precision_config.operand_precision",
@@ -147,11 +143,22 @@ def carried_attributes(opcode: str) -> dict[str, Attribute]:
     """The attributes that the opcode's class has no field for, and that have a place in the protobuf, by key."""
     own = attributes_of(OPS.get(opcode, ops.Unknown))
     taken = {each.proto for each in own.values()}
-    found = {each.key: each for each in _CARRIED if each.key not in own and each.proto not in taken}
-    if opcode == "ragged-dot":
-        found |= {key: dataclasses.replace(a, proto=_RAGGED + a.proto) for key, a in attributes_of(ops.Dot).items()}
+    return {each.key: each for each in _CARRIED if each.key not in own and each.proto not in taken}
+
+
+@functools.lru_cache(maxsize=256)
+def carried_by_field(opcode: str) -> dict[str, list[Attribute]]:
+    """`carried_attributes`, by the field of the instruction's message that holds each."""
+    found: dict[str, list[Attribute]] = {}
+    for each in carried_attributes(opcode).values():
+        found.setdefault(each.proto.partition(".")[0], []).append(each)
     return found
 
+
+OF_COMPUTATIONS = {
+    "execution_thread": Attribute("execution_thread", "execution_thread", STRING, "main"),
+    "backend_config": Attribute("backend_config", "backend_config", codecs.Config(), ""),
+}
 
 CALLEE_KEYS = frozenset({"to_apply", "calls", "called_computations", "branch_computations", "condition", "body"})
 """The keys that name computations, on an opcode that pyxla has no class for."""
@@ -165,6 +172,7 @@ NATIVE_ASYNC = frozenset(
 
 PLANNED_ONLY = NATIVE_ASYNC | {
     *("send", "recv", "infeed", "outfeed", "domain", "rng-get-and-update-state", "ragged-all-to-all", "trace"),
-    *("ragged-dot", "scaled-dot", "scan", "set-dimension-size", "dynamic-reshape", "tuple-select"),
+    *("set-dimension-size", "dynamic-reshape", "tuple-select"),
+    *("collective-reduce", "shuffle"),
 }
 """XLA's opcodes that have no class here. They are read without a warning."""

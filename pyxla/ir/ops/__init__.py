@@ -14,6 +14,7 @@ from pyxla.ir.ops.collectives import (
     ReduceScatter,
     ReplicaId,
 )
+from pyxla.ir.ops.compound import RaggedDot, ScaledDot, Scan
 from pyxla.ir.ops.contractions import Convolution, ConvolutionDimensions, Dot
 from pyxla.ir.ops.control import (
     AddDependency,
@@ -30,11 +31,11 @@ from pyxla.ir.ops.control import (
     While,
 )
 from pyxla.ir.ops.elementwise import (
+    ELEMENTWISE,
     BitcastConvert,
     Clamp,
     Compare,
     Convert,
-    ELEMENTWISE,
     Elementwise,
     Map,
     ReducePrecision,
@@ -73,6 +74,7 @@ from pyxla.ir.ops.numerical import (
 from pyxla.ir.ops.reductions import Reduce, ReduceWindow, SelectAndScatter, Sort, TopK, Window, WindowDimension
 
 __all__ = [
+    "ELEMENTWISE",
     "AddDependency",
     "AfterAll",
     "AllGather",
@@ -102,7 +104,6 @@ __all__ = [
     "Dot",
     "DynamicSlice",
     "DynamicUpdateSlice",
-    "ELEMENTWISE",
     "Elementwise",
     "Fft",
     "Fusion",
@@ -119,6 +120,7 @@ __all__ = [
     "Padding",
     "Parameter",
     "PartitionId",
+    "RaggedDot",
     "Range",
     "Reduce",
     "ReducePrecision",
@@ -129,6 +131,8 @@ __all__ = [
     "Reverse",
     "Rng",
     "RngBitGenerator",
+    "ScaledDot",
+    "Scan",
     "Scatter",
     "Select",
     "SelectAndScatter",

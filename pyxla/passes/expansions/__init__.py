@@ -14,6 +14,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.evaluator.host import HOST_CALLBACK
 from pyxla.evaluator.runnable import require_runnable
 from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
+from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import OPS
 from pyxla.passes.expansions import identities
@@ -90,6 +91,7 @@ _elementwise = _from_file("elementwise")
 
 RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
     (_expand_call, [ops.Call, ops.Fusion]),
+    (write_out, COMPOUND_OPS),
     (_expand_custom_call, [ops.CustomCall]),
     (flatten_tuples, [ops.GetTupleElement, ops.Constant, ops.While, ops.Conditional, ops.CustomCall]),
     (identities.first_operand, [ops.Copy, ops.OptimizationBarrier, ops.AddDependency]),

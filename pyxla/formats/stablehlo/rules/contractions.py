@@ -6,15 +6,14 @@ import re
 
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.formats.stablehlo.rules.folds import window
-from pyxla.formats.stablehlo.rules.movement import broadcast_in_dim
 from pyxla.formats.stablehlo.site import Results, Site, constant_ints, rule
-from pyxla.ir import Builder, Instruction, Shape, ops
+from pyxla.ir import ops
 from pyxla.ir.op import Ints, require_axes
 
 
-def _dot_numbers(site: Site) -> list[Ints]:
-    keys = [f"{side}_{role}_dimensions" for role in ("contracting", "batching") for side in ("lhs", "rhs")]
-    return [site.ints(key, ()) for key in keys]
+def _dot_numbers(site: Site) -> tuple[Ints, Ints, Ints, Ints]:
+    contracting = site.ints("lhs_contracting_dimensions", ()), site.ints("rhs_contracting_dimensions", ())
+    return *contracting, site.ints("lhs_batching_dimensions", ()), site.ints("rhs_batching_dimensions", ())
 
 
 @rule("dot_general")
@@ -51,38 +50,8 @@ def _einsum(site: Site) -> Results:
 
 @rule("chlo.ragged_dot")
 def _ragged_dot(site: Site) -> Results:
-    """A dot whose left operand has a new last dimension, with one copy for each group, zero outside that group."""
-    build, (lhs, rhs, sizes) = site.build, site.arrays(3)
-    dot = ops.Dot(*_dot_numbers(site))
     ragged, group = site.ints("lhs_ragged_dimensions"), site.ints("rhs_group_dimensions", ())
-    require_axes("the left dimensions", dot.lhs_batch + dot.lhs_contracting, lhs.shape)
-    require_axes("lhs_ragged_dimensions", ragged, lhs.shape)
-    if len(ragged) != 1 or not sizes.shape.rank:
-        raise VerifyError("it needs one ragged dimension, and a list of group sizes")
-    (axis,), rank = ragged, lhs.shape.rank
-    if axis in dot.lhs_batch:
-        return site.emit(dot, [lhs, rhs])
-
-    peers = dot.lhs_contracting if axis in dot.lhs_contracting else dot.lhs_free(rank)
-    leading = dot.lhs_batch + peers[: peers.index(axis)] if sizes.shape.rank > 1 else ()
-    shape = Shape(sizes.shape.element_type, (*lhs.shape.dimensions, sizes.shape.dimensions[-1]))
-    ends = _running_sums(build, sizes)
-    start, end = (broadcast_in_dim(build, x, shape, (*leading, rank)) for x in (build.subtract(ends, sizes), ends))
-    position = build.iota(shape, axis)
-    inside = build.and_(build.compare(start, "LE", position), build.compare(position, "LT", end))
-    groups = build.select(inside, build.broadcast(lhs, shape.dimensions, range(rank)), 0)
-    if axis not in dot.lhs_contracting:
-        contracting = (*dot.lhs_contracting, rank), dot.rhs_contracting + group
-        return site.emit(ops.Dot(*contracting, dot.lhs_batch, dot.rhs_batch), [groups, rhs])
-    product = build.emit(dot, groups, rhs, shape=site.shape)
-    first = rank - len(dot.lhs_contracting)
-    return build.transpose(product, [first, *(d for d in range(product.shape.rank) if d != first)])
-
-
-def _running_sums(build: Builder, x: Instruction) -> Instruction:
-    kind, length = x.shape.element_type, x.shape.dimensions[-1]
-    behind = (*[ops.WindowDimension()] * (x.shape.rank - 1), ops.WindowDimension(length, padding_low=length - 1))
-    return build.emit(ops.ReduceWindow(build.reducer("add", kind), behind), x, build.constant(0, kind))
+    return site.emit(ops.RaggedDot(*_dot_numbers(site), ragged, group))
 
 
 @rule("convolution", "dynamic_conv")

@@ -10,7 +10,8 @@ from pyxla.formats.stablehlo.attributes import AttributeParser
 from pyxla.formats.stablehlo.scope import Scope
 from pyxla.formats.stablehlo.site import RULES, Fields, Results, Site, constant_ints, rule
 from pyxla.formats.stablehlo.syntax import Region
-from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
+from pyxla.ir import Computation, ElementType, Instruction, Shape, ops
+from pyxla.ir.limits import MAX_RANK
 from pyxla.ir.op import require_axes
 
 Values = list[Instruction]
@@ -97,53 +98,25 @@ def _conditional(site: Site) -> Results:
 
 @rule("chlo.scan")
 def _scan(site: Site) -> Results:
-    """A loop whose state is (step, inputs..., outputs..., carries..., captures...)."""
-    build, (body,), axis = site.build, site.regions(1), site.integer("dimension")
-    operands, reverse = site.arrays(len(site.operands)), site.flag("is_reverse")
-    inputs = operands[: (*site.ints("operandSegmentSizes"), 0)[0]]
-    carries = operands[len(inputs) :]
-    shapes = site.operation.result_types[: len(site.operation.result_types) - len(carries)]
-    scanned = [each.shape for each in inputs] + shapes
-    for shape in scanned:
-        require_axes("dimension", [axis], shape)
-    lengths = {shape.dimensions[axis] for shape in scanned} or {site.integer("scan_dim_size")}
-    if len(lengths) != 1:
-        raise VerifyError(f"its inputs and outputs must be equally long in dimension {axis}")
-    (length,), outputs = lengths, [build.full(shape, 0) for shape in shapes]
-    if not length:
-        return outputs + carries
-
-    def step(scope: Scope, state: Values, captured: Values) -> Instruction:
-        inner, counter = scope.build, state[0]
-        arrays, carried = state[1 : 1 + len(scanned)], state[1 + len(scanned) :]
-        index = inner.subtract(length - 1, counter) if reverse else counter
-        rows = [_row(inner, each, axis, index) for each in arrays[: len(inputs)]]
-        results = scope.run(body, rows + carried)
-        written = [_with_row(inner, x, axis, index, row) for x, row in zip(arrays[len(rows) :], results, strict=False)]
-        return inner.pack([inner.add(counter, 1), *arrays[: len(rows)], *written, *results[len(shapes) :], *captured])
-
-    captures = site.scope.captures([body])
-    start = build.pack([build.constant(0, ElementType.S64), *inputs, *outputs, *carries, *captures.values()])
-    test = build.computation("condition", [start.shape], lambda b, state: b.compare(b.element(state, 0), "LT", length))
-    loop = build.emit(ops.While(test, _over_tuple(site, "body", start.shape, list(captures), step)), start)
-    return build.unpack(loop)[1 + len(inputs) :][: len(outputs) + len(carries)]
-
-
-def _row_window(x: Instruction, axis: int, index: Instruction) -> tuple[list[Instruction | int], list[int]]:
-    starts: list[Instruction | int] = [0] * x.shape.rank
-    sizes = list(x.shape.dimensions)
-    starts[axis], sizes[axis] = index, 1
-    return starts, sizes
-
-
-def _row(build: Builder, x: Instruction, axis: int, index: Instruction) -> Instruction:
-    starts, sizes = _row_window(x, axis, index)
-    return build.reshape(build.dynamic_slice(x, starts, sizes), sizes[:axis] + sizes[axis + 1 :])
-
-
-def _with_row(build: Builder, x: Instruction, axis: int, index: Instruction, row: Instruction) -> Instruction:
-    starts, sizes = _row_window(x, axis, index)
-    return build.dynamic_update_slice(x, build.reshape(row, sizes), starts)
+    """What the body captures becomes more carries. HLO's scan needs an input for its length, so one may be made up."""
+    (body,), axis, operands = site.regions(1), site.integer("dimension"), site.arrays(len(site.operands))
+    count, results = (*site.ints("operandSegmentSizes"), 0)[0], site.operation.result_types
+    if not 0 <= count <= len(operands) or not 0 <= axis < MAX_RANK:
+        raise VerifyError("its dimension or operandSegmentSizes is out of range")
+    captures, scope, stand_in = site.scope.captures([body]), site.scope.nested("scan"), []
+    if not count:
+        if has_outputs := len(results) > len(operands):
+            require_axes("dimension", [axis], results[0])
+        length = results[0].dimensions[axis] if has_outputs else site.integer("scan_dim_size")
+        stand_in = [site.build.full(Shape(ElementType.PRED, (*[1] * axis, length)), False)]
+        scope.build.parameter(Shape(ElementType.PRED, (1,) * axis))
+    arguments = [scope.build.parameter(each.shape, each.name) for each in body.arguments]
+    captured = [scope.build.parameter(each.shape, name) for name, each in captures.items()]
+    scope.values.update(zip(captures, captured, strict=True))
+    function = scope.build.finish(scope.build.pack(scope.run(body, arguments) + captured))
+    op = ops.Scan(axis, len(operands) - count + len(captures), function, site.flag("is_reverse"))
+    scanned = site.build.unpack(site.build.emit(op, *stand_in, *operands, *captures.values()))
+    return scanned[: len(scanned) - len(captures)]
 
 
 @rule("custom_call")
