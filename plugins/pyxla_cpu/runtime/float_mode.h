@@ -1,7 +1,7 @@
 /* The thread's floating-point control register. XLA flushes subnormal numbers to zero, which also keeps them fast. */
 typedef unsigned long pyxla_float_mode;
 
-#if defined(__SSE2__)
+#if defined(__SSE2__) || defined(__i386__)
 enum { PYXLA_FLUSH_SUBNORMALS = 0x8040 };
 
 static inline pyxla_float_mode pyxla_get_float_mode(void) {
@@ -24,6 +24,16 @@ static inline pyxla_float_mode pyxla_get_float_mode(void) {
 }
 
 static inline void pyxla_set_float_mode(pyxla_float_mode mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#elif defined(__arm__) && defined(__ARM_FP)
+enum { PYXLA_FLUSH_SUBNORMALS = 1 << 24 };
+
+static inline pyxla_float_mode pyxla_get_float_mode(void) {
+    pyxla_float_mode mode;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+}
+
+static inline void pyxla_set_float_mode(pyxla_float_mode mode) { __asm__ volatile("vmsr fpscr, %0" : : "r"(mode) : "memory"); }
 #else
 enum { PYXLA_FLUSH_SUBNORMALS = 0 };
 
