@@ -20,7 +20,7 @@ _ROUTINES = {
     "spectral": "eigh svd schur eigenvectors",
     "ordering": "argsort smallest",
     "scan": "scan",
-    "fourier": "fft",
+    "fourier": "fft rfft irfft",
 }
 
 # LAPACK's names for real matrices, which are the functions of `lapack`, and for complex ones where they differ.
@@ -44,6 +44,7 @@ def pyxla_custom_calls() -> Iterator[CustomCall]:
         for name in names.split():
             routine = f"{module}.{name.upper()}"
             yield CustomCall(f"pyxla_{name}", None, _lazy(f"{routine}.evaluate"), _lazy(f"{routine}.c_source"))
+    yield CustomCall("pyxla_draw", None, _lazy("draws.evaluate"), _lazy("draws.c_source"))
     for spellings in _LAPACK.split():
         real, _, complex_ = spellings.partition("/")
         for name in f"s{real}", f"d{real}", f"c{complex_ or real}", f"z{complex_ or real}":

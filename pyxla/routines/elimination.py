@@ -7,13 +7,19 @@ from typing import Any
 import numpy as np
 
 from pyxla.ir import ElementType, Shape
-from pyxla.routines.routine import STATUS, Job, Routine, size_flags
+from pyxla.routines.routine import STATUS, Job, Routine, padded_bytes
 
-_PANEL_BYTES = 2 * 64 * (128 + 4)  # what `subtract_product` in c/product.h packs, with the widest vectors
+_LARGE_SIDE = 24  # from here on, blocking repays the time that it takes to compile
+_STRIP_BYTES = 256  # of each row of a right-hand side, for one task
 
 
-def _blocked(results: list[Shape], sizes: tuple[int, ...], cost: int, flags: tuple[str, ...]) -> Job:
-    return Job(results, sizes, cost, _PANEL_BYTES if flags else 0, flags)
+def _size_flags(side: int) -> tuple[str, ...]:
+    return ("IS_LARGE",) if side >= _LARGE_SIDE else ()
+
+
+def _across(entries: int, most: int) -> int:
+    """Matrices go one to a lane only while all their entries stay in the first-level cache."""
+    return entries if entries <= most else 0
 
 
 def _first(failed: np.ndarray) -> int:
@@ -28,7 +34,8 @@ def _rough_magnitude(x: Any) -> Any:
 
 def _plan_lu(kind: ElementType, m: int, n: int) -> Job:
     results = [Shape(kind, (m, n)), Shape(ElementType.S32, (min(m, n),)), STATUS]
-    return _blocked(results, (m, n), m * n * min(m, n), size_flags(min(m, n)))
+    cost, flags = m * n * (min(m, n) + 8), _size_flags(min(m, n))
+    return Job(results, (m, n), cost, padded_bytes(kind, m, n), flags, across=_across(m * n, 400))
 
 
 def _lu(a: np.ndarray) -> tuple[Any, ...]:
@@ -46,26 +53,30 @@ def _lu(a: np.ndarray) -> tuple[Any, ...]:
 
 
 def _plan_cholesky(kind: ElementType, n: int) -> Job:
-    return _blocked([Shape(kind, (n, n)), STATUS], (n,), n**3 // 2, size_flags(n))
+    results, cost = [Shape(kind, (n, n)), STATUS], n * n * (n // 2 + 8)
+    return Job(results, (n,), cost, padded_bytes(kind, n + 1, n), _size_flags(n), across=_across(n * n, 600))
 
 
 def _cholesky(a: np.ndarray) -> tuple[Any, ...]:
-    """From the lower triangle: L below the diagonal and its adjoint above; the first pivot that is not positive."""
+    """From the lower triangle: L, and the first pivot that is not positive."""
     a = np.tril(a)
     for j in range(len(a)):
         column = a[j:, j] - a[j:, :j] @ a[j, :j].conj()
         root = np.sqrt(column[0].real)
         a[j:, j], a[j, j] = column / root, root
-    return a + np.tril(a, -1).conj().T, _first(~(a.diagonal().real > 0))
+    return a, _first(~(a.diagonal().real > 0))
 
 
-def _plan_triangular_solve(kind: ElementType, m: int, n: int, lower: int, unit: int) -> Job:
-    return _blocked([Shape(kind, (m, n))], (m, n, lower, unit), m * m * n, size_flags(m, m, max(n, m // 8)))
+def _plan_triangular_solve(kind: ElementType, m: int, n: int, lower: int, unit: int, transposed: int) -> Job:
+    width = max(min(n, _STRIP_BYTES // kind.byte_width), 1)
+    sizes, cost, work_bytes = (m, n, lower, unit, transposed, width), m * m * (width + 8), padded_bytes(kind, m, width)
+    across = _across(m * (m + n), 600) if n < 16 else 0
+    return Job([Shape(kind, (m, n))], sizes, cost, work_bytes, _size_flags(m), -(-n // width), across)
 
 
-def _triangular_solve(a: np.ndarray, b: np.ndarray, lower: int, unit: int) -> tuple[Any, ...]:
-    """The x with `a x = b`. It reads one triangle of a, and takes the diagonal for ones if `unit`."""
-    x, m = b.copy(), a.shape[-1]
+def _triangular_solve(a: np.ndarray, b: np.ndarray, lower: int, unit: int, transposed: int) -> tuple[Any, ...]:
+    """The x with `a x = b`. It reads one triangle of a, after any transpose, and takes ones for a `unit` diagonal."""
+    a, x, m = a.mT if transposed else a, b.copy(), a.shape[-1]
     for i in range(m) if lower else reversed(range(m)):
         known = slice(0, i) if lower else slice(i + 1, m)
         x[..., i : i + 1, :] -= a[..., i : i + 1, known] @ x[..., known, :]
@@ -103,6 +114,6 @@ def _tridiagonal_solve(
 LU = Routine("lu", "mn", _plan_lu, _lu)
 CHOLESKY = Routine("cholesky", "nn", _plan_cholesky, _cholesky)
 TRIANGULAR_SOLVE = Routine(
-    "triangular_solve", "mm mn", _plan_triangular_solve, _triangular_solve, ("lower", "unit"), takes_batch=True
+    "triangular_solve", "mm mn", _plan_triangular_solve, _triangular_solve, ("lower", "unit", "transposed"), takes_batch=True
 )
 TRIDIAGONAL_SOLVE = Routine("tridiagonal_solve", "m m m mn", _plan_tridiagonal_solve, _tridiagonal_solve, ("perturb",))

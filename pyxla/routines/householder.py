@@ -11,7 +11,7 @@ import numpy as np
 
 from pyxla.errors import VerifyError
 from pyxla.ir import ElementType, Shape
-from pyxla.routines.routine import Job, Routine, size_flags
+from pyxla.routines.routine import Job, Routine, padded_bytes
 
 
 def norm(x: np.ndarray) -> Any:
@@ -24,6 +24,11 @@ def _make_reflector(x: np.ndarray) -> Any:
     alpha = x[0]
     if alpha.imag == 0 and not x[1:].any():
         return 0
+    if norm(x) < 2.0**-480:  # near underflow, too few digits are left to make it orthogonal
+        x *= 2.0**480
+        tau = _make_reflector(x)
+        x[0] *= 2.0**-480
+        return tau
     beta = -np.copysign(norm(x), alpha.real)
     x[0], x[1:] = beta, x[1:] / (alpha - beta)
     return (beta - alpha) / beta
@@ -42,7 +47,7 @@ def _widen(a: np.ndarray) -> np.ndarray:
 
 def _plan_qr(kind: ElementType, m: int, n: int) -> Job:
     results = [Shape(kind, (m, n)), Shape(ElementType.S32, (n,)), Shape(kind, (min(m, n),))]
-    return Job(results, (m, n), 3 * m * n * min(m, n), m * n * kind.byte_width, size_flags(m, n))
+    return Job(results, (m, n), 3 * m * n * min(m, n), padded_bytes(kind, n + 1, m))
 
 
 def _qr(a: np.ndarray, leading: np.ndarray) -> tuple[Any, ...]:
@@ -63,7 +68,7 @@ def _qr(a: np.ndarray, leading: np.ndarray) -> tuple[Any, ...]:
 def _plan_orthogonal_factor(kind: ElementType, m: int, n: int, k: int) -> Job:
     if not k <= n <= m:
         raise VerifyError(f"{k} reflectors cannot give the first {n} columns of a matrix of size {m}")
-    return Job([Shape(kind, (m, n))], (m, n, k), 2 * m * n * k, (n + k) * m * kind.byte_width, size_flags(m, n))
+    return Job([Shape(kind, (m, n))], (m, n, k), 2 * m * n * k, padded_bytes(kind, n + 1, m))
 
 
 def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
@@ -74,8 +79,7 @@ def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
 def _plan_apply_reflectors(kind: ElementType, m: int, n: int, k: int, p: int, adjoint: int) -> Job:
     if k > min(m, n):
         raise VerifyError(f"a matrix of {m} x {n} cannot hold {k} reflectors")
-    work_bytes = (p + k) * m * kind.byte_width
-    return Job([Shape(kind, (m, p))], (m, n, k, p, adjoint), 4 * m * p * k, work_bytes, size_flags(m, p))
+    return Job([Shape(kind, (m, p))], (m, n, k, p, adjoint), 4 * m * p * k, padded_bytes(kind, p + 1, m))
 
 
 def _apply_reflectors(a: np.ndarray, taus: np.ndarray, c: np.ndarray, adjoint: int) -> tuple[Any, ...]:
@@ -88,7 +92,7 @@ def _apply_reflectors(a: np.ndarray, taus: np.ndarray, c: np.ndarray, adjoint: i
 
 def _plan_hessenberg(kind: ElementType, n: int) -> Job:
     results = [Shape(kind, (n, n)), Shape(kind, (max(n - 1, 0),))]
-    return Job(results, (n,), 4 * n**3, n * kind.byte_width, size_flags(n))
+    return Job(results, (n,), 4 * n**3, padded_bytes(kind, n + 2, n))
 
 
 def _hessenberg(a: np.ndarray) -> tuple[Any, ...]:
@@ -105,7 +109,7 @@ def _hessenberg(a: np.ndarray) -> tuple[Any, ...]:
 def _plan_tridiagonalize(kind: ElementType, n: int) -> Job:
     off = max(n - 1, 0)
     results = [Shape(kind, (n, n)), Shape(kind.real_type, (n,)), Shape(kind.real_type, (off,)), Shape(kind, (off,))]
-    return Job(results, (n,), 2 * n**3, n * kind.byte_width, size_flags(n))
+    return Job(results, (n,), 2 * n**3, padded_bytes(kind, n + 2, n))
 
 
 def _tridiagonalize(a: np.ndarray) -> tuple[Any, ...]:

@@ -212,10 +212,12 @@ def geev(build: Builder, call: _Call, a: Instruction) -> Results:
         (vectors,) = EIGENVECTORS(build, *(build.convert(each, kind.complex_type) for each in (t, z, values)))
         if kind.is_complex:
             return vectors
-        # A real eigenvalue of a real matrix has a real vector: drop what rounding has left.
+        # A real matrix has real vectors for its real eigenvalues and conjugate ones for its pairs, but for rounding.
         parts = build.broadcast(build.apply("imag", values), a.shape.dimensions, (*range(last - 1), last))
         rest = build.select(build.compare(parts, "EQ", 0), 0, build.apply("imag", vectors))
-        return build.apply("complex", build.apply("real", vectors), rest)
+        vectors = build.apply("complex", build.apply("real", vectors), rest)
+        previous = build.pad(matrices.conjugate(build, vectors), 0, [*[(0, 0)] * last, (1, -1)])
+        return build.select(build.compare(parts, "LT", 0), previous, vectors)
 
     left = right = None
     if call.letter("compute_right", "NV") == "V":

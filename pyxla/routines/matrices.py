@@ -35,21 +35,21 @@ def lu(build: Builder, a: Instruction) -> list[Instruction]:
 
 
 def cholesky(build: Builder, a: Instruction, lower: bool) -> list[Instruction]:
-    """From one triangle of `a`: both triangular factors, sharing their diagonal, and the status."""
-    a = a if lower else adjoint(build, a)
-    return unrolled.cholesky(build, a) if unrolled.suits(a, 5) else CHOLESKY(build, a)
+    """From one triangle of `a`: the factor in that triangle, with zeros in the other, and the status."""
+    a = a if lower else transpose(build, a)
+    factor, status = unrolled.cholesky(build, a) if unrolled.suits(a, 5) else CHOLESKY(build, a)
+    return [factor if lower else transpose(build, factor), status]
 
 
 def triangular_solve(build: Builder, op: ops.TriangularSolve, a: Instruction, b: Instruction) -> Instruction:
     """Every case as `a x = b`, since `x a = b` is `a' x' = b'`."""
-    lower, unit = op.lower, op.unit_diagonal
+    transposed = (op.transpose_a != "NO_TRANSPOSE") == op.left_side
+    lower, unit = op.lower != transposed, op.unit_diagonal
     if op.transpose_a == "ADJOINT":
         a = conjugate(build, a)
-    if (op.transpose_a != "NO_TRANSPOSE") == op.left_side:
-        a, lower = transpose(build, a), not lower
     b = b if op.left_side else transpose(build, b)
     if unrolled.suits(a, 4) and b.shape.size:
-        (x,) = unrolled.triangular_solve(build, a, b, lower, unit)
+        (x,) = unrolled.triangular_solve(build, transpose(build, a) if transposed else a, b, lower, unit)
     else:
-        (x,) = TRIANGULAR_SOLVE(build, a, b, lower=lower, unit=unit)
+        (x,) = TRIANGULAR_SOLVE(build, a, b, lower=lower, unit=unit, transposed=transposed)
     return x if op.left_side else transpose(build, x)

@@ -11,7 +11,8 @@ from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
 from pyxla.routines.routine import Job, Routine, read_options
 
 _KEYS = (ElementType.U32, ElementType.U64)
-_SHORT_ROW = 24  # as in c/argsort.h
+_SHORT_ROW = 64  # up to this length, comparing all pairs of keys is fastest
+_RUN = 32  # as in c/smallest.h
 
 
 def _indices(count: int, length: int) -> list[Shape]:
@@ -20,11 +21,15 @@ def _indices(count: int, length: int) -> list[Shape]:
     return [Shape(ElementType.S32, (count,))]
 
 
+def _radix_bytes(kind: ElementType, n: int) -> int:
+    """Two arrays of keys with their positions, and two counts of each digit."""
+    return 2 * n * 2 * kind.byte_width + 2 * 4 * min(32 * n, 2048)
+
+
 def _plan_argsort(kind: ElementType, n: int) -> Job:
     if n <= _SHORT_ROW:
-        return Job(_indices(n, n), (n,), 2 * n * n, flags=("SHORT",))
-    item_bytes, count_bytes = 2 * kind.byte_width, 2 * 4 * min(32 * n, 2048)
-    return Job(_indices(n, n), (n,), 40 * n, 2 * n * item_bytes + count_bytes)
+        return Job(_indices(n, n), (n,), n * n, flags=("IS_SHORT",))
+    return Job(_indices(n, n), (n,), 100 * n, _radix_bytes(kind, n))
 
 
 def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
@@ -35,7 +40,8 @@ def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
 def _plan_smallest(kind: ElementType, n: int, k: int) -> Job:
     if not 0 < k <= n:
         raise VerifyError(f"cannot pick {k} of {n} elements")
-    return Job(_indices(k, n), (n, k), 4 * n + 8 * k * k, k * kind.byte_width)
+    room = min(2 * k + 2, n)
+    return Job(_indices(k, n), (n, k, room), 4 * n + 1000 * k, _radix_bytes(kind, room + _RUN) + 4 * (room + _RUN))
 
 
 def _smallest(keys: np.ndarray, k: int) -> tuple[Any, ...]:

@@ -14,11 +14,14 @@ from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
 from pyxla.plugin import CFunction
 from pyxla.routines.templates import instantiate
 
-INEXACT = (ElementType.F32, ElementType.F64, ElementType.C64, ElementType.C128)
+REAL = (ElementType.F32, ElementType.F64)
+INEXACT = (*REAL, ElementType.C64, ElementType.C128)
 STATUS = Shape(ElementType.S32)  # LAPACK's `info`: zero if all went well
+VECTOR_BYTES = 64  # the widest that the C is built for
+GROUP = 16  # as in c/call.h
 
 _MAX_SCRATCH_BYTES = 1 << 20
-_LARGE_SIDE = 24  # from here on, vectors and blocking repay the time that they take to compile
+_LEAST_ACROSS = 6  # matrices, for which one in each lane is faster than one after another
 
 
 class Job(NamedTuple):
@@ -30,6 +33,7 @@ class Job(NamedTuple):
     work_bytes: int = 0
     flags: tuple[str, ...] = ()  # macros that select a variant of the C
     tasks: int = 1
+    across: int = 0  # the vectors of work space in which c/across.h can do the same for a batch; 0 if it cannot
 
 
 class Routine(NamedTuple):
@@ -65,10 +69,13 @@ class Routine(NamedTuple):
 
     def c_source(self, instruction: Instruction) -> CFunction:
         job, batch, _ = self._read(instruction)
-        name, sources = instantiate(self.name, instruction.operands[0].shape.element_type, job.flags)
-        words = _work_words(job)
+        kind, count, words = instruction.operands[0].shape.element_type, math.prod(batch), _work_words(job)
         sizes = (words, len(job.results), *map(int, job.sizes))
-        return CFunction(name, sources, sizes, math.prod(batch) * job.tasks, 0 if words else job.work_bytes, job.cost)
+        if job.across and kind in REAL and count >= _LEAST_ACROSS:
+            code = instantiate("across", f"{self.name}_across", kind)
+            return CFunction(*code, (*sizes, count), -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP)
+        code = instantiate(self.name, self.name, kind, job.flags)
+        return CFunction(*code, sizes, count * job.tasks, 0 if words else job.work_bytes, job.cost)
 
     def _read(self, instruction: Instruction) -> tuple[Job, tuple[int, ...], dict[str, int]]:
         # A file may name the target too, and the C trusts its sizes, so all is checked again.
@@ -78,6 +85,8 @@ class Routine(NamedTuple):
         except VerifyError as error:
             raise VerifyError(f"{instruction.place}: {error}") from None
         assert isinstance(instruction.op, ops.CustomCall)
+        if not all(each.shape.size for each in instruction.operands):
+            raise VerifyError(f"{instruction.place}: {self.name} takes no array without elements")
         expected = _result_shape(job, batch)
         if instruction.op.aliases or not instruction.shape.compatible(expected):
             raise VerifyError(f"{instruction.place}: {self.name} gives {expected}, in storage of its own")
@@ -118,14 +127,15 @@ def read_options(instruction: Instruction) -> dict[str, int]:
     return {key: int({"true": 1, "false": 0}.get(value, value)) for key, value in found}
 
 
-def size_flags(*sides: int) -> tuple[str, ...]:
-    """The variant of the C for a matrix with these sides."""
-    return ("LARGE",) if math.prod(sides) >= _LARGE_SIDE ** len(sides) else ()
+def padded_bytes(kind: ElementType, rows: int, columns: int) -> int:
+    """The most work space that `take_matrix` of c/matrix.h takes for this many rows, in one matrix or several."""
+    vectors = -(-columns * kind.byte_width // VECTOR_BYTES)
+    return rows * (vectors + (vectors % 4 == 0)) * VECTOR_BYTES
 
 
 def _work_words(job: Job) -> int:
     """Work space that is too large for scratch is a last result, of this many 64-bit words a task."""
-    return -(-job.work_bytes // 8) if job.work_bytes > _MAX_SCRATCH_BYTES else 0
+    return -(-job.work_bytes // VECTOR_BYTES) * VECTOR_BYTES // 8 if job.work_bytes > _MAX_SCRATCH_BYTES else 0
 
 
 def _result_shape(job: Job, batch: tuple[int, ...]) -> Shape:

@@ -19,7 +19,9 @@ _KINDS = tuple(ElementType[letter + bits] for letter in "FSU" for bits in ("32",
 def _plan(kind: ElementType, n: int, function: int, backwards: int) -> Job:
     if not 0 <= function < len(FUNCTIONS):
         raise VerifyError(f"scan knows {len(FUNCTIONS)} functions, and none with the number {function}")
-    return Job([Shape(kind, (n,))], (n, backwards), 8 * n, flags=(FUNCTIONS[function].upper(),))
+    if kind.is_signed and FUNCTIONS[function] in ("add", "multiply"):
+        raise VerifyError("scan adds and multiplies integers only as unsigned ones, which wrap")
+    return Job([Shape(kind, (n,))], (n, backwards), 4 * n, flags=(f"WITH_{FUNCTIONS[function].upper()}",))
 
 
 def _scan(x: np.ndarray, function: int, backwards: int) -> tuple[Any, ...]:

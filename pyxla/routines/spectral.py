@@ -12,7 +12,7 @@ import numpy as np
 from pyxla.errors import VerifyError
 from pyxla.ir import ElementType, Shape
 from pyxla.routines.householder import norm
-from pyxla.routines.routine import STATUS, Job, Routine, size_flags
+from pyxla.routines.routine import STATUS, Job, Routine, padded_bytes
 
 
 def _failure(arrays: int) -> tuple[Any, ...]:
@@ -21,7 +21,7 @@ def _failure(arrays: int) -> tuple[Any, ...]:
 
 def _plan_eigh(kind: ElementType, n: int) -> Job:
     results = [Shape(kind, (n, n)), Shape(kind.real_type, (n,)), STATUS]
-    return Job(results, (n,), 10 * n**3 + 200 * n, (n + 3) * n * kind.byte_width, size_flags(n))
+    return Job(results, (n,), 10 * n**3 + 200 * n, padded_bytes(kind, 2 * n + 4, n))
 
 
 def _eigh(a: np.ndarray) -> tuple[Any, ...]:
@@ -37,9 +37,9 @@ def _plan_svd(kind: ElementType, m: int, n: int, vectors: int, full: int) -> Job
         raise VerifyError(f"svd takes no matrix that is wider than it is tall, as {m} x {n} is")
     count = (m if full else n) if vectors else 0
     factors = [Shape(kind, (count, m)), Shape(kind, (n, n))] if vectors else []
-    work_bytes = ((m + n + 3) * n + m) * kind.byte_width
+    work_bytes = padded_bytes(kind, n + count + 2, m) + padded_bytes(kind, n + 2 if vectors else 2, n)
     cost = 6 * m * n * (n + count) + 200 * n
-    return Job([Shape(kind.real_type, (n,)), *factors, STATUS], (m, n, count), cost, work_bytes, size_flags(m, n))
+    return Job([Shape(kind.real_type, (n,)), *factors, STATUS], (m, n, count), cost, work_bytes)
 
 
 def _svd(a: np.ndarray, vectors: int, full: int) -> tuple[Any, ...]:
@@ -54,7 +54,7 @@ def _svd(a: np.ndarray, vectors: int, full: int) -> tuple[Any, ...]:
 
 def _plan_schur(kind: ElementType, n: int, balance: int) -> Job:
     results = [*[Shape(kind, (n, n))] * 2, *[Shape(kind.real_type, (n,))] * 3, STATUS]
-    return Job(results, (n, balance), 30 * n**3, 2 * n * kind.byte_width, size_flags(n))
+    return Job(results, (n, balance), 30 * n**3, padded_bytes(kind, 2 * n + 2, n))
 
 
 def _schur(a: np.ndarray, balance: int) -> tuple[Any, ...]:
@@ -112,7 +112,7 @@ def _balance(a: np.ndarray) -> np.ndarray:
 
 
 def _plan_eigenvectors(kind: ElementType, n: int) -> Job:
-    return Job([Shape(kind, (n, n))], (n,), 8 * n**3, (2 * n + 1) * n * kind.byte_width)
+    return Job([Shape(kind, (n, n))], (n,), 8 * n**3, padded_bytes(kind, 2 * n + 2, n))
 
 
 def _eigenvectors(t: np.ndarray, z: np.ndarray, values: np.ndarray) -> tuple[Any, ...]:

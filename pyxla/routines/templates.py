@@ -1,7 +1,8 @@
 """Instantiates the headers in `c/` for one element type.
 
-A header is ordinary C over the types `scalar` and `real` (the type of a scalar's parts). Macros put around its text
-give those types, set its flags, and prefix every name that it declares, so that many instances fit in one file.
+A header is ordinary C over the types `scalar`, `real` (the type of a scalar's parts) and `lane_bits` (an integer as
+wide as a real). Macros put around its text give those types, set its flags, and prefix every name that it declares, so
+that many instances fit in one file.
 """
 
 from __future__ import annotations
@@ -15,25 +16,35 @@ from pyxla.ir import ElementType
 _INCLUDE = re.compile(r'^#include "(\w+)\.h"\n+', re.MULTILINE)
 # A header's declarations start in the first column: functions, one-line typedefs, structs and one-constant enums.
 _DECLARATION = re.compile(
-    r"^(?:(?:static|HELPER) [^(=]*?(\w+)(?:\(| =)|typedef .*?(\w+)(?: __attribute__.*)?;|\} (\w+);|enum \{ (\w+))",
+    r"^(?:(?:HELPER|INLINED) [^(=]*?(\w+)(?:\(|\[| =)|typedef .*?(\w+)(?: __attribute__.*)?;|\} (\w+);|enum \{ (\w+))",
     re.MULTILINE,
 )
+_KEYWORDS = {
+    "HELPER": "static __attribute__((unused))",
+    "INLINED": "static inline __attribute__((always_inline, unused))",
+}
 
 
-def instantiate(name: str, kind: ElementType, flags: tuple[str, ...] = ()) -> tuple[str, tuple[str, ...]]:
-    """The C name of the function `name`, and the texts of `name.h` and all that it includes."""
-    prefix = "_".join(["pyxla", str(kind), *flags]).lower()
-    macros = {"scalar": _c_type(kind), "real": _c_type(kind.real_type), "HELPER": "static __attribute__((unused))"}
-    macros |= dict.fromkeys([*flags, *["COMPLEX"] * kind.is_complex, *["INTEGER"] * kind.is_integer], "1")
+@functools.cache
+def instantiate(
+    header: str, function: str, kind: ElementType, flags: tuple[str, ...] = ()
+) -> tuple[str, tuple[str, ...]]:
+    """The C name under which a function of a header is called, and the texts that this needs."""
+    macros = _KEYWORDS | {"scalar": _c_type(kind), "real": _c_type(kind.real_type)}
+    macros["lane_bits"] = f"int{kind.real_type.bits}_t"
+    macros |= dict.fromkeys([*flags, *["IS_COMPLEX"] * kind.is_complex, *["IS_INTEGER"] * kind.is_integer], "1")
     texts = []
-    for header in _with_includes(name):
-        text = _INCLUDE.sub("", _read(header))
-        macros |= {each: f"{prefix}_{each}" for each in map("".join, _DECLARATION.findall(text))}
-        words = set(re.findall(r"\w+", re.sub(r"(?s)/\*.*?\*/", "", text)))
-        used = sorted(words & macros.keys())
-        before = "".join(f"#define {each} {macros[each]}\n" for each in used)
-        texts.append(before + text + "".join(f"#undef {each}\n" for each in used))
-    return f"{prefix}_{name}", tuple(texts)
+    for each in _with_includes(header):
+        # Only the flags that can change a header are in its names, so that more routines share it.
+        seen = frozenset().union(*map(_words, _with_includes(each)))
+        prefix = "_".join(["pyxla", str(kind), *(flag for flag in flags if flag in seen)]).lower()
+        text = _INCLUDE.sub("", _read(each))
+        macros |= {name: f"{prefix}_{name}" for name in map("".join, _DECLARATION.findall(text))}
+        used = sorted(_words(each) & macros.keys())
+        before = "".join(f"#define {name} {macros[name]}\n" for name in used)
+        texts.append(before + text + "".join(f"#undef {name}\n" for name in used))
+    name = macros[function]
+    return f"{name}_entry", (*texts, _read("entry").replace("ROUTINE", name))
 
 
 def _c_type(kind: ElementType) -> str:
@@ -45,6 +56,11 @@ def _c_type(kind: ElementType) -> str:
 @functools.cache
 def _read(header: str) -> str:
     return (Path(__file__).parent / "c" / f"{header}.h").read_text(encoding="utf-8")
+
+
+@functools.cache
+def _words(header: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", re.sub(r"(?s)/\*.*?\*/", "", _INCLUDE.sub("", _read(header)))))
 
 
 @functools.cache

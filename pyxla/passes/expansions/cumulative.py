@@ -85,7 +85,10 @@ def _scan(build: Builder, x: Instruction, function: str, dimension: int, backwar
     if math.prod(x.shape.dimensions[dimension + 1 :]) >= _WIDE:
         return build.convert(_scan_by_slices(build, x, function, dimension, backwards), kind)
     rows = build.transpose(x, (*range(dimension), *range(dimension + 1, rank), dimension))
-    (rows,) = SCAN(build, rows, function=FUNCTIONS.index(function), backwards=backwards)
+    wide = rows.shape.element_type
+    if wide.is_signed and function in ("add", "multiply"):
+        rows = build.bitcast_convert(rows, ElementType.integer(wide.bits, signed=False))
+    rows = build.bitcast_convert(SCAN(build, rows, function=FUNCTIONS.index(function), backwards=backwards)[0], wide)
     return build.convert(build.transpose(rows, (*range(dimension), rank - 1, *range(dimension, rank - 1))), kind)
 
 

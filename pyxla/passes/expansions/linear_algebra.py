@@ -17,7 +17,6 @@ def expand_linear_algebra(build: Builder, instruction: Instruction) -> Instructi
     operands = [build.convert(each, kind if kind.bits >= 32 else ElementType.F32) for each in instruction.operands]
     if isinstance(op, ops.TriangularSolve):
         return build.convert(matrices.triangular_solve(build, op, *operands), kind)
-    factors, status = matrices.cholesky(build, operands[0], op.lower)
-    failed = build.broadcast(build.compare(status, "NE", 0), factors.shape.dimensions, range(status.shape.rank))
-    factor = build.select(matrices.triangle(build, factors, op.lower), factors, 0)
+    factor, status = matrices.cholesky(build, operands[0], op.lower)
+    failed = build.broadcast(build.compare(status, "NE", 0), factor.shape.dimensions, range(status.shape.rank))
     return build.convert(build.select(failed, math.nan, factor), kind)

@@ -79,8 +79,8 @@ def _first_in_order(build: Builder, keys: Instruction, count: int) -> Instructio
     from pyxla.routines.ordering import ARGSORT, SMALLEST
 
     length = keys.shape.dimensions[-1]
-    # Keeping the best so far in order costs about count**2 log(length / count) moves.
-    if count < length and count <= 128 and count * count <= 4 * length:
+    # Selecting sorts 2 * count keys about log2(length / count) times.
+    if 8 * count <= length:
         return SMALLEST(build, keys, k=count)[0]
     (order,) = ARGSORT(build, keys)
     return order if count == length else build.slice_along(order, keys.shape.rank - 1, 0, count)

@@ -2,29 +2,33 @@
 
 typedef ptrdiff_t idx;
 
-HELPER inline idx least(idx a, idx b) { return a < b ? a : b; }
+/* Where each lane of a vector has a problem of its own, this many problems make a task. */
+enum { GROUP = 16 };
+
+INLINED idx least(idx a, idx b) { return a < b ? a : b; }
+INLINED idx round_up(idx count, idx unit) { return (count + unit - 1) & -unit; } /* for a power of two */
 
 /* The first two sizes say where the work space is. */
-HELPER inline idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[2 + number]; }
+INLINED idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[2 + number]; }
 
-HELPER inline const scalar *operand(const pyxla_call *call, int number, idx count) {
+INLINED const scalar *operand(const pyxla_call *call, int number, idx count) {
     return (const scalar *)call->operands[number] + (idx)call->task * count;
 }
 
-HELPER inline scalar *result(const pyxla_call *call, int number, idx count) {
+INLINED scalar *result(const pyxla_call *call, int number, idx count) {
     return (scalar *)call->results[number] + (idx)call->task * count;
 }
 
-HELPER inline real *real_result(const pyxla_call *call, int number, idx count) {
+INLINED real *real_result(const pyxla_call *call, int number, idx count) {
     return (real *)call->results[number] + (idx)call->task * count;
 }
 
-HELPER inline int32_t *int_result(const pyxla_call *call, int number, idx count) {
+INLINED int32_t *int_result(const pyxla_call *call, int number, idx count) {
     return (int32_t *)call->results[number] + (idx)call->task * count;
 }
 
 /* Scratch, or a last result for what is too large for that. */
-HELPER inline void *work_space(const pyxla_call *call) {
+INLINED void *work_space(const pyxla_call *call) {
     const idx words = (idx)call->sizes[0];
     return words ? (uint64_t *)call->results[call->sizes[1]] + (idx)call->task * words : call->scratch;
 }

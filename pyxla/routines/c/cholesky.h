@@ -1,44 +1,52 @@
-/* Cholesky factorization. It computes the rows of L*, and mirrors each into a column of L, so that every update is a
- * plain product of two blocks. */
+/* Cholesky factorization. It works on the transpose, so that a column of L is a row of vectors. What such a row has to
+ * the left of the diagonal is computed along with the rest, and never used. */
 
 #include "product.h"
 
+enum { BAND = 32 }; /* rows that start at the same column, so that most of the unused triangle is left out */
+
+/* The conjugate of the columns from j on, as rows. */
+INLINED view adjoint_from(matrix u, idx i, idx j) { return (view){row(u, i) + j, 1, u.stride, 1}; }
+
 /* Finishes rows `first` up to `end`, to which all earlier rows have been applied. */
-static void factor_rows(matrix a, idx first, idx end, void *panel) {
-    const idx n = a.columns;
-#ifdef LARGE
-    if (end - first > 8) {
-        const idx middle = first + least(DEPTH, (end - first + 15) / 16 * 8);
-        factor_rows(a, first, middle, panel);
-        for (idx top = middle; top < end; top += DEPTH) { /* in bands, to leave out most of the lower triangle */
-            const idx bottom = least(top + DEPTH, end);
-            const matrix lower = block(a, top, bottom, first, middle), upper = block(a, first, middle, top, n);
-            subtract_product(block(a, top, bottom, top, n), lower, upper, panel);
+HELPER void factor_rows(matrix u, idx first, idx end, real *diagonal) {
+    const idx n = u.columns;
+#ifdef IS_LARGE
+    if (end - first > HEIGHT) {
+        const idx middle = first + cut(end - first);
+        factor_rows(u, first, middle, diagonal);
+        for (idx top = middle; top < end; top += BAND) {
+            const matrix band = block(u, top, least(top + BAND, end), vector_start(top), n);
+            subtract_product(band, adjoint_from(u, first, top), block(u, first, middle, vector_start(top), n));
         }
-        factor_rows(a, middle, end, panel);
+        factor_rows(u, middle, end, diagonal);
         return;
     }
 #endif
-    (void)panel;
     for (idx j = first; j < end; j++) {
-        scalar *const x = row(a, j);
-        for (idx k = first; k < j; k++) add_multiple(x + j, -x[k], row(a, k) + j, n - j);
-        x[j] = square_root(re(x[j]));
-        divide_row(x + j + 1, x[j], n - j - 1);
-        for (idx i = j + 1; i < n; i++) row(a, i)[j] = conjugate(x[i]);
+        const idx left = vector_start(j);
+        subtract_rows(row(u, j) + left, adjoint_from(u, first, j), block(u, first, j, left, n));
+        diagonal[j] = square_root(re(row(u, j)[j]));
+        scale_row(row(u, j) + left, 1 / diagonal[j], n - left);
     }
 }
 
-static int cholesky(const pyxla_call *call) {
+HELPER void cholesky(const pyxla_call *call) {
     const idx n = size_at(call, 0);
-    const scalar *const given = operand(call, 0, n * n);
-    const matrix a = dense(result(call, 0, n * n), n, n);
-    for (idx i = 0; i < n; i++)
-        for (idx j = 0; j <= i; j++) row(a, i)[j] = 0, row(a, j)[i] = conjugate(given[i * n + j]);
-    factor_rows(a, 0, n, work_space(call));
+    const matrix a = dense(operand(call, 0, n * n), n, n), l = dense(result(call, 0, n * n), n, n);
+    scalar *work = work_space(call);
+    const matrix u = take_matrix(&work, n, n);
+    real *const diagonal = (real *)work;
+    for (idx top = 0; top < n; top += BAND)
+        copy_transposed(block(u, top, n, top, n), block(a, top, n, top, least(top + BAND, n)));
+    factor_rows(u, 0, n, diagonal);
+    for (idx top = 0; top < n; top += BAND)
+        copy_transposed(block(l, top, n, top, n), block(u, top, least(top + BAND, n), top, n));
     int32_t status = 0;
-    for (idx j = n; j-- > 0;)
-        if (!(re(row(a, j)[j]) > 0)) status = (int32_t)j + 1;
+    for (idx j = n; j-- > 0;) {
+        if (!(diagonal[j] > 0)) status = (int32_t)j + 1;
+        row(l, j)[j] = diagonal[j];
+        memset(row(l, j) + j + 1, 0, (size_t)(n - j - 1) * sizeof(scalar));
+    }
     *int_result(call, 1, 1) = status;
-    return 0;
 }

@@ -2,48 +2,66 @@
 
 #include "substitution.h"
 
-/* Factors columns `first` up to `end`, to which all earlier columns have been applied. Swaps move whole rows. */
-static void factor_columns(matrix a, idx first, idx end, int32_t *pivots, void *panel) {
-    const idx steps = least(end, a.rows) - first;
-#ifdef LARGE
-    if (end - first > 8 && steps > 0) {
-        const idx middle = first + least(steps, (end - first + 15) / 16 * 8);
-        const matrix upper = block(a, first, middle, middle, end);
-        factor_columns(a, first, middle, pivots, panel);
-        substitute(block(a, first, middle, first, middle), upper, 1, 1, panel);
-        subtract_product(block(a, middle, a.rows, middle, end), block(a, middle, a.rows, first, middle), upper, panel);
-        factor_columns(a, middle, end, pivots, panel);
-        return;
+enum { PANEL = LANES > 4 ? LANES : 4 }; /* columns that are eliminated one by one */
+
+HELPER idx find_pivot(matrix a, idx j) {
+    idx best = j;
+    real largest = rough_magnitude(row(a, j)[j]);
+    for (idx i = j + 1; i < a.rows; i++) {
+        const real size = rough_magnitude(row(a, i)[j]);
+        best = size > largest ? i : best;
+        largest = greater(largest, size);
     }
-#endif
-    (void)panel;
-    for (idx j = first; j < first + steps; j++) {
-        scalar *const top = row(a, j);
-        idx best = j;
-        real largest = rough_magnitude(top[j]);
-        for (idx i = j + 1; i < a.rows; i++) {
-            const real size = rough_magnitude(row(a, i)[j]);
-            if (size > largest) largest = size, best = i;
-        }
-        pivots[j] = (int32_t)best + 1;
-        if (best != j) swap_rows(top, row(a, best), a.columns);
-        const scalar divisor = top[j] != 0 ? top[j] : 1;
-        for (idx i = j + 1; i < a.rows; i++) {
-            scalar *const x = row(a, i);
-            const scalar factor = x[j] = over(x[j], divisor);
-            for (idx k = j + 1; k < end; k++) x[k] -= times(factor, top[k]);
-        }
+    return best;
+}
+
+/* Turns column j below the diagonal into multipliers, and updates the columns after it up to `end`. */
+HELPER void eliminate(matrix a, idx j, idx end) {
+    const idx left = vector_start(j), next = left + LANES;
+    const scalar *const top = row(a, j), divisor = top[j] != 0 ? top[j] : 1;
+    const mask is_changed = lanes_from(j - left), is_after = lanes_from(j - left + 1);
+    /* With -1 in the pivot's lane, the same subtraction leaves the multiplier there. */
+    const vector ones = where(-(part_numbers() & (PARTS - 1)), splat(0), splat(1));
+    const vector pivot_row = where(is_after, -*vector_at(top + left), ones);
+    for (idx i = j + 1; i < a.rows; i++) {
+        scalar *const x = row(a, i);
+        const scalar multiplier = over(x[j], divisor);
+        const vector old = *vector_at(x + left);
+        *vector_at(x + left) = where(is_changed, plus_scaled(where(is_after, old, splat(0)), multiplier, pivot_row), old);
+        add_multiple(x + next, -multiplier, top + next, end - next);
     }
 }
 
-static int lu(const pyxla_call *call) {
+/* Factors columns `first` up to `end`, to which all earlier columns have been applied. Swaps move whole rows. */
+HELPER void factor_columns(matrix a, idx first, idx end, int32_t *pivots) {
+#ifdef IS_LARGE
+    if (end - first > PANEL && first < a.rows) {
+        const idx middle = first + round_up((end - first) / 2, PANEL), bottom = least(middle, a.rows);
+        const matrix upper = block(a, first, bottom, middle, end), rest = block(a, bottom, a.rows, middle, end);
+        factor_columns(a, first, middle, pivots);
+        substitute(view_from(view_of(a), first, first), upper, 1);
+        subtract_product(rest, view_of(block(a, bottom, a.rows, first, middle)), upper);
+        factor_columns(a, middle, end, pivots);
+        return;
+    }
+#endif
+    for (idx j = first; j < least(end, a.rows); j++) {
+        const idx pivot = find_pivot(a, j);
+        pivots[j] = (int32_t)pivot + 1;
+        swap_rows(row(a, j), row(a, pivot), a.columns);
+        eliminate(a, j, end);
+    }
+}
+
+HELPER void lu(const pyxla_call *call) {
     const idx m = size_at(call, 0), n = size_at(call, 1);
-    const matrix a = dense(result(call, 0, m * n), m, n);
-    memcpy(a.at, operand(call, 0, m * n), (size_t)(m * n) * sizeof(scalar));
-    factor_columns(a, 0, n, int_result(call, 1, least(m, n)), work_space(call));
+    scalar *work = work_space(call);
+    const matrix a = take_matrix(&work, m, n);
+    copy(a, dense(operand(call, 0, m * n), m, n));
+    factor_columns(a, 0, n, int_result(call, 1, least(m, n)));
+    copy(dense(result(call, 0, m * n), m, n), a);
     int32_t status = 0;
     for (idx j = least(m, n); j-- > 0;)
         if (row(a, j)[j] == 0) status = (int32_t)j + 1;
     *int_result(call, 2, 1) = status;
-    return 0;
 }

@@ -1,67 +1,61 @@
-/* Matrices, and operations on their rows. */
+/* Arithmetic on the rows of padded matrices. Each count is rounded up to whole vectors. */
 
 #include "arithmetic.h"
-#include "vector.h"
+#include "matrix.h"
 
+/* A matrix that is read an entry at a time, and so may as well be transposed, reversed or conjugated. */
 typedef struct {
-    scalar *at;
-    idx rows, columns, stride;
-} matrix;
+    const scalar *at;
+    idx down, right;
+    int is_conjugated;
+} view;
 
-HELPER inline matrix dense(scalar *at, idx rows, idx columns) { return (matrix){at, rows, columns, columns}; }
-HELPER inline scalar *row(matrix a, idx i) { return a.at + i * a.stride; }
+INLINED view view_of(matrix a) { return (view){a.at, a.stride, 1, 0}; }
+INLINED view view_from(view a, idx i, idx j) { return a.at += i * a.down + j * a.right, a; }
 
-/* Rows `top` up to `bottom` and columns `left` up to `right`. */
-HELPER inline matrix block(matrix a, idx top, idx bottom, idx left, idx right) {
-    return (matrix){top < bottom ? row(a, top) + left : a.at, bottom - top, right - left, a.stride};
+INLINED scalar entry(view a, idx i, idx j) {
+    const scalar x = a.at[i * a.down + j * a.right];
+    return a.is_conjugated ? conjugate(x) : x;
+}
+
+/* The first column of the vector that holds column j. */
+INLINED idx vector_start(idx j) { return j & -(idx)LANES; }
+
+INLINED vector times_i(vector v) {
+    const mask is_imaginary = -(part_numbers() & 1);
+    return pick(v, v, part_numbers() ^ 1) * where(is_imaginary, splat(1), splat(-1));
+}
+
+INLINED vector scaled(scalar factor, vector v) {
+    return PARTS == 1 ? re(factor) * v : re(factor) * v + im(factor) * times_i(v);
+}
+
+INLINED vector plus_scaled(vector sum, scalar factor, vector v) {
+    return PARTS == 1 ? sum + re(factor) * v : sum + re(factor) * v + im(factor) * times_i(v);
+}
+
+INLINED void scale_row(scalar *x, scalar factor, idx count) {
+    for (idx j = 0; j < count; j += LANES) *vector_at(x + j) = scaled(factor, *vector_at(x + j));
 }
 
 /* y += factor x */
-HELPER void add_multiple(scalar *y, scalar factor, const scalar *x, idx count) {
-    idx i = 0;
-#if defined(LARGE) && !defined(COMPLEX)
-    for (; i + LANES <= count; i += LANES) *(vector *)(y + i) += factor * *(const vector *)(x + i);
-#endif
-    for (; i < count; i++) y[i] += times(factor, x[i]);
+INLINED void add_multiple(scalar *y, scalar factor, const scalar *x, idx count) {
+    for (idx j = 0; j < count; j += LANES) *vector_at(y + j) = plus_scaled(*vector_at(y + j), factor, *vector_at(x + j));
 }
 
-/* The sum of conj(x) y. */
-HELPER scalar inner_product(const scalar *x, const scalar *y, idx count) {
-    scalar total = 0;
-    idx i = 0;
-#if defined(LARGE) && !defined(COMPLEX)
-    if (count >= LANES) {
-        vector sums = {0};
-        for (; i + LANES <= count; i += LANES) sums += *(const vector *)(x + i) * *(const vector *)(y + i);
-        real lanes[LANES];
-        memcpy(lanes, &sums, sizeof lanes);
-        for (int lane = 0; lane < LANES; lane++) total += lanes[lane];
+/* y -= (the first row of a) b */
+INLINED void subtract_rows(scalar *y, view a, matrix b) {
+    for (idx j = 0; j < b.columns; j += LANES) {
+        vector rest = *vector_at(y + j);
+        for (idx k = 0; k < b.rows; k++) rest = plus_scaled(rest, -entry(a, 0, k), *vector_at(row(b, k) + j));
+        *vector_at(y + j) = rest;
     }
-#endif
-    for (; i < count; i++) total += times(conjugate(x[i]), y[i]);
-    return total;
 }
 
-HELPER void divide_row(scalar *x, scalar divisor, idx count) {
-    idx i = 0;
-#if defined(LARGE) && !defined(COMPLEX)
-    for (; i + LANES <= count; i += LANES) *(vector *)(x + i) /= divisor;
-#endif
-    for (; i < count; i++) x[i] = over(x[i], divisor);
-}
-
-HELPER void swap_rows(scalar *x, scalar *y, idx count) {
-    idx i = 0;
-#if defined(LARGE) && !defined(COMPLEX)
-    for (; i + LANES <= count; i += LANES) {
-        const vector kept = *(vector *)(x + i);
-        *(vector *)(x + i) = *(vector *)(y + i);
-        *(vector *)(y + i) = kept;
-    }
-#endif
-    for (; i < count; i++) {
-        const scalar kept = x[i];
-        x[i] = y[i];
-        y[i] = kept;
+INLINED void swap_rows(scalar *x, scalar *y, idx count) {
+    for (idx j = 0; j < count; j += LANES) {
+        const vector kept = *vector_at(x + j);
+        *vector_at(x + j) = *vector_at(y + j);
+        *vector_at(y + j) = kept;
     }
 }

@@ -1,9 +1,17 @@
+/* Solves a triangular system. A task has a strip of the columns of one right-hand side. */
+
 #include "substitution.h"
 
-static int triangular_solve(const pyxla_call *call) {
-    const idx m = size_at(call, 0), n = size_at(call, 1);
-    const matrix a = dense((scalar *)operand(call, 0, m * m), m, m), x = dense(result(call, 0, m * n), m, n);
-    memcpy(x.at, operand(call, 1, m * n), (size_t)(m * n) * sizeof(scalar));
-    substitute(a, x, size_at(call, 2) != 0, size_at(call, 3) != 0, work_space(call));
-    return 0;
+HELPER void triangular_solve(const pyxla_call *call) {
+    const idx m = size_at(call, 0), n = size_at(call, 1), is_lower = size_at(call, 2), is_transposed = size_at(call, 4);
+    const idx width = size_at(call, 5), strips = (n + width - 1) / width, number = (idx)call->task / strips;
+    const idx left = (idx)call->task % strips * width, right = least(left + width, n);
+    view a = {operand(call, 0, 0) + number * m * m, is_transposed ? 1 : m, is_transposed ? m : 1, 0};
+    scalar *work = work_space(call);
+    const matrix x = take_matrix(&work, m, right - left);
+    copy(x, block(dense(operand(call, 1, 0) + number * m * n, m, n), 0, m, left, right));
+    /* An upper triangle is a lower one whose indices run backwards. */
+    if (!is_lower) a = (view){view_from(a, m - 1, m - 1).at, -a.down, -a.right, 0};
+    substitute(a, is_lower ? x : (matrix){row(x, m - 1), m, x.columns, -x.stride}, size_at(call, 3) != 0);
+    copy(block(dense(result(call, 0, 0) + number * m * n, m, n), 0, m, left, right), x);
 }

@@ -1,0 +1,26 @@
+/* The transforms of real rows of length 2n, through those of their n pairs taken as complex numbers. */
+
+#include "butterflies.h"
+
+HELPER void rfft(const pyxla_call *call) {
+    const idx n = size_at(call, 0), count = size_at(call, 1), end = least(count, ((idx)call->task + 1) * GROUP);
+    const real *const roots = operand(call, 1, 0);
+    const signals work = prepare_signals(call, (int)n, end);
+    for (idx first = (idx)call->task * GROUP; first < end; first += LANES) {
+        const idx lanes = least(LANES, end - first);
+        const matrix rows = dense(operand(call, 0, 0) + first * 2 * n, lanes, 2 * n);
+        copy_transposed(dense((real *)work.points, 2 * n, LANES), rows);
+        transform(work.points, (int)n, (circle){roots, 2}, work.spare);
+        for (idx low = 0; low <= n; low += CHUNK) {
+            const idx high = least(low + CHUNK, n + 1), start = high - low > 2 ? high - least(CHUNK, n + 1) : low;
+            for (idx k = start; k < high; k++) {
+                const point a = work.points[work.places[k < n ? k : 0]], b = work.points[work.places[k ? n - k : 0]];
+                work.spare[k - start] = stretched(untangled(a, b, roots[2 * k + 1], -roots[2 * k]), (real)0.5);
+            }
+            for (int part = 0; part < 2; part++) {
+                const matrix to = block(dense(result(call, part, 0), count, n + 1), first, first + lanes, start, high);
+                copy_transposed(to, parts(part ? &work.spare->y : &work.spare->x, high - start, lanes));
+            }
+        }
+    }
+}
