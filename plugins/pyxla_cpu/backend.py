@@ -13,7 +13,7 @@ from pyxla.ir import Module, ops
 from pyxla_cpu import cache, toolchain
 from pyxla_cpu.artifact import Artifact
 from pyxla_cpu.executable import Executable
-from pyxla_cpu.fingerprint import fingerprint, is_self_contained, literals
+from pyxla_cpu.fingerprint import file_versions, fingerprint, is_self_contained, literals
 from pyxla_cpu.target import Target, available_cores, find_target, runnable_targets
 
 if TYPE_CHECKING:
@@ -41,9 +41,10 @@ class Compilation:
     threads: int
     compile_flags: Sequence[str] = ()  # for the C of custom calls
     link_flags: Sequence[str] = ()
+    plugins: Sequence[str] = ()  # packages whose files count in the cache's key, as pyxla's own do
 
     def artifact(self) -> Artifact:
-        if not is_self_contained(self.module):
+        if not is_self_contained(self.module, self.plugins):
             return self.build(self.generate())
         key, known = fingerprint(self.module, self._settings), literals(self.module)
         if content := cache.read(key):
@@ -96,7 +97,8 @@ class Compilation:
 
     @property
     def _settings(self) -> object:
-        return toolchain.identity(self._compiler), self.target, self.threads, self.compile_flags, self.link_flags
+        flags, versions = (self.compile_flags, self.link_flags), [*map(file_versions, self.plugins)]
+        return toolchain.identity(self._compiler), self.target, self.threads, flags, versions
 
 
 class CompiledModule(Executable):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -16,7 +17,14 @@ from pyxla.ir import Instruction, Literal, Module, ops
 
 def fingerprint(module: Module, settings: object) -> str:
     """Names and source lines do not count, except where an error at run time would give them."""
-    digest = hashlib.sha256(repr((_own_version(), settings, module.aliases, len(module.callbacks))).encode())
+    places = [x.place for each in module.computations for x in each.instructions if isinstance(x.op, ops.CustomCall)]
+    versions = file_versions("pyxla"), file_versions("pyxla_cpu")
+    return hashlib.sha256(repr((versions, settings, places, meaning(module))).encode()).hexdigest()
+
+
+def meaning(module: Module) -> str:
+    """A digest of what the module computes, which is the same on any machine."""
+    digest = hashlib.sha256(repr((pyxla.__version__, module.aliases, len(module.callbacks))).encode())
     called = {computation: number for number, computation in enumerate(module.computations)}
     # Readers share equal shapes, and spelling one takes longer than looking it up.
     shapes: dict[int, str] = {}
@@ -41,19 +49,17 @@ def literals(module: Module) -> list[Literal]:
     return [leaf for op in constants for leaf in _leaves(op.literal)]
 
 
-def is_self_contained(module: Module) -> bool:
-    """Whether no third party's code, which may have changed since, takes part in compiling the module."""
+def is_self_contained(module: Module, plugins: Sequence[str] = ()) -> bool:
+    """Whether no code but pyxla's and those plugins' takes part in compiling the module. Other code may change."""
     targets = {
         x.op.target for each in module.computations for x in each.instructions if isinstance(x.op, ops.CustomCall)
     }
-    meanings = filter(None, map(registry.custom_call, targets))
-    functions = filter(None, (function for each in meanings for function in (each.expand, each.c_source)))
-    return all(getattr(each, "__module__", "").startswith("pyxla.") for each in functions)
+    known = filter(None, map(registry.custom_call, targets))
+    functions = filter(None, (function for each in known for function in (each.expand, each.c_source)))
+    return all(getattr(each, "__module__", "").partition(".")[0] in ("pyxla", *plugins) for each in functions)
 
 
 def _notes(instruction: Instruction) -> Iterator[object]:
-    if isinstance(instruction.op, ops.CustomCall):
-        yield instruction.place
     for extra in instruction.extras:
         yield extra.key, extra.text
 
@@ -66,10 +72,10 @@ def _leaves(literal: Literal | None) -> Iterator[Literal]:
 
 
 @cache
-def _own_version() -> list[object]:
-    """The compiler's own files, so that editing one makes the cache stale."""
-    found: list[object] = [pyxla.__version__]
-    folders = [os.path.dirname(pyxla.__file__), os.path.dirname(__file__)]
+def file_versions(package: str) -> list[object]:
+    """A package's files, so that editing one makes the cache stale."""
+    found: list[object] = []
+    folders = list(sys.modules[package].__path__)
     for folder in folders:
         for entry in sorted(os.scandir(folder), key=lambda each: each.name):
             if entry.name.endswith((".py", ".h")):
