@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,8 @@ class _Describers(dict[type, Callable[[Any], Hashable]]):
             describe = type
         elif kind.__name__ == "ArrayImpl":
             describe = operator.attrgetter("aval")
+        elif kind.__name__ == "PRNGKeyArray":
+            describe = operator.attrgetter("_impl", "_base_array.shape")
         else:
             describe = _describe_any
         self[kind] = describe
@@ -81,7 +84,8 @@ def to_array(dtype: Any) -> Callable[[Any], Any]:
 def from_array(dtype: Any) -> Callable[[Any], Any] | None:
     """The inverse of `to_array`, or None where the array itself is the result."""
     if _is_key(dtype):
-        return functools.partial(jax.random.wrap_key_data, impl=dtype._impl)
+        # `wrap_key_data` takes twice as long to get here. The class's module has moved, but its dtype is beside it.
+        return functools.partial(sys.modules[type(dtype).__module__].PRNGKeyArray, dtype._impl)
     if dtype == jax.dtypes.float0:
         return lambda array: np.zeros(array.shape, dtype)
     return None
