@@ -65,12 +65,14 @@ class Backend:
     `compile(module, **options)` gives a `Program`; `export(module, directory, name=..., **options)` writes a folder.
     A program may overwrite an argument only if `module.aliases` pairs it with a result. With `core_only`, both are
     given the module already reduced to the core set of instructions, which is all that the backend then needs to know.
+    A backend that runs a program as one of several processes tells how many they are from `processes(**options)`.
     """
 
     name: str
     compile: Callable[..., Program]
     export: Callable[..., None] | None = None
     core_only: bool = False
+    processes: Callable[..., int] | None = None
 
 
 @dataclass(frozen=True)

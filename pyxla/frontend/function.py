@@ -6,7 +6,7 @@ import functools
 import sys
 import threading
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
@@ -15,6 +15,7 @@ import numpy as np
 from pyxla import api
 from pyxla.donation import donate
 from pyxla.errors import ArgumentError, OutOfMemoryError
+from pyxla.frontend.axes import Axes, declare, find_axes, require_processes
 from pyxla.frontend.lowering import to_module
 from pyxla.frontend.selection import Selection, select
 from pyxla.ir import Module
@@ -45,16 +46,19 @@ class _Compiled:
 class JitFunction:
     """What `pyxla.jit` gives: call it as you would the `jax.jit` function, and get NumPy arrays back."""
 
-    def __init__(self, fn: Function, static: Selection, donated: Selection, options: Keywords) -> None:
+    def __init__(self, fn: Function, static: Selection, donated: Selection, options: Keywords, axes: Axes) -> None:
         from pyxla.frontend import jax_bridge
 
         functools.update_wrapper(self, fn, updated=())
         self._jax = jax_bridge
-        self._recipe = fn, static, donated, options
+        self._recipe = fn, static, donated, options, axes
         self._static, self._donated, self._options = static or None, donated, options
-        self._traceable = jax_bridge.jit(
-            fn, static_argnums=tuple(static.numbers), static_argnames=tuple(static.names), keep_unused=True
+        traceable = functools.partial(
+            jax_bridge.jit, static_argnums=tuple(static.numbers), static_argnames=tuple(static.names), keep_unused=True
         )
+        # Under another trace, the function takes its axes from that one.
+        self._traceable, self._axes = traceable(fn), axes
+        self._outermost = traceable(jax_bridge.on_each_process(fn, axes)) if axes else self._traceable
         # A call looks up its leaves as they are, which is quick. A float64 array and a float32 one are then different
         # calls, though JAX may see one signature, and so they share a program through the second table.
         self._calls: dict[Hashable, tuple[Conversions, _Compiled]] = {}
@@ -103,6 +107,7 @@ class JitFunction:
         """Forget the compiled programs, so that the next call traces the function again."""
         with self._lock:
             self._traceable.clear_cache()
+            self._outermost.clear_cache()
             self._calls.clear()
             self._programs.clear()
 
@@ -170,6 +175,7 @@ class JitFunction:
         return conversions, compiled
 
     def _compile(self, positional: Positional, keywords: Keywords) -> _Compiled:
+        require_processes(self._axes, self._options["backend"])
         module, lowered = self._lower(positional, keywords)
         donated = [alias.parameter for alias in module.aliases]
         program = api.compile(module, donate_argnums=donated, **self._options).call_flat
@@ -178,9 +184,10 @@ class JitFunction:
         return _Compiled(self._jax.settings(), program, conversions, lowered.result_tree.unflatten)
 
     def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
-        lowered = self._jax.lower(self._traceable, positional, keywords)
+        lowered = self._jax.lower(self._outermost, positional, keywords)
+        module = declare(to_module(lowered), self._axes)
         # JAX is told of no donation: it would drop those that it cannot use, and the report must explain them.
-        return donate(to_module(lowered), self._donated_leaves(positional, keywords)), lowered
+        return donate(module, self._donated_leaves(positional, keywords)), lowered
 
     def _donated_leaves(self, positional: Positional, keywords: Keywords) -> list[int]:
         if not self._donated:
@@ -210,6 +217,7 @@ def jit(
     static_argnames: str | Iterable[str] | None = (),
     donate_argnums: int | Iterable[int] | None = (),
     donate_argnames: str | Iterable[str] | None = (),
+    axis_name: str | Mapping[str, int] | None = None,
     backend: str = "cpu",
     **backend_options: Any,
 ) -> JitFunction | Callable[[Function], JitFunction]:
@@ -222,6 +230,7 @@ def jit(
         donated = select(fn, "donate", donate_argnums, donate_argnames)
         if both := static.numbers & donated.numbers or static.names & donated.names:
             raise ArgumentError(f"argument {next(iter(both))!r} cannot be both static and donated")
-        return JitFunction(fn, static, donated, {"backend": backend, **backend_options})
+        axes = find_axes(axis_name, backend, backend_options)
+        return JitFunction(fn, static, donated, {"backend": backend, **backend_options}, axes)
 
     return wrap if fn is None else wrap(fn)

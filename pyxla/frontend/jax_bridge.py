@@ -68,6 +68,20 @@ def is_tracing() -> bool:
     return not core.trace_state_clean()
 
 
+def on_each_process(fn: Callable[..., Any], axes: dict[str, int]) -> Callable[..., Any]:
+    """`fn` with these axes bound, taking and giving one process's own arrays. Lowering it needs no devices."""
+    kinds = (jax.sharding.AxisType.Auto,) * len(axes)
+    mesh = jax.sharding.AbstractMesh(tuple(axes.values()), tuple(axes), axis_types=kinds)
+
+    @functools.wraps(fn, updated=())
+    def bound(*positional: Any, **keywords: Any) -> Any:
+        # JAX takes all of it for replicated, and so changes no shape. It is told not to check, since that is not so.
+        spread = jax.shard_map(mesh=mesh, in_specs=(), out_specs=jax.P(), check_vma=False)
+        return spread(lambda: fn(*positional, **keywords))()
+
+    return bound
+
+
 def _is_key(dtype: Any) -> bool:
     return not isinstance(dtype, np.dtype) and bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+from typing import Any
 
 from pyxla.ir import ops
 from pyxla.ir.builder import Builder
@@ -65,6 +66,9 @@ def _work(start: Instruction) -> Op | None:
     texts = {extra.key: extra.text for extra in start.extras}
     groups = _groups(texts.get("replica_groups") or texts.get("source_target_pairs") or "{}")
     given, results = [each.shape for each in start.operands], start.shape.elements[1:2]
+    channel_id = int(bool(re.fullmatch(r"0*[1-9]\d*", texts.get("channel_id", ""))))  # only having one matters
+    exchange: dict[str, Any] = {"groups": groups, "channel_id": channel_id}
+    exchange["use_global_device_ids"] = texts.get("use_global_device_ids") == "true"
     match start.opcode, start.callees:
         case "async-start", [function]:
             taken = Shape.tuple([*(each.shape for each in function.parameters), function.root.shape])
@@ -72,12 +76,12 @@ def _work(start: Instruction) -> Op | None:
         case "copy-start", []:
             return ops.Copy() if len(given) == 1 and Shape.tuple(given).compatible(Shape.tuple(results)) else None
         case "all-reduce-start", [reducer] if groups is not None:
-            return ops.AllReduce(groups=groups, reducer=reducer)
+            return ops.AllReduce(reducer=reducer, **exchange)
         case "all-gather-start", [] if groups is not None:
             dimension = re.fullmatch(r"\{(\d{1,2})\}", texts.get("dimensions", ""))
-            return dimension and ops.AllGather(groups=groups, dimension=int(dimension[1]))
+            return dimension and ops.AllGather(dimension=int(dimension[1]), **exchange)
         case "collective-permute-start", [] if groups is not None:
-            return ops.CollectivePermute(pairs=groups)
+            return ops.CollectivePermute(pairs=groups, channel_id=channel_id)
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pyxla.errors import Error, ParseError, UnsupportedError, VerifyError
 from pyxla.formats.stablehlo import rules  # noqa: F401 (fills the table of rules)
@@ -13,14 +14,15 @@ from pyxla.formats.stablehlo.parser import Parser
 from pyxla.formats.stablehlo.scope import Fault, Program, Scope, require_types
 from pyxla.formats.stablehlo.site import Fields
 from pyxla.formats.stablehlo.syntax import Operation
-from pyxla.ir import Alias, Builder, Computation, Module
+from pyxla.ir import Alias, Builder, Computation, Extra, Module
 
 
 def read_module(text: str, file: str) -> Module:
     parser = Parser(text, file)
-    operations, name = parser.document(), "main"
+    operations, name, extras = parser.document(), "main", tuple[Extra, ...]()
     while len(operations) == 1 and operations[0].name == "builtin.module" and operations[0].regions:
         name = str(operations[0].attributes.get("sym_name", name))
+        extras = _process_counts(operations[0]) or extras
         operations = operations[0].regions[0].operations
 
     program, functions = Program(parser), {}
@@ -46,7 +48,14 @@ def read_module(text: str, file: str) -> Module:
                 raise program.fault(functions[symbol], error) from None
     except Fault as fault:
         raise fault.args[0] from None
-    return module
+    return replace(module, extras=extras)
+
+
+def _process_counts(module: Operation) -> tuple[Extra, ...]:
+    """As HLO spells them. JAX writes 1 also where it does not know, so that is left out."""
+    keys = {"mhlo.num_replicas": "replica_count", "mhlo.num_partitions": "num_partitions"}
+    counts = {key: module.attributes.get(attribute) for attribute, key in keys.items()}
+    return tuple(Extra(key, str(count)) for key, count in counts.items() if isinstance(count, int) and count > 1)
 
 
 def _entry(parser: Parser, functions: dict[str, Operation]) -> str:
