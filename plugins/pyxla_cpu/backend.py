@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pyxla.errors import ArgumentError
-from pyxla.ir import Module, ops
+from pyxla.ir import Module
 from pyxla_cpu import cache, toolchain
 from pyxla_cpu.artifact import Artifact
 from pyxla_cpu.executable import Executable
@@ -26,10 +26,13 @@ _LINES_IN_A_LARGE_FILE = 20_000
 
 
 def compile_module(module: Module, threads: int | None, target: str) -> CompiledModule:
-    chosen = find_target(target)
-    if chosen not in runnable_targets():
-        raise ArgumentError(f"this machine cannot run code for the target {target!r}")
-    return CompiledModule(Compilation(module, chosen, threads or available_cores()))
+    return CompiledModule(Compilation(module, runnable_target(target), threads or available_cores()))
+
+
+def runnable_target(name: str) -> Target:
+    if (target := find_target(name)) not in runnable_targets():
+        raise ArgumentError(f"this machine cannot run code for the target {name!r}")
+    return target
 
 
 @dataclass
@@ -79,7 +82,6 @@ class Compilation:
             library = toolchain.build_library(self._compiler, sources, self.link_flags, cores + 1)
             if cached:
                 cache.write(key, library)
-        targets = [each.op.target for each in program.calls if isinstance(each.op, ops.CustomCall)]
         return Artifact(
             library,
             program.plan.temp_bytes,
@@ -87,7 +89,7 @@ class Compilation:
             program.threads,
             program.plan.donations,
             list(program.constants),
-            [f"{call.place}: the custom call {x!r} failed" for call, x in zip(program.calls, targets, strict=True)],
+            program.failures,
             {number: program.calls[number] for number in program.host_calls},
         )
 

@@ -11,6 +11,7 @@ from pyxla.loops.index import Index, Var
 from pyxla.loops.nest import Nest, Share, nests
 from pyxla.loops.scalar import Array
 from pyxla.loops.statements import Block, For, Statement
+from pyxla.memory.sharing import read_pointwise
 from pyxla.passes.fusion import RowFusion
 from pyxla_cpu.c.code import comment, pointer
 from pyxla_cpu.c.files import KERNEL_PARAMETERS, Function
@@ -19,11 +20,13 @@ from pyxla_cpu.c.printer import print_body
 from pyxla_cpu.schedule.choice import choose_schedule
 from pyxla_cpu.schedule.general import Lowered, lower_general
 from pyxla_cpu.schedule.normalize import normalize
+from pyxla_cpu.schedule.prefetch import fetch_next_task
 from pyxla_cpu.schedule.product import as_product, lower_product
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
 WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
+_PAGE_BYTES = 4096
 _UNROLLING = 24  # statements that unrolling may bring a kernel to
 
 
@@ -35,6 +38,7 @@ class Kernel:
     steps: int = 1
     chunks: int = 1
     scratch_bytes: int = 0
+    failure: str = ""  # what it means if a custom call's does not return 0
 
 
 def work(function: Computation) -> int:
@@ -74,6 +78,20 @@ class Kernels:
             self._by_structure[key] = self._build(fusion)
         return self._by_structure[key]
 
+    def copy(self, copy: Instruction) -> Kernel:
+        """A copy of a large array, which threads can share."""
+        size = copy.shape.byte_size
+        lines = [
+            f"size_t start = (size_t)begin * {_PAGE_BYTES}, stop = AT_MOST({size}u, (size_t)end * {_PAGE_BYTES});",
+            "__builtin_memcpy((char *)arrays[1] + start, (char *)arrays[0] + start, stop - start);",
+        ]
+        return Kernel(self._function(copy, lines, Library()), -(-size // _PAGE_BYTES), 2)
+
+    def _function(self, instruction: Instruction, lines: Sequence[str], library: Library) -> Function:
+        name, note = f"{self._prefix}kernel{len(self._by_text)}", comment(describe(instruction))
+        function = Function(name, KERNEL_PARAMETERS, [*lines, "return 0;"], library.definitions, comment=note)
+        return self._by_text.setdefault(tuple(lines), function)
+
     def _build(self, fusion: Instruction) -> Kernel:
         operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
         results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
@@ -89,15 +107,13 @@ class Kernels:
         library = Library()
         lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
         lines += [pointer(each, f"(scratch + {offset})") for each, offset in scratch.offsets.items()]
-        lines += [*print_body(lowered.body, library, self._target, {begin: "begin", end: "end"}), "return 0;"]
-        name = f"{self._prefix}kernel{len(self._by_text)}"
-        function = Function(name, KERNEL_PARAMETERS, lines, library.definitions, comment=comment(describe(fusion)))
-        return Kernel(self._by_text.setdefault(tuple(lines), function), lowered.steps, lowered.chunks, scratch.peak)
+        lines += print_body(lowered.body, library, self._target, {begin: "begin", end: "end"})
+        return Kernel(self._function(fusion, lines, library), lowered.steps, lowered.chunks, scratch.peak)
 
     def _lower(self, nest: Nest, scratch: Scratch, steps: tuple[Index, Index] | None = None) -> Lowered:
         """With `steps`, the nest runs only that range of its steps, provided that it is worth sharing."""
         nest, top = normalize(nest), scratch.top
-        if self._threads == 1 or nest.scatters:
+        if self._threads == 1:
             steps = None
         if product := as_product(nest, self._target):
             threads = self._threads if steps and product.cost >= WORTH_SHARING else 1
@@ -124,16 +140,21 @@ class Kernels:
             zip(map(_origin, [*function.parameters, *results_of(function)]), [*operands, *results], strict=True)
         )
         fusions = [each for each in function.instructions if isinstance(each.op, ops.Fusion)]
+        last_reader = {_origin(operand): fusion for fusion in fusions for operand in fusion.operands}
+        free: list[Array] = []
+        found: list[Nest] = []
         for fusion in fusions:
+            sources = list(map(_origin, fusion.operands))
+            ending = [arrays[each] for each in sources if last_reader[each] is fusion and arrays[each].task]
+            overwritable = {arrays[sources[number]] for number in read_pointwise(fusion)}
+            free += [each for each in ending if each in overwritable]
             for number, (_, leaf) in enumerate(fusion.shape.leaves()):
                 if (fusion, number) not in arrays:
-                    arrays[fusion, number] = scratch.take("rows", leaf.element_type, leaf.size // op.tasks, task)
-        body: list[Statement] = []
-        for fusion in fusions:
-            reads = [arrays[_origin(each)] for each in fusion.operands]
+                    arrays[fusion, number] = scratch.take("rows", leaf.element_type, leaf.size // op.tasks, task, free)
+            free += [each for each in ending if each not in overwritable]
             writes = [arrays[fusion, number] for number in range(len(fusion.shape.leaves()))]
-            for nest in nests(fusion.callees[0], reads, writes, Share(task)):
-                body += self._lower(nest, scratch).body
+            found += nests(fusion.callees[0], [arrays[each] for each in sources], writes, Share(task))
+        body = [statement for nest in fetch_next_task(found, task) for statement in self._lower(nest, scratch).body]
         if self._threads == 1:
             return Lowered([For(task, body)])
         return Lowered([For(task, body, *steps)], op.tasks)

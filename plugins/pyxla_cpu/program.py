@@ -30,6 +30,7 @@ from pyxla_cpu.target import Target
 _NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast)
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
+_SHARED_COPY_BYTES = 128 << 10
 _INLINED_WORK = 4096
 _INLINED_UNROLLING = 160
 
@@ -42,6 +43,7 @@ class Program:
     functions: list[Function] = field(default_factory=list)
     constants: dict[Literal, int] = field(default_factory=dict)
     calls: list[Instruction] = field(default_factory=list)  # the custom calls; status n + 1 says that call n failed
+    failures: list[str] = field(default_factory=list)  # what to tell the user then
     host_calls: list[int] = field(default_factory=list)  # the numbers of those that run in Python
     parts: list[Instruction] = field(default_factory=list)  # what each number that it marks stands for
     scratch_bytes: int = 0  # for each thread
@@ -140,6 +142,9 @@ class _Generator:
         if not copy.shape.byte_size:
             return []
         (source,), (target,) = copy.operands, frame.results(copy)
+        if self._threads > 1 and copy.shape.byte_size >= _SHARED_COPY_BYTES:
+            arrays = [frame.array(source), target]
+            return [Verbatim(f"{{ {self._run(self._kernels.copy(copy), arrays, frame)}; }}", arrays)]
         if copy.shape.element_type in CORE_TYPES and (value := uniform_value(source)) is not None:
             return [Write([Store(target, Index(), Const(target.type, value))])]
         return [Copy(target, frame.array(source))]
@@ -147,7 +152,9 @@ class _Generator:
     def _custom_call(self, call: Instruction, frame: Frame) -> Statement:
         arrays, number = [*map(frame.array, call.operands), *frame.results(call)], len(self.program.calls)
         self.program.calls.append(call)
-        if kernel := self._calls.kernel(call):
+        kernel, target = self._calls.kernel(call), getattr(call.op, "target", "")
+        self.program.failures.append((kernel and kernel.failure) or f"{call.place}: the custom call {target!r} failed")
+        if kernel:
             text = self._run(kernel, arrays, frame)
         else:
             self.program.host_calls.append(number)

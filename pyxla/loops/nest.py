@@ -42,6 +42,7 @@ class Nest:
     fold: Fold | None = None
     guard: Scalar | None = None
     scatters: bool = False
+    ahead: tuple[Load, ...] = ()  # what each point brings into cache for later ones
 
     @cached_property
     def outer(self) -> list[Scalar]:
@@ -68,7 +69,20 @@ class Nest:
             folded = fold.variables if folded is None else tuple(folded)
             fold = replace(fold, variables=folded, terms=tuple(map(change.scalar, fold.terms)))
         stores = tuple(store.replaced(change) for store in self.stores)
-        return Nest(tuple(variables), stores, fold, self.guard and change.scalar(self.guard), self.scatters)
+        ahead = tuple(Load(each.array, change.index(each.index)) for each in self.ahead)
+        return Nest(tuple(variables), stores, fold, self.guard and change.scalar(self.guard), self.scatters, ahead)
+
+    def separates(self, variable: Var) -> bool:
+        """Whether points that differ in `variable` are independent, as all are unless the nest scatters."""
+        if not self.scatters:
+            return True
+        offset = self.stores[0].offset
+        if not (stride := offset.stride(variable)) or stride < 0:
+            return False
+        others = {atom: c for atom, c in offset.terms.items() if atom is not variable}
+        finer = Index(0, {atom: c for atom, c in others.items() if c <= stride})
+        coarser = math.gcd(*(c for c in others.values() if c > stride))
+        return finer.high - finer.low < stride and (not coarser or coarser >= stride * variable.extent)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyxla.loops.index import Index, Var
-from pyxla.loops.scalar import Array, Local, Scalar, Substitution
+from pyxla.loops.scalar import Array, Load, Local, Scalar, Substitution
 
 
 class Store(NamedTuple):
@@ -31,6 +31,17 @@ class Assign:
     """Compute every value, and only then set the locals. A local's first assignment declares it."""
 
     pairs: Sequence[tuple[Local, Scalar]]
+
+
+@dataclass(slots=True)
+class Hint:
+    """Changes nothing, but starts early what is needed soon: it computes `values`, and brings `loads` into cache.
+
+    Unlike any other load, these may lie outside their arrays.
+    """
+
+    values: Sequence[Scalar] = ()
+    loads: Sequence[Load] = ()
 
 
 @dataclass(slots=True)
@@ -83,7 +94,7 @@ class Verbatim:
     arrays: Sequence[Array] = ()
 
 
-Statement = Write | Assign | For | Block | While | Switch | Copy | Verbatim
+Statement = Write | Assign | Hint | For | Block | While | Switch | Copy | Verbatim
 Body = Sequence[Statement]
 
 

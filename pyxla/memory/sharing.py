@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pyxla.ir import Computation, Instruction, Shape, ops
 from pyxla.ir.op import Ints
+from pyxla.passes.fusion import RowFusion
 
 _POINTWISE = frozenset({
     ops.Elementwise, ops.Compare, ops.Select, ops.Clamp, ops.Convert, ops.BitcastConvert, ops.StochasticConvert,
@@ -121,6 +122,8 @@ def read_pointwise(instruction: Instruction) -> list[int]:
     op = instruction.op
     if not isinstance(op, ops.Fusion):
         return list(range(len(instruction.operands))) if type(op) in _POINTWISE else []
+    if isinstance(op, RowFusion):
+        return list(op.overwritable)
     if op.kind not in _ONE_LOOP_NEST:
         return []
     function, scattered = op.function, set[Instruction]()

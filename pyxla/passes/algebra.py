@@ -1,8 +1,10 @@
-"""Identities that hold bit for bit, NaN and signed zero included, and the one spelling that later passes expect."""
+"""Identities, and the one spelling that later passes expect.
+
+They hold bit for bit, NaN and signed zero included, but for division by a constant.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -147,29 +149,6 @@ def _update_of_most(build: Builder, instruction: Instruction, op: Op) -> Instruc
     return build.select(inside, build.pad(update, 0, edges), whole)
 
 
-@_identity(ops.Scatter)
-def _scatter_at_known_place(build: Builder, instruction: Instruction, op: ops.Scatter) -> Instruction | None:
-    """`x.at[1:-1].set(y)` and its kin arrive as a scatter of one window."""
-    whole, indices, update, *more = instruction.operands
-    single = not more and not op.operand_batching_dims and indices.shape.size == len(op.start_index_map)
-    if not single or (known := known_value(indices)) is None:
-        return None
-    given = dict(zip(op.start_index_map, map(int, known.flat), strict=True))
-    along = dict(zip(op.windows.operand_window_dims(whole.shape.rank), op.update_window_dims, strict=True))
-    starts = [given.get(d, 0) for d in range(whole.shape.rank)]
-    sizes = [update.shape.dimensions[along[d]] if d in along else 1 for d in range(whole.shape.rank)]
-    if not all(0 <= s <= extent - size for s, size, extent in zip(starts, sizes, whole.shape.dimensions, strict=True)):
-        return whole
-    if math.prod(sizes) != update.shape.size or max(starts, default=0) >= 2**31:
-        return None
-    new = build.reshape(update, sizes)
-    if monoid := monoid_of(op.combiner):
-        new = build.apply(monoid.function, build.dynamic_slice(whole, starts, sizes), new)
-    elif op.combiner.root is not op.combiner.parameters[1]:
-        return None
-    return build.dynamic_update_slice(whole, new, starts)
-
-
 # Arithmetic
 
 
@@ -207,8 +186,10 @@ def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwi
         return x if not kind.is_float or np.signbit(value) == (function == "add") else None
     if function in ("and", "or") and kind is ElementType.PRED:
         return x if value == (function == "and") else y
-    if function == "divide" and kind.is_float and abs(math.frexp(value)[0]) == 0.5 and 2**-60 < abs(value) < 2**60:
-        return build.multiply(x, 1 / float(value))
+    if function == "divide" and kind.is_float and 2**-60 < abs(value) < 2**60 and known_value(x) is None:
+        return build.multiply(x, float(1 / value))  # as XLA does, and so rounds
+    if function == "power" and kind.is_float and value in (1, 2, -1):
+        return x if value == 1 else build.multiply(x, x) if value == 2 else build.divide(1, x)
     return None
 
 

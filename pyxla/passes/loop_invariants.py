@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
 from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT
+from pyxla.passes.loop_weights import LARGEST_BYTES, arrange_weights
 from pyxla.passes.simplify import simplifying_rule
 
 _SMALL_BYTES = 4096
@@ -31,13 +32,21 @@ def state_reads(computation: Computation) -> dict[Instruction, int]:
     return {each: each.op.index for each in readers if isinstance(each.op, ops.GetTupleElement)}
 
 
+def _fixed_reads(body: Computation) -> dict[Instruction, int]:
+    """The reads of those elements of the state that a step hands on as they are."""
+    reads = state_reads(body)
+    return {each: index for each, index in reads.items() if reads.get(body.root.operands[index]) == index}
+
+
 def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | None:
     if not isinstance(op.body.root.op, ops.Tuple):
         return None
-    start, reads = build.unpack(loop.operands[0]), state_reads(op.body)
-    fixed = {index for index, new in enumerate(op.body.root.operands) if reads.get(new) == index}
+    start, (invariant, _) = build.unpack(loop.operands[0]), _invariant_work(op.body, set(_fixed_reads(op.body)))
+    op = ops.While(op.condition, arrange_weights(op.body, set(invariant)))
+    reads = _fixed_reads(op.body)
+    fixed = set(reads.values())
     constant = {index for index in fixed if _is_small_constant(start[index])}
-    invariant, hoisted = _invariant_work(op.body, {each for each, index in reads.items() if index in fixed})
+    invariant, hoisted = _invariant_work(op.body, set(reads))
     if not hoisted and not constant:
         return None
 
@@ -75,6 +84,7 @@ def _invariant_work(body: Computation, fixed: set[Instruction]) -> tuple[dict[In
                 continue  # it might never end, where the loop around it would not have run at all
             small = each.shape.byte_size <= _SMALL_BYTES
             works = isinstance(each.op, _WORK) or (small and isinstance(each.op, (*ELEMENTWISE_OPS, ops.Gather)))
+            works |= isinstance(each.op, ops.Transpose) and each.shape.byte_size <= LARGEST_BYTES
             invariant[each] = works or any(invariant[x] for x in each.operands)
             grows = isinstance(each.op, ops.Broadcast)
             if invariant[each] and not grows and (small or works or isinstance(each.op, ops.GetTupleElement)):

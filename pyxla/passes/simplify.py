@@ -6,6 +6,7 @@ from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
 from pyxla.passes.algebra import simplify_algebra
 from pyxla.passes.common_subexpressions import merging_rule
 from pyxla.passes.fold_constants import fold_constant
+from pyxla.passes.scatters import simplify_scatter
 
 
 def simplify(module: Module) -> Module:
@@ -17,6 +18,7 @@ def simplifying_rule() -> Rule:
     merge = merging_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        return simplify_algebra(build, instruction) or fold_constant(build, instruction) or merge(build, instruction)
+        simpler = simplify_algebra(build, instruction) or simplify_scatter(build, instruction)
+        return simpler or fold_constant(build, instruction) or merge(build, instruction)
 
     return rule

@@ -20,6 +20,7 @@ from pyxla.loops.scalar import (
     Shuffle,
     Within,
 )
+from pyxla_cpu.c import gathers
 from pyxla_cpu.c.code import Value
 from pyxla_cpu.c.operations import Operations, literal
 from pyxla_cpu.c.registers import Registers, lane_in
@@ -162,6 +163,8 @@ class Expressions:
         uses = [self._code.now()] if self.writes is None or array in self.writes else []
         if lane and (whole := self._whole_vector(array, offset, lane, reading=True)):
             return operations.define(whole.text, kind, lane.width, whole, *uses)
+        if lane and (gathered := self._gather(array, offset, lane, uses)):
+            return gathered
         elements = self._elements(array, offset, lane)
         if lane is None:
             return operations.define(elements[0].text, kind, 1, *elements, *uses)
@@ -172,6 +175,10 @@ class Expressions:
         lane = lane_in(offset)
         if lane and (whole := self._whole_vector(array, offset, lane, reading=False)):
             return [f"{whole.text} = {value.text};"]
+        if lane and offset.stride(lane) == 1 and self._is_wide(array, lane):
+            name = self._operations.library.function("store_first", value.type, lane.width)
+            start = self.index(self._at_lane(offset, lane, 0))
+            return [f"{name}((void *)&{array.name}[{start.text}], {value.text}, {lane.extent});"]
         elements = self._elements(array, offset, lane)
         return [f"{each.text} = {value.text}{f'[{n}]' if lane else ''};" for n, each in enumerate(elements)]
 
@@ -203,6 +210,51 @@ class Expressions:
             return None
         start, vector = self.index(first), self._operations.library.type(_stored_type(array, lane), lane.width)
         return start._replace(text=f"AT({vector}, {self._address(array)}, {start.text})")
+
+    def _is_wide(self, array: Array, lane: Lane) -> bool:
+        """Whether the array is better reached in whole or masked vectors than lane by lane."""
+        return array.values is None and array not in self._registers and (lane.extent > 4 or array.size > 64)
+
+    def _gather(self, array: Array, offset: Index, lane: Lane, uses: list[Value]) -> Value | None:
+        """Lanes that are not one whole vector in memory, if they lie at known distances from each other."""
+        if any(isinstance(atom, Computed) and lane in atom.free for each in offset.nested() for atom in each.terms):
+            return None
+        operations, kind, width = self._operations, _stored_type(array, lane), lane.width
+        offsets = [self._at_lane(offset, lane, number) for number in range(lane.extent)]
+        if pieces := self._registers.get(array):
+            found = [(pieces[each.constant], each.constant) for each in offsets]
+            if any(piece.width != width for piece, _ in found):
+                return None
+            held = [(operations.define(piece.name, kind, width, *uses), at - piece.start) for piece, at in found]
+            return gathers.merged(operations, held)
+        if not self._is_wide(array, lane) or any(each.terms != offsets[0].terms for each in offsets):
+            return None
+        base, distances = Index(0, offsets[0].terms), [each.constant for each in offsets]
+
+        def loaded(function: str, distance: int, argument: int) -> Value:
+            start, name = self.index(base + distance), operations.library.function(function, kind, width)
+            text = f"{name}((void *)&{array.name}[{start.text}], {argument})"
+            return operations.define(text, kind, width, start, *uses)
+
+        starts, span = gathers.windows(distances, width), max(distances) - min(distances) + 1
+        if span < width:
+            vector = loaded("load_first", starts[0], span)
+            return gathers.merged(operations, [(vector, each - starts[0]) for each in distances])
+        if 2 * len(starts) <= lane.extent:
+            vectors = {each: self.load(array, base + each + Index.of(Lane(width, width))) for each in starts}
+            homes = [next(start for start in starts if each < start + width) for each in distances]
+            return gathers.merged(
+                operations, [(vectors[h], each - h) for h, each in zip(homes, distances, strict=True)]
+            )
+        side, stride = 16 // kind.byte_width, offset.stride(lane)
+        number = distances[0] % side
+        inside = offset.low >= number and offset.high - number + side <= array.size
+        if not (stride and inside and side <= 4 and side <= lane.extent == width):
+            return None
+        first = distances[0] - number
+        return gathers.column(
+            operations, lambda r: loaded("load_pieces", first + r * stride, side * stride), side, number
+        )
 
     def _elements(self, array: Array, offset: Index, lane: Lane | None) -> list[Value]:
         offsets = self._lane_indices(offset, lane) if lane else [self.index(offset)]

@@ -1,8 +1,8 @@
 """The types and functions that generated C uses, each written out once for every type and width that needs it.
 
 The functions are templates in `runtime/vector*.h`. There `T` is the element type; `V`, `M` and `U` are vectors of it,
-of signed and of unsigned integers of its size; `LANES`, `BYTES`, `BITS` and `MANTISSA` are numbers; and a name that
-ends in `_V` is the function for `V`.
+of signed and of unsigned integers of its size; `D` is as many bytes of f64; `LANES`, `BYTES`, `BITS` and `MANTISSA` are
+numbers; and a name that ends in `_V` is the function for `V`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from pyxla.ir import ElementType
 
 RUNTIME = Path(__file__).parent.parent / "runtime"
-_PLACEHOLDER = re.compile(r"\b(\w+_)?([TVMU]|LANES|BYTES|BITS|MANTISSA)\b")
+_PLACEHOLDER = re.compile(r"\b(\w+_)?([TVMUD]|LANES|BYTES|BITS|MANTISSA)\b")
 
 
 @cache
@@ -51,7 +51,7 @@ class Library:
         name = f"{function}_{element_type}x{width}"
         if name not in self.definitions:
             kind = "float" if element_type.is_float else "integer"
-            files = [f"vector_{element_type}.h"] * element_type.is_float + [f"vector_{kind}.h"]
+            files = [f"vector_{element_type}.h"] * element_type.is_float + [f"vector_{kind}.h", "vector_memory.h"]
             template = next((found for file in files if (found := _templates(file).get(function))), None)
             if template is None:
                 return None
@@ -62,16 +62,17 @@ class Library:
         bits = element_type.bits
         words = {"T": element_type, "LANES": width, "BYTES": bits // 8 * width, "BITS": bits}
         words["MANTISSA"] = np.finfo(element_type.dtype).nmant if element_type.is_float else 0
-        vectors = {"V": element_type, "M": signed(bits), "U": unsigned(bits)}
+        vectors = {"V": element_type, "M": signed(bits), "U": unsigned(bits), "D": ElementType.F64}
         own = _defined_name(template)
 
         def spell(match: re.Match[str]) -> str:
             prefix, word = match[1] or "", match[2]
             if word not in vectors:
                 return f"{prefix}{words[word]}" if word == "T" or not prefix else match[0]
+            lanes = width * bits // vectors[word].bits
             if prefix and prefix != own + "_":
-                self.function(prefix[:-1], vectors[word], width)
-            return prefix + self.type(vectors[word], width)
+                self.function(prefix[:-1], vectors[word], lanes)
+            return prefix + self.type(vectors[word], lanes)
 
         return _PLACEHOLDER.sub(spell, template)
 

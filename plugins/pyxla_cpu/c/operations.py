@@ -156,7 +156,7 @@ class Operations:
 
     def _call(self, function: str, operands: Sequence[Value]) -> Value:
         kind, width = operands[0].type, operands[0].width
-        if width > 1 and (name := self.library.function(function, kind, width)):
+        if width > (2 if function == "pow" else 1) and (name := self.library.function(function, kind, width)):
             return self.define(f"{name}({', '.join(each.text for each in operands)})", kind, width, *operands)
         if width > 1:
             calls = [_scalar_call(function, kind, [f"{x.text}[{i}]" for x in operands]) for i in range(width)]

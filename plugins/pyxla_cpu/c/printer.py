@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pyxla.ir import ElementType
 from pyxla.loops.index import Index, Lane, Var
 from pyxla.loops.scalar import PRED, Array, Const
-from pyxla.loops.statements import Assign, Block, Body, Copy, For, Statement, Switch, Verbatim, While, Write
+from pyxla.loops.statements import Assign, Block, Body, Copy, For, Hint, Statement, Switch, Verbatim, While, Write
 from pyxla_cpu.c.code import Code, Value, comment
 from pyxla_cpu.c.expressions import Expressions
 from pyxla_cpu.c.library import Library
@@ -55,6 +55,11 @@ class _Printer:
                 )
             case Assign():
                 self._assign(statement)
+            case Hint(values, loads):
+                for scalar in values:
+                    expressions.value(scalar)
+                for each in loads:
+                    code.line(f"PREFETCH({each.array.name}, {expressions.index(each.index).text});")
             case For():
                 self._for(statement)
             case Block(body, writes, text):

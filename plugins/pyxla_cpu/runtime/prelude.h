@@ -47,6 +47,8 @@ SCALAR_TYPE(f64, double);
 #define SHARE(kernel, steps, chunks, ...) frame->parallel(frame, kernel, ARRAYS(__VA_ARGS__), steps, chunks)
 #define HOST(number, ...) (!frame->host || frame->host(frame, number, ARRAYS(__VA_ARGS__)))
 #define AT(V, array, offset) (*(V##_in_memory *)&(array)[offset])
+/* The address need not lie in the array, so it is not formed as a pointer into it. */
+#define PREFETCH(array, offset) __builtin_prefetch((void *)((size_t)(array) + (size_t)(offset) * sizeof *(array)), 0, 2)
 #define SPLAT(V, x) ((x) - (V){0})
 #define SELECT(mask, a, b) ((__typeof__(a))(((__typeof__(mask))(a) & (mask)) | ((__typeof__(mask))(b) & ~(mask))))
 #define BITCAST(To, From, x) ((union { From from; To to; }){x}.to)
@@ -64,12 +66,15 @@ SCALAR_TYPE(f64, double);
 #endif
 
 /* A few instructions have no portable spelling. <immintrin.h> would take longer to compile than most programs. */
-#if defined(__AVX512F__) && defined(__AVX512VL__)
+#if defined(__AVX512VL__) && defined(__AVX512BW__)
 #define HAS_AVX(bytes) ((bytes) >= 16 && (bytes) <= 64)
+#define HAS_MASKS(bytes) HAS_AVX(bytes)
 #elif defined(__AVX__)
 #define HAS_AVX(bytes) ((bytes) >= 16 && (bytes) <= 32)
+#define HAS_MASKS(bytes) 0
 #else
 #define HAS_AVX(bytes) 0
+#define HAS_MASKS(bytes) 0
 #endif
 #define X86_f32 "ps"
 #define X86_f64 "pd"

@@ -43,3 +43,23 @@ static inline V erf_V(V x) {
               square * ((0.1142981235f + z * 0.01500340829f) + square * (1.165275278e-3f + z * 3.793014993e-5f));
     return with_sign_V(choose_V((M)(size > 3.9f), splat_V(1), smaller_V(splat_V(1), size * above / below)), x);
 }
+
+/* libm knows the rules for negative bases and for the indeterminate forms. */
+static __attribute__((noinline, cold)) V odd_pow_V(V result, V x, V y, M odd) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (odd[lane]) result[lane] = __builtin_powf(x[lane], y[lane]);
+    }
+    return result;
+}
+
+/* By way of f64, so that a power which f32 can hold comes out exact. */
+static inline V pow_V(V x, V y) {
+    typedef T half __attribute__((vector_size(BYTES / 2)));
+    union { V whole; half halves[2]; } base = {x}, exponent = {y}, power;
+    D low = __builtin_convertvector(exponent.halves[0], D) * log_D(__builtin_convertvector(base.halves[0], D));
+    D high = __builtin_convertvector(exponent.halves[1], D) * log_D(__builtin_convertvector(base.halves[1], D));
+    power.halves[0] = __builtin_convertvector(exp_D(low), half);
+    power.halves[1] = __builtin_convertvector(exp_D(high), half);
+    M odd = (M)(power.whole != power.whole) | (M)((M)x < 0);
+    return __builtin_expect(any_M(odd), 0) ? odd_pow_V(power.whole, x, y, odd) : power.whole;
+}

@@ -16,7 +16,8 @@ _INSTRUCTIONS = {
     **dict.fromkeys(("divide", "sqrt"), 8),
     **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
     **dict.fromkeys(("log", "log-plus-one", "sine", "cosine"), 24),
-    **dict.fromkeys(("power", "remainder", "tan", "atan2", "cbrt"), 200),
+    **dict.fromkeys(("remainder", "tan", "atan2", "cbrt"), 200),
+    "power": 120,
     "bitcast": 0,
 }
 _RUNNING_TOTALS = 8  # independent ones that keep two four-cycle adders busy
@@ -59,6 +60,10 @@ def size(scalars: Iterable[Scalar]) -> int:
     return sum(isinstance(each, Apply | Indexed) for each in scalars)
 
 
+def arithmetic_cost(scalars: Iterable[Scalar]) -> int:
+    return sum(_INSTRUCTIONS.get(each.function, 1) for each in scalars if isinstance(each, Apply) and each.free)
+
+
 def combining_size(fold: Fold) -> int:
     return size(walk(fold.combine(fold.results, [Hole(each.type) for each in fold.results])))
 
@@ -82,9 +87,9 @@ def _width(nest: Nest, variables: Sequence[Var | None], target: Target) -> int:
 def _estimate(nest: Nest, width: int, vector: Var | None, along: Var | None, combining: int) -> Schedule:
     points = math.prod(each.extent for each in nest.variables)
     stores = sum(_access_cost(store.offset, vector, width) for store in nest.stores)
-    cost = _steps(nest.variables, vector, width) * (_cost(nest.outer, vector, width) + stores)
+    cost = _steps(nest.variables, vector, width) * (_cost(nest, nest.outer, vector, width) + stores)
     if fold := nest.fold:
-        term = _cost(nest.inner, along or vector, width) + combining
+        term = _cost(nest, nest.inner, along or vector, width) + combining
         if along:
             gathering = (combining + 2) * (1 if vector else math.log2(width) + 1)
             cost += points * (_steps(fold.variables, along, width) * term + gathering)
@@ -98,16 +103,36 @@ def _steps(variables: Sequence[Var], vector: Var | None, width: int) -> int:
     return math.prod(-(-each.extent // width) if each is vector else each.extent for each in variables)
 
 
-def _cost(scalars: Sequence[Scalar], vector: Var | None, width: int) -> float:
+def _cost(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> float:
     total = 0.0
     for each in scalars:
         if isinstance(each, Apply):
             total += _INSTRUCTIONS.get(each.function, 1) if each.free else 0
         elif isinstance(each, Load):
-            total += _access_cost(each.index, vector, width)
+            total += _load_cost(nest, each, vector, width)
         elif not isinstance(each, Const | Hole):
             total += 1
     return total
+
+
+def _load_cost(nest: Nest, load: Load, vector: Var | None, width: int) -> float:
+    """Lanes that lie close together, and the columns of a block, take a few wide loads and shuffles."""
+    cost = _access_cost(load.index, vector, width)
+    if vector is None or cost <= 1.5 or not (stride := load.index.stride(vector)):
+        return cost
+    lanes = min(width, vector.extent)
+    if 2 * abs(stride) <= width and (lanes > 4 or load.array.size > 64):
+        return min(cost, 1.2 * abs(stride) * lanes / width + 1)
+    if lanes == width and load.type.byte_width >= 4 and load.array.size > 64:
+        if transposed_along([load], vector, nest.variables + (nest.fold.variables if nest.fold else ())):
+            return min(cost, width * load.type.byte_width / 16 + 2.5)
+    return cost
+
+
+def transposed_along(scalars: Iterable[Scalar], vector: Var, variables: Sequence[Var]) -> Var | None:
+    """The variable along which some load is contiguous while its lanes lie far apart."""
+    far = [each.index for each in scalars if isinstance(each, Load) and abs(each.index.stride(vector) or 0) >= 4]
+    return next((each for each in variables for index in far if index.stride(each) == 1 and each.extent >= 4), None)
 
 
 def _access_cost(offset: Index, vector: Var | None, width: int) -> float:
@@ -128,6 +153,11 @@ def _is_contiguous_inside(offset: Index, vector: Var) -> bool:
 def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
     """Enough running totals to hide the latency of combining, as far as the size of the code allows."""
     fold, copies = nest.fold, {}
+    if nest.scatters:
+        return _scatter_copies(nest, schedule)
+    if not fold and schedule.vector and (across := transposed_along(nest.outer, schedule.vector, nest.variables)):
+        # The columns of a block share their loads, and with enough of them each cache line is visited once.
+        return {across: next(n for n in (16, 8, 4) if n == 4 or (n <= across.extent and n * size(nest.outer) <= 128))}
     if not fold or (schedule.vector and schedule.along):
         return copies
     wanted = min(_RUNNING_TOTALS // len(fold.terms), _LARGEST_BODY // (size(nest.inner) + combining + 1))
@@ -143,7 +173,17 @@ def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
             wanted, affordable = wanted // copies[variable], affordable // copies[variable]
     inner = schedule.along or fold.variables[-1]
     copies[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
+    if schedule.vector and (across := transposed_along(nest.inner, schedule.vector, fold.variables)):
+        copies[across] = 4
     return copies
+
+
+def _scatter_copies(nest: Nest, schedule: Schedule) -> dict[Var, int]:
+    """Several windows at once, so that their cache misses overlap. Each element still gets its updates in order."""
+    ordered = [each for each in nest.variables if not nest.separates(each)]
+    if not ordered or ordered[-1] is schedule.vector or ordered[-1].extent < 64:
+        return {}
+    return {ordered[-1]: 8 if size(nest.outer) <= 16 else 4}
 
 
 def _even_share(steps: int, most: int) -> int:

@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pyxla.loops.index import Index, Lane, Var
+from pyxla.loops.index import Index, Lane
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
-from pyxla.loops.scalar import IndexSubstitution, Local, Scalar, Shuffle, Substitution, select, within
-from pyxla.loops.statements import Assign, Body, Statement, Switch, Write
+from pyxla.loops.scalar import (
+    IndexSubstitution,
+    Load,
+    Local,
+    Scalar,
+    Shuffle,
+    Substitution,
+    computed_scalars,
+    select,
+    within,
+)
+from pyxla.loops.statements import Assign, Body, Hint, Statement, Switch, Write
 from pyxla_cpu.schedule.choice import Schedule, combining_size, size
 from pyxla_cpu.schedule.loops import Loops, Point, Span, lane_of
 from pyxla_cpu.target import Target
@@ -35,8 +45,8 @@ def lower_general(
     loops = Loops(nest.variables, schedule.vector, schedule.width, narrowest, schedule.copies)
     body_size = size(nest.outer) + len(nest.stores)
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
-    if steps and nest.variables:
-        counts = {variable: loops.steps(variable) for variable in nest.variables}
+    counts = {variable: loops.steps(variable) for variable in nest.variables if nest.separates(variable)}
+    if steps and counts:
         shared = next((each for each in counts if counts[each] >= 16), max(counts, key=counts.__getitem__))
         loops.span = Span(shared, *steps)
         # Outermost, so that a thread's part of the work is long runs of memory.
@@ -59,13 +69,24 @@ def write_nest(nest: Nest, loops: Loops, folding: Loops | None = None) -> list[S
         if nest.fold and folding:
             statements, totals = _fold(nest.fold, folding, points)
             results = [dict(zip(nest.fold.results, each, strict=True)) for each in totals]
-        for point, result in zip(points, results, strict=True):
-            change = Substitution({**point, **result})
+        changes = [Substitution({**point, **result}) for point, result in zip(points, results, strict=True)]
+        if nest.scatters:
+            # A load waits until the addresses of the stores before it are known, so find several addresses at once.
+            placing = computed_scalars(nest.stores[0].offset)
+            statements.append(Hint([change.scalar(each) for change in changes for each in placing]))
+        for change in changes:
+            statements += [Hint(loads=[_first_lane(each, change) for each in nest.ahead])] * bool(nest.ahead)
             write = Write([store.replaced(change) for store in nest.stores])
             statements.append(Switch(change.scalar(nest.guard), [[write], []]) if nest.guard else write)
         return statements
 
     return loops.write(body)
+
+
+def _first_lane(load: Load, change: Substitution) -> Load:
+    offset = change.index(load.index)
+    lanes = {each: Index() for each in offset.free if isinstance(each, Lane)}
+    return Load(load.array, IndexSubstitution(lanes).index(offset))
 
 
 def _fold(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:
@@ -129,8 +150,3 @@ def _gather_lanes(fold: Fold, vectors: list[Totals], width: int) -> Totals:
             merged.append(fold.combine(kept, [Shuffle(*pair, partner) for pair in pairs]))
         vectors, distance = merged, 2 * distance
     return vectors[0] if count > 1 else [Shuffle(each, each, [0]) for each in vectors[0]]
-
-
-def whole_steps(variable: Var, width: int, begin: Index, end: Index) -> Loops:
-    """The vectors `begin <= number < end` along one variable."""
-    return Loops([variable], variable, width, width, span=Span(variable, begin, end))

@@ -21,14 +21,17 @@ from functools import cached_property
 from pyxla.loops import arithmetic, rules
 from pyxla.loops.index import Index, Lane, Var, flatten, unflatten
 from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Apply, Const, Load, Local, Scalar, Substitution, within
-from pyxla.loops.statements import Assign, Body, For, Statement, Store, Switch, Write
-from pyxla_cpu.schedule.general import Lowered, whole_steps, write_nest
-from pyxla_cpu.schedule.loops import Point
+from pyxla.loops.scalar import Apply, Const, Load, Local, Scalar, Substitution, computed_scalars, walk, within
+from pyxla.loops.statements import Assign, Body, For, Hint, Statement, Store, Switch, Write
+from pyxla_cpu.schedule.choice import transposed_along
+from pyxla_cpu.schedule.general import Lowered, write_nest
+from pyxla_cpu.schedule.loops import Loops, Point, Span
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
 _FEWEST_PRODUCTS = 2048
+_STREAMED_BYTES = 256 << 10  # a smaller array is probably in cache
+_TERMS_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,9 @@ class _Lowering:
 
         # A block of packed panels should stay in the second-level cache, which is larger where vectors are wider.
         room = max(target.vector_bytes, 1) * 6144 // kind.byte_width
-        self._block_terms(room // self.panel if _count(product.terms) * self.panel <= room else room // self.panel // 6)
+        # With a single panel to a block, each row of the left operand would come from afar for little work.
+        whole = _count(product.terms) * self.panel * min(self.panels, 2) <= room
+        self._block_terms(room // self.panel // (1 if whole else min(self.panels, 6)))
         blocks = -(-self.panels // max(room // (self.panel * _count(self.terms)), 1))
         if threads > 1 and _count(product.batch) < threads and self.tiles < 16 * self.panels:
             blocks = min(-(-blocks // threads) * threads, self.panels)  # so that no two threads pack the same
@@ -134,12 +139,14 @@ class _Lowering:
         cut = next(i for i in range(len(variables)) if _count(variables[i + 1 :]) <= max(most, 1))
         extent, inner = variables[cut].extent, variables[cut + 1 :]
         pieces = -(-extent // max(most // _count(inner), 1))
+        pieces = next((count for count in range(pieces, 2 * pieces) if extent % count == 0), pieces)
         piece = Var(-(-extent // pieces))
         pieces = -(-extent // piece.extent)
         self.term_blocks = Var(_count(variables[:cut]) * pieces)
         *outer, number = unflatten(Index.of(self.term_blocks), [*(each.extent for each in variables[:cut]), pieces])
         self.terms = [piece, *inner]
-        self.piece_length = (number * -piece.extent + extent).clamp(0, piece.extent)
+        left_over = number * -piece.extent + extent
+        self.piece_length = left_over.clamp(0, piece.extent) if extent % piece.extent else Index(piece.extent)
         self.term_point = dict(
             zip(variables[: cut + 1], [*outer, number * piece.extent + Index.of(piece)], strict=True)
         )
@@ -168,10 +175,12 @@ class _Lowering:
             body = [For(variable, body, stop=self.piece_length if variable is self.terms[0] else None)]
         return body
 
-    def _over_columns(self, nest: Nest) -> list[Statement]:
-        vectors = self.block_columns // self.product.width
-        begin = self.block * vectors
-        return write_nest(nest, whole_steps(self.product.columns, self.product.width, begin, begin + vectors))
+    def _over_columns(self, nest: Nest, copies: dict[Var, int]) -> list[Statement]:
+        """The nest's loops, the first of which runs over this block's columns."""
+        columns, width = self.product.columns, self.product.width
+        steps = self.block_columns // width // copies.get(columns, 1)
+        span = Span(columns, self.block * steps, self.block * steps + steps)
+        return write_nest(nest, Loops(nest.variables, columns, width, width, copies, span=span))
 
     def _packed_offset(self, panel: Index, column: Index) -> Index:
         extents = [self.block_panels, *(each.extent for each in self.terms), self.panel]
@@ -180,10 +189,23 @@ class _Lowering:
     def _pack(self) -> Body:
         if self.packed is None:
             return []
-        column = Index.of(self.product.columns)
+        columns, column = self.product.columns, Index.of(self.product.columns)
         offset = self._packed_offset(column // self.panel - self.block * self.block_panels, column % self.panel)
-        store = Store(self.packed, offset, Substitution(self.outer).scalar(self.product.right))
-        return self._over_terms(self._over_columns(Nest((self.product.columns,), (store,))))
+        right = Substitution(self.outer).scalar(self.product.right)
+        stores = (Store(self.packed, offset, right),)
+        if not self.piece_length.terms and (across := transposed_along(walk([right]), columns, self.terms)):
+            return self._over_columns(Nest((columns, *self.terms), stores), {across: 4})
+        ahead = self._streams([right], {self.terms[-1]: Index.of(self.terms[-1]) + _TERMS_AHEAD})
+        return self._over_terms(self._over_columns(Nest((columns,), stores, ahead=ahead), {columns: self.tile.vectors}))
+
+    def _streams(self, scalars: Sequence[Scalar], binding: Point) -> tuple[Load, ...]:
+        """The loads that run along the columns of large arrays, moved by `binding`."""
+        loads = [
+            each for each in walk(scalars) if isinstance(each, Load) and each.index.stride(self.product.columns) == 1
+        ]
+        large = [each for each in loads if each.array.size * each.type.byte_width >= _STREAMED_BYTES]
+        change = Substitution(binding)
+        return tuple(Load(each.array, change.index(each.index)) for each in large if not computed_scalars(each.index))
 
     @cached_property
     def _first_row(self) -> tuple[Index, Index]:
@@ -223,8 +245,27 @@ class _Lowering:
         if self.term_blocks.extent > 1:
             added = [s._replace(value=arithmetic.apply("add", Load(s.array, s.offset), s.value)) for s in stores]
             save = Switch(within(Index.of(self.term_blocks), 1), [[save], [Write(added)]])
-        body = [Assign([(total, zero) for total in totals]), *self._over_terms([Assign(steps)]), save]
+        body = [Assign([(total, zero) for total in totals]), *self._sum_terms(Assign(steps), panel), save]
         return For(panel, body, stop=(self.block * -self.block_panels + self.panels).clamp(0, self.block_panels))
+
+    def _sum_terms(self, step: Statement, panel: Var) -> Body:
+        """Where the epilogue has much to read and write, its memory is fetched meanwhile, a row of the tile at a time."""
+        nest, tile, first = self.product.nest, self.tile, self.terms[0]
+        row, places = Var(tile.rows), [Load(store.array, store.offset) for store in nest.stores]
+        start = (self.block * self.block_panels + Index.of(panel)) * self.panel
+        point = self._row(Index.of(row)) | {self.product.columns: start}
+        streams = self._streams([*places, *(store.value for store in nest.stores)], point)
+        if (
+            not streams
+            or self.term_blocks.extent > 1
+            or not 32 <= first.extent == _count(self.terms) <= 256 * len(streams)
+        ):
+            return self._over_terms([step])
+        lines = range(0, self.panel, max(64 // self.sums.type.byte_width, 1))
+        hint = Hint(loads=[Load(each.array, each.index + line) for each in streams for line in lines])
+        share = -(-first.extent // tile.rows)
+        bounds = [(Index.of(row) * share + offset).clamp(0, first.extent) for offset in (0, share)]
+        return [For(row, [hint, For(first, [step], *bounds)])]
 
     def _finish_rows(self) -> Statement:
         product, row = self.product, Var(self.tile.rows)
@@ -233,7 +274,7 @@ class _Lowering:
         total = Load(self.sums, self._sum_offset(Index.of(row), column))
         change = Substitution({**self._row(Index.of(row)), product.nest.fold.results[0]: total})
         stores = tuple(store.replaced(change) for store in product.nest.stores)
-        return For(row, self._over_columns(Nest((product.columns,), stores)), start=self._first_row[1])
+        return For(row, self._over_columns(Nest((product.columns,), stores), {}), start=self._first_row[1])
 
 
 def lower_product(

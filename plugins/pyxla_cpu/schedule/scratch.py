@@ -13,8 +13,16 @@ class Scratch:
         self.top = 0  # set it back to free what was taken since
         self.peak = 0
 
-    def take(self, role: str, element_type: ElementType, size: int, task: Var | None = None) -> Array:
+    def take(
+        self, role: str, element_type: ElementType, size: int, task: Var | None = None, free: list[Array] | None = None
+    ) -> Array:
+        """A new array. It takes the place of one in `free` that is just like it, if there is one."""
         array = Array(f"{role}{len(self.offsets)}", element_type, size, task=task)
+        for old in reversed(free or ()):
+            if free and (old.size, old.type.byte_width) == (size, element_type.byte_width):
+                free.remove(old)
+                self.offsets[array] = self.offsets[old]
+                return array
         self.offsets[array] = self.top
         self.top += -(-size * element_type.byte_width // 64) * 64
         self.peak = max(self.peak, self.top)

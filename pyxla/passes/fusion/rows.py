@@ -19,10 +19,10 @@ from pyxla.passes.fusion.outline import Outliner
 _LARGE_BYTES = 32 << 10  # smaller arrays stay in cache anyway
 _TASK_BYTES = 8 << 10  # of the largest array: a few of these fit the first-level cache
 _SMALLEST_TASK_BYTES = 1 << 10
-_MOST_SCRATCH_BYTES = 768 << 10
+_MOST_SCRATCH_BYTES = 1152 << 10
 _FEWEST_TASKS = 4
 _MOST_NESTS = 32
-_PRODUCT_ROWS = 96  # a task packs a product's right operand anew, which pays off over this many rows
+_PRODUCT_ROWS = 64  # a task packs a product's right operand anew, which pays off over this many rows
 _PACKED_BYTES = 128 << 10
 
 
@@ -31,6 +31,7 @@ class RowFusion(ops.Fusion):
     """Fusions that run `tasks` times, each time for one of as many equal runs of every array that they give."""
 
     tasks: int = 1
+    overwritable: tuple[int, ...] = ()  # the operands that a task has done with by the time that it writes a result
 
     @property
     def opcode(self) -> str:
@@ -78,31 +79,59 @@ def _fuse(computation: Computation) -> Computation:
         if isinstance(each.op, ops.GetTupleElement) and each.operands[0] in found:
             clusters.absorb(clusters.of[each.operands[0]], clusters.of[each])
 
-    def join(one: Cluster, other: Cluster, rows: int) -> None:
-        if one is not other and one in groups and other in groups:
-            both = groups[one].joined(groups[other], math.gcd(rows, locality_between(one, other)))
-            if both.tasks() and (merged := clusters.merge(one, other)):
-                groups[merged] = both
+    def join(one: Cluster, other: Cluster, rows: int, shared_bytes: int) -> None:
+        if one is other or one not in groups or other not in groups:
+            return
+        both = groups[one].joined(groups[other], math.gcd(rows, locality_between(one, other)))
+        if not (tasks := both.tasks()):
+            return
+        # A small array is not worth making the tasks of large ones outgrow the cache.
+        before = max(groups[one], groups[other], key=lambda each: each.largest_bytes).tasks() or 0
+        if tasks < before and both.largest_bytes > max(4 * _TASK_BYTES * tasks, 16 * shared_bytes):
+            return
+        if merged := clusters.merge(one, other):
+            groups[merged] = both
 
+    edges: list[tuple[Instruction, Instruction, int, int]] = []
     last_reader: dict[Instruction, Instruction] = {}
     for each in found:
         for source, rows in reads[each].items():
-            join(clusters.of[source], clusters.of[each], rows)
-            if source.shape.byte_size >= _LARGE_BYTES and rows != 1:
+            edges.append((source, each, rows, size := source.shape.byte_size))
+            if size >= _LARGE_BYTES and rows != 1:
                 earlier = last_reader.get(source, each)
-                join(clusters.of[earlier], clusters.of[each], math.gcd(rows, reads[earlier][source]))
+                edges.append((earlier, each, math.gcd(rows, reads[earlier][source]), size))
                 last_reader[source] = each
+    # What keeps whole rows together comes first. A join can open the way for one that failed, hence the second round.
+    for source, each, rows, size in [
+        edge for edge in edges if edge[2] == POINTWISE or edge[2] >= 32 or edge[3] >= _LARGE_BYTES
+    ] + edges:
+        join(clusters.of[source], clusters.of[each], rows, size)
 
     needed = clusters.read_from_outside(reads) | {computation.root}
     outliner = Outliner(computation)
     for cluster in clusters:
         if cluster in groups and groups[cluster].nests > 1:
-            make = partial(RowFusion, "kCustom", tasks=groups[cluster].tasks() or 1)
+            make = partial(_row_fusion, tasks=groups[cluster].tasks() or 1)
             outliner.fuse(cluster.members, [each for each in cluster.members if each in needed], make)
         else:
             for each in cluster.members:
                 outliner.keep(each)
     return outliner.finish()
+
+
+def _row_fusion(function: Computation, tasks: int) -> RowFusion:
+    results = {each.operands[0] if isinstance(each.op, ops.GetTupleElement) else each for each in results_of(function)}
+    large = max(leaf.size for each in results for _, leaf in each.shape.leaves())
+    needed: set[Instruction] = set()
+    has_written = False
+    for fusion in (each for each in function.instructions if isinstance(each.op, ops.Fusion)):
+        writes = fusion in results and any(leaf.size == large for _, leaf in fusion.shape.leaves())
+        for source, rows in _reads(fusion).items():
+            if has_written or rows % tasks or (writes and rows != POINTWISE) or source.shape.size != large:
+                needed.add(source)
+        has_written |= writes
+    overwritable = tuple(number for number, each in enumerate(function.parameters) if each not in needed)
+    return RowFusion("kCustom", function, tasks=tasks, overwritable=overwritable)
 
 
 def _rows_of(fusion: Instruction) -> _Rows | None:

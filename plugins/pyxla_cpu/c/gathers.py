@@ -1,0 +1,48 @@
+"""Loads a vector whose lanes lie at known distances, with a few wide loads and shuffles instead of one a lane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from pyxla_cpu.c.code import Value
+from pyxla_cpu.c.operations import Operations
+
+
+def windows(distances: Sequence[int], width: int) -> list[int]:
+    """The starts of few vectors that cover the distances. None of them overhangs, unless a single one has to."""
+    starts: list[int] = []
+    for distance in sorted(distances):
+        if not starts or distance >= starts[-1] + width:
+            starts.append(max(min(distance, max(distances) - width + 1), min(distances)))
+    return starts
+
+
+def merged(operations: Operations, lanes: Sequence[tuple[Value, int]]) -> Value:
+    """The vector whose lane i is the given lane of the given vector."""
+    vectors = list(dict.fromkeys(vector for vector, _ in lanes))
+    result, width = vectors[0], vectors[0].width
+    places = [lane if vector == result else 0 for vector, lane in lanes] + list(range(len(lanes), width))
+    for other in vectors[1:] or vectors:
+        for number, (vector, lane) in enumerate(lanes):
+            if vector == other and len(vectors) > 1:
+                places[number] = width + lane
+        if places != list(range(width)):
+            result, places = operations.shuffle(result, other, places), list(range(width))
+    return result
+
+
+def column(operations: Operations, rows: Callable[[int], Value], side: int, number: int) -> Value:
+    """One column of the square blocks of 16 bytes a row, where each piece of `rows(r)` is row r of a block.
+
+    The columns of a block share their loads and half their shuffles, none of which crosses from piece to piece.
+    """
+    width = rows(0).width
+
+    def mixed(first: Value, second: Value, pattern: Sequence[int]) -> Value:
+        return operations.shuffle(first, second, [start + x for start in range(0, width, side) for x in pattern])
+
+    if side == 2:
+        return mixed(rows(0), rows(1), [number, width + number])
+    half, pair = number // 2 * 2, number % 2 * 2
+    upper, lower = (mixed(rows(r), rows(r + 1), [half, width + half, half + 1, width + half + 1]) for r in (0, 2))
+    return mixed(upper, lower, [pair, pair + 1, width + pair, width + pair + 1])

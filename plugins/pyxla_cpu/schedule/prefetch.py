@@ -1,0 +1,48 @@
+"""Overlaps memory traffic with arithmetic in a kernel that takes rows through several nests.
+
+Left alone, a task first waits for its rows, then computes in cache, and then waits for the places of its results.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyxla.loops.index import Index, Var, flatten
+from pyxla.loops.nest import Nest
+from pyxla.loops.scalar import Array, Load
+from pyxla_cpu.schedule.choice import arithmetic_cost
+
+_STREAMED_BYTES = 512 << 10  # a smaller array is probably in cache
+_LONGEST_RUN_BYTES = 64 << 10
+
+
+def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
+    """The nests, of which those with the most to compute now also fetch the next task's rows of large arrays."""
+    result = list(nests)
+    spare = {number: arithmetic_cost(nest.outer) for number, nest in enumerate(nests) if not nest.fold}
+    for array in _streams(nests, task):
+        run = array.size // task.extent
+        if hosts := [number for number in spare if math.prod(each.extent for each in nests[number].variables) == run]:
+            host = max(hosts, key=lambda number: (spare[number] + 1) / (len(result[number].ahead) + 1))
+            variables = nests[host].variables
+            point = flatten([*map(Index.of, variables)], [each.extent for each in variables])
+            result[host] = replace(
+                result[host], ahead=(*result[host].ahead, Load(array, point + (Index.of(task) + 1) * run))
+            )
+    return result
+
+
+def _streams(nests: Sequence[Nest], task: Var) -> list[Array]:
+    """The large arrays of which each task reads or writes its own run."""
+    places = [(store.array, store.offset) for nest in nests for store in nest.stores]
+    places += [(each.array, each.index) for nest in nests for each in nest.outer + nest.inner if isinstance(each, Load)]
+    return list(
+        dict.fromkeys(
+            array
+            for array, offset in places
+            if offset.stride(task) == array.size / task.extent
+            and _STREAMED_BYTES <= array.size * array.type.byte_width <= _LONGEST_RUN_BYTES * task.extent
+        )
+    )
