@@ -49,8 +49,10 @@ def apply(function: str, *operands: Scalar) -> Scalar:
             return select(Apply("GT" if function == "maximum" else "LT", PRED, *operands), *operands)
         if function == "abs":
             return select(_compare(x, "LT", 0), Apply("negate", x.type, x), x) if x.type.is_signed else x
-    elif function in ("maximum", "minimum") and isinstance(operands[1], Const):
-        operands = operands[::-1]  # backends test only the first operand for NaN, which is free for a constant
+    elif function in ("maximum", "minimum"):
+        for bound, other in operands, operands[::-1]:
+            if isinstance(bound, Const) and not np.isnan(bound.value):
+                return _bounded(other, bound, function == "maximum")
     return Apply(function, x.type, *operands)
 
 
@@ -68,6 +70,13 @@ def convert(x: Scalar, target: ElementType) -> Scalar:
     above_low = select(_compare(x, "LT", float(limits.min)), Const(x.type, float(limits.min)), x)
     in_range = select(_compare(x, "LT", float(limits.max + 1)), above_low, Const(x.type, 0))  # NaN gives 0 too
     return select(too_high, Const(target, limits.max), Apply("convert", target, in_range))
+
+
+def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
+    """Against a constant, one comparison gets NaN right, and also that -0 is less than 0."""
+    if bound.value == 0 and np.signbit(bound.value) != below:
+        return select(Apply("LE" if below else "GE", PRED, x, bound), bound, x)
+    return Apply("larger" if below else "smaller", x.type, bound, x)  # x, unless the bound is strictly beyond it
 
 
 def _compare(x: Scalar, direction: str, value: float) -> Scalar:

@@ -1,4 +1,7 @@
-"""Compare the cpu backend with the interpreter on random programs, and shrink each one on which they differ."""
+"""Compare the cpu backend with the interpreter on random programs, and shrink each one on which they differ.
+
+The target and the thread count vary with the seed. `CC` picks the C compiler.
+"""
 
 import argparse
 import multiprocessing
@@ -12,23 +15,36 @@ import pyxla
 from pyxla.passes.expansions import expand
 from pyxla.passes.pipeline import optimize
 from random_programs.generator import generate
-from random_programs.running import assert_same, random_arguments, run_on, run_on_xla
+from random_programs.running import (
+    assert_same,
+    fenced,
+    random_arguments,
+    random_options,
+    run_on,
+    run_on_xla,
+    with_fractions,
+)
 from random_programs.shrinking import shrink
 
 SUBJECTS = {
-    "cpu": lambda module, arguments: run_on("cpu", module, arguments),
-    "expand": lambda module, arguments: run_on("interpreter", expand(module), arguments),
-    "optimize": lambda module, arguments: run_on("interpreter", optimize(module), arguments),
-    "xla": run_on_xla,
+    "cpu": lambda module, arguments, options: run_on("cpu", module, arguments, fenced, **options),
+    "expand": lambda module, arguments, _: run_on("interpreter", expand(module), arguments),
+    "optimize": lambda module, arguments, _: run_on("interpreter", optimize(module), arguments),
+    "xla": lambda module, arguments, _: run_on_xla(module, arguments),
+    "threads": lambda module, arguments, options: run_on("cpu", module, arguments, **options | {"threads": 5}),
 }
 
 
-def fault(subject, module):
+def fault(subject, module, options):
     """None, or the kind of failure and its description."""
     arguments = random_arguments(module, seed=0)
-    expected = run_on("interpreter", module, arguments)
     try:
-        found = SUBJECTS[subject](module, arguments)
+        if subject == "threads":
+            arguments = with_fractions(arguments, seed=0)
+            expected = run_on("cpu", module, arguments, **options | {"threads": 1})
+        else:
+            expected = run_on("interpreter", module, arguments)
+        found = SUBJECTS[subject](module, arguments, options)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}", str(error)[:1000]
@@ -39,13 +55,13 @@ def fault(subject, module):
     return None
 
 
-def isolated_fault(subject, module, seconds):
+def isolated_fault(subject, module, options, seconds):
     """`fault` in a child process, so that a crash or a hang is a finding like any other."""
     if subject == "xla":  # whose threads do not survive a fork
-        return fault(subject, module)
+        return fault(subject, module, options)
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: sender.send(fault(subject, module)))
+    child = context.Process(target=lambda: sender.send(fault(subject, module, options)))
     child.start()
     sender.close()
     try:
@@ -58,40 +74,49 @@ def isolated_fault(subject, module, seconds):
         child.join()
 
 
-def main():
+def parse_arguments():
     parser = argparse.ArgumentParser(prog="python tests/random_programs", description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="saved modules to try again, in place of random ones")
-    parser.add_argument("--subject", choices=SUBJECTS, default="cpu", help="what to compare with the interpreter")
+    parser.add_argument(
+        "--subject",
+        choices=SUBJECTS,
+        default="cpu",
+        help="what to compare with the interpreter; `threads` compares five threads with one, on floats that round",
+    )
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--elements", type=int, help="about the size of the largest array; by default it varies")
     parser.add_argument("--steps", type=int, help="the length of a program; by default it varies")
     parser.add_argument("--seconds", type=float, default=120, help="the time after which a program counts as hung")
     parser.add_argument("--save", type=Path, help="shrink each failing program, and write it to this folder")
-    options = parser.parse_args()
+    return parser.parse_args()
 
-    seeds = range(options.first, options.first + options.count)
-    cases = ((f"seed_{seed}", generate(seed, options.elements, options.steps)) for seed in seeds)
-    if options.files:
-        cases = ((path.stem, pyxla.load(path)) for path in options.files)
-    fault(options.subject, generate(0, 1, 1))  # Children then need not import anything.
 
-    def try_out(module):
-        return isolated_fault(options.subject, module, options.seconds)
+def main():
+    given = parse_arguments()
+    seeds = range(given.first, given.first + given.count)
+    cases = ((seed, generate(seed, given.elements, given.steps)) for seed in seeds)
+    if given.files:
+        cases = ((int(path.stem), pyxla.load(path)) for path in given.files)
+    fault(given.subject, generate(0, 1, 1), {})  # Children then need not import anything.
 
     failures, shrunk = 0, {"hang"}
-    for name, module in cases:
-        if not (found := try_out(module)):
+    for seed, module in cases:
+        options = random_options(seed)
+        if not (found := isolated_fault(given.subject, module, options, given.seconds)):
             continue
         failures += 1
         kind = found[0]
-        print(f"{name}: {kind}: {found[1]}", flush=True)
-        if options.save and kind not in shrunk:
+        print(f"seed {seed}, {options}: {kind}: {found[1]}", flush=True)
+
+        def fails_alike(candidate, kind=kind, options=options):
+            return (isolated_fault(given.subject, candidate, options, given.seconds) or [None])[0] == kind
+
+        if given.save and kind not in shrunk:
             shrunk |= {kind} - {"wrong result", "crash"}  # An exception from the same line is the same fault.
-            small = shrink(module, lambda each, kind=kind: (try_out(each) or [None])[0] == kind)
-            options.save.mkdir(parents=True, exist_ok=True)
-            (options.save / f"{name}.hlo").write_text(small.to_text())
-    print(f"{failures} of {len(options.files or seeds)} programs failed")
+            given.save.mkdir(parents=True, exist_ok=True)
+            (given.save / f"{seed}.hlo").write_text(shrink(module, fails_alike).to_text())
+    print(f"{failures} of {len(given.files or seeds)} programs failed")
     return bool(failures)
 
 

@@ -5,15 +5,17 @@ import random
 from pyxla.donation import donate
 from pyxla.ir import Builder, Shape
 from random_programs.scope import ALL_TYPES, COMMON_TYPES, Scope, T
-from random_programs.steps import combining, control, elementwise, grow, movement  # noqa: F401 (each registers its steps)
+from random_programs.steps import STEPS, combining, control, elementwise, grow, movement  # noqa: F401 (they fill STEPS)
 
 
 def generate(seed, most_elements=None, steps=None):
     """The module for a seed. Its aliases say which arguments to donate."""
     rng = random.Random(seed)
-    sizes, length = rng.choice([12, 60, 60, 500, 500, 4000, 40_000, 300_000]), rng.randint(2, 14)
+    sizes, length = rng.choice([3, 12, 60, 60, 500, 4000, 20_000, 40_000, 200_000]), rng.randint(4, 20)
     types = rng.choice([[T.F32], COMMON_TYPES, COMMON_TYPES, ALL_TYPES])
-    scope = Scope(Builder(f"random_{seed}"), rng, most_elements or sizes, types)
+    # A program that favours a few kinds of step combines them more deeply than one that has a little of each.
+    weights = {function: weight * rng.choice([0.1, 0.1, 0.1, 1, 1, 6]) for function, weight in STEPS.items()}
+    scope = Scope(Builder(f"random_{seed}"), rng, most_elements or sizes, types, weights)
     for _ in range(rng.randint(1, 2)):
         scope.parameter(Shape(rng.choice(types), scope.dimensions()))
     grow(scope, steps or length)

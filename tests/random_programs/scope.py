@@ -14,37 +14,7 @@ from random_programs.running import SMALL
 T = ElementType
 COMMON_TYPES = [T.F32] * 8 + [T.S32] * 3 + [T.F64] * 2
 ALL_TYPES = [*COMMON_TYPES, T.PRED, T.S8, T.U8, T.S16, T.U16, T.U32, T.S64, T.U64, T.F16, T.BF16, T.C64]
-EDGY_SIZES = [
-    1,
-    1,
-    2,
-    2,
-    3,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    12,
-    13,
-    15,
-    16,
-    17,
-    31,
-    32,
-    33,
-    48,
-    63,
-    64,
-    65,
-    100,
-    127,
-    128,
-    129,
-    257,
-]
+EDGY_SIZES = [1, 2, 3, *range(1, 10), 12, 13, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 100, 127, 128, 129, 257]
 
 
 def exact_limit(kind):
@@ -53,14 +23,15 @@ def exact_limit(kind):
 
 
 class Scope:
-    def __init__(self, build, rng, most_elements, types, depth=0):
+    def __init__(self, build, rng, most_elements, types, weights, depth=0):
         self.build, self.rng, self.most_elements, self.types, self.depth = build, rng, most_elements, types, depth
+        self.weights = weights  # of each kind of step
         self.values = []
         self._bounds = {}
 
     def inner(self, build, values):
         """The scope of a loop body or a branch, whose arguments are all small."""
-        scope = Scope(build, self.rng, self.most_elements, self.types, self.depth + 1)
+        scope = Scope(build, self.rng, self.most_elements, self.types, self.weights, self.depth + 1)
         scope.values = [scope.bounded(each, SMALL) for each in values]
         return scope
 
@@ -122,12 +93,12 @@ class Scope:
         sizes = []
         for remaining in range(rank, 0, -1):
             room = max(self.most_elements // math.prod(sizes), 1)
+            largest = room ** (1.5 / (remaining + 0.5))
             if remaining == 1 and self.chance(0.6):
-                sizes.append(self.rng.randint((room + 1) // 2, room))
+                size = self.rng.randint((room + 1) // 2, room)
+                sizes.append(size // 16 * 16 if size > 16 and self.chance(0.4) else size)  # tasks need divisors
             else:
-                sizes.append(
-                    self.rng.choice([size for size in EDGY_SIZES if size <= room ** (1.5 / (remaining + 0.5))])
-                )
+                sizes.append(self.rng.choice([size for size in EDGY_SIZES if size <= largest]))
         self.rng.shuffle(sizes)
         return tuple(sizes)
 

@@ -169,7 +169,7 @@ class Operations:
 
 
 def _scalar_call(function: str, kind: ElementType, arguments: Sequence[str]) -> str:
-    if function in ("maximum", "minimum"):
+    if function in ("maximum", "minimum", "larger", "smaller"):
         return f"{function.upper()}({', '.join(arguments)})"
     if kind.is_integer:
         return f"({kind}){function.upper()}(({unsigned(kind.bits)}){arguments[0]}, {kind.bits})"

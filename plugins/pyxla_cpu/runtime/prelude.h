@@ -54,8 +54,10 @@ SCALAR_TYPE(f64, double);
 #define BITCAST(To, From, x) ((union { From from; To to; }){x}.to)
 #define AT_LEAST(low, x) ((x) < (low) ? (low) : (x))
 #define AT_MOST(high, x) ((x) > (high) ? (high) : (x))
-#define MAXIMUM(a, b) ((a) != (a) ? (a) : (a) > (b) ? (a) : (b))
-#define MINIMUM(a, b) ((a) != (a) ? (a) : (a) < (b) ? (a) : (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+#define MAXIMUM(a, b) ((a) != (a) || ((a) == (b) && __builtin_signbit(b)) ? (a) : LARGER(a, b))
+#define MINIMUM(a, b) ((a) != (a) || ((a) == (b) && __builtin_signbit(a)) ? (a) : SMALLER(a, b))
 #define POPCNT(x, bits) __builtin_popcountll(x)
 #define CLZ(x, bits) ((x) ? __builtin_clzll(x) - (64 - (bits)) : (bits))
 

@@ -31,10 +31,13 @@ INLINE V smaller_V(V a, V b) {
 #endif
 }
 
-/* All ones is a NaN too. */
-INLINE V maximum_V(V a, V b) { return (V)((M)larger_V(a, b) | (M)(a != a)); }
+/* The two orders differ only for a NaN, whose bits survive an or, and for zeros, of which -0 is the lesser. */
+INLINE V maximum_V(V a, V b) {
+    U one = (U)larger_V(a, b), other = (U)larger_V(b, a);
+    return (V)((one | other) ^ ((one ^ other) & (U)splat_V((T)-0.0)));
+}
 
-INLINE V minimum_V(V a, V b) { return (V)((M)smaller_V(a, b) | (M)(a != a)); }
+INLINE V minimum_V(V a, V b) { return (V)((U)smaller_V(a, b) | (U)smaller_V(b, a)); }
 
 INLINE V sqrt_V(V x) {
 #if HAS_AVX(BYTES)
@@ -142,7 +145,8 @@ INLINE V sine_or_cosine_V(V x, int is_cosine) {
     V r = less_pis_V(size, is_cosine ? n - (T)0.5 : n), z = r * r;
     U sign = (U)shifted << (BITS - 1);
     if (!is_cosine) sign ^= (U)x ^ (U)size;
-    V result = (V)((U)(r + r * z * sine_tail_V(z)) ^ sign);
+    /* Rounding could take it just past 1, where an arc cosine or a square root after it would give NaN. */
+    V result = (V)((U)smaller_V(splat_V(1), larger_V(splat_V(-1), r + r * z * sine_tail_V(z))) ^ sign);
     return __builtin_expect(any_M((M)(size > sine_limit_V())), 0) ? far_sine_V(result, x, is_cosine) : result;
 }
 

@@ -13,7 +13,7 @@ def step(weight):
 
 
 def grow(scope, count):
-    for function in scope.rng.choices(list(STEPS), list(STEPS.values()), k=count):
+    for function in scope.rng.choices(list(scope.weights), list(scope.weights.values()), k=count):
         made = function(scope, scope.build, scope.rng) or []
         made = made if isinstance(made, list) else [made]
         scope.values += [each for each in made if each.shape.size <= 2 * scope.most_elements]

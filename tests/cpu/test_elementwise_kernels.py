@@ -1,0 +1,111 @@
+"""Every elementwise operation that has an exact result, on the extreme values of every type that kernels compute in."""
+
+import numpy as np
+import pytest
+
+from built_programs import TARGETS, built, check_compiled, needs_clang
+from pyxla.ir import ElementType
+from pyxla.passes.supported import CORE_TYPES
+from random_programs.running import run_on
+
+T = ElementType
+TYPES = sorted(CORE_TYPES, key=str)
+SHIFTS = ["shift-left", "shift-right-logical", "shift-right-arithmetic"]
+
+
+def extremes(kind):
+    if kind is T.PRED:
+        return np.array([False, True] * 3)
+    if kind.is_integer:
+        limits = np.iinfo(kind.dtype)
+        values = [limits.min, limits.min + 1, limits.max, limits.max // 2 + 1, -1, -7, 0, 1, 3, kind.bits - 1, kind.bits]
+        return np.array([each % 2**64 for each in values], np.uint64).astype(kind.dtype)
+    edges = [2.0**7, 2.0**8, 2.0**16, 2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 2.0**64, 2.0**23 - 0.5]
+    return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, -2.5, -200.75, *edges], kind.dtype)
+
+
+def all_pairs(kind):
+    return [each.ravel() for each in np.meshgrid(extremes(kind), extremes(kind))]
+
+
+def exact_operations(build, x, y):
+    kind = x.shape.element_type
+    unary, binary = ["not"], ["and", "or", "xor"]
+    if kind is not T.PRED:
+        numeric = ["add", "subtract", "multiply", "divide", "remainder", "maximum", "minimum"]
+        binary = numeric + (binary + SHIFTS) * kind.is_integer
+        rounding = ["floor", "ceil", "round-nearest-even", "round-nearest-afz", "is-finite", "sqrt"]
+        unary = ["negate", "abs", "sign", *(rounding if kind.is_float else ["not", "popcnt", "count-leading-zeros"])]
+    results = {function: build.apply(function, x) for function in unary}
+    results |= {function: build.apply(function, x, y) for function in binary}
+    results |= {direction: build.compare(x, direction, y) for direction in ("EQ", "NE", "LT", "LE", "GT", "GE")}
+    results |= {f"to {other}": build.convert(x, other) for other in TYPES if other is not kind}
+    return results | {"select": build.select(results["LT"], x, y)}
+
+
+def check_operations(kind, **options):
+    arguments, names = all_pairs(kind), []
+
+    def program(build, x, y):
+        names.extend(results := exact_operations(build, x, y))
+        return results.values()
+
+    module = built(program, f"{kind}[{arguments[0].size}] " * 2)
+    found, expected = run_on("cpu", module, arguments, **options), run_on("interpreter", module, arguments)
+    for name, got, want in zip(names, found, expected, strict=True):
+        np.testing.assert_array_equal(got, want, err_msg=name, strict=True)
+        if want.dtype.kind == "f" and name not in ("maximum", "minimum"):
+            np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), err_msg=name)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", TYPES, ids=str)
+def test_operations_on_extreme_values(kind, target):
+    check_operations(kind, target=target)
+
+
+@needs_clang
+@pytest.mark.parametrize("kind", TYPES, ids=str)
+def test_operations_under_clang(kind, monkeypatch):
+    monkeypatch.setenv("CC", "clang")
+    check_operations(kind)
+
+
+@pytest.mark.parametrize("target", ["native", "none"])
+@pytest.mark.parametrize("kind", [T.S8, T.U8, T.S32, T.U32, T.S64, T.U64, T.F32, T.F64], ids=str)
+def test_an_extreme_constant_is_spelled_exactly(kind, target):
+    def program(build, x):
+        functions = ["subtract", "maximum", "minimum"] + ["divide", "remainder", *SHIFTS] * kind.is_integer
+        constants = [build.constant(each) for each in extremes(kind)[:11]]
+        return [build.apply(function, x, constant) for function in functions for constant in constants]
+
+    check_compiled(built(program, f"{kind}[{extremes(kind).size}]"), [extremes(kind)], target=target)
+
+
+@pytest.mark.parametrize("target", ["native", "portable", "none"])
+@pytest.mark.parametrize("kind", [T.F32, T.F64], ids=str)
+def test_negative_zero_is_less_than_zero(kind, target):
+    def program(build, x, y):
+        pairs = [(x, y), (x, 0.0), (0.0, x), (x, -0.0), (-0.0, x)]
+        return [build.apply(function, *pair) for function in ("maximum", "minimum") for pair in pairs]
+
+    x, y = np.array([[0.0, -0.0, 0.0, -0.0] * 5, [0.0, 0.0, -0.0, -0.0] * 5], kind.dtype)
+    found = run_on("cpu", built(program, f"{kind}[20] " * 2), [x, y], target=target)
+    negative = ["".join(str(int(sign)) for sign in np.signbit(each[-4:])) for each in found]
+    assert negative == ["0001", "0000", "0000", "0101", "0101", "0111", "0101", "0101", "1111", "1111"]
+
+
+def test_equal_expressions_of_different_types_stay_apart():
+    def program(build, wide, narrow):
+        positive = build.compare(wide, "GT", 0)
+        wrapped = build.add(build.convert(positive, T.S8), narrow)
+        return build.add(build.convert(wrapped, T.S32), build.add(build.convert(positive, T.S32), wide))
+
+    assert run_on("cpu", built(program, "s32[] s8[]"), [np.array(1000, np.int32), np.array(127, np.int8)]) == [873]
+
+
+def test_subnormal_numbers_are_flushed_only_inside_the_program():
+    tiny = np.full(20, 1e-30, np.float32)
+    (product,) = run_on("cpu", built(lambda build, x: build.multiply(x, 1e-10), "f32[20]"), [tiny])
+    assert not product.any()
+    assert (tiny * np.float32(1e-10)).all()
