@@ -56,6 +56,11 @@ class ControlFlow(Graph):
         pairs = zip(arrays_of(first), arrays_of(second), strict=True)
         return with_arrays(first, (a if a is b else self.select(condition, a, b) for a, b in pairs))
 
+    def alike(self, *values: Value) -> list[Value]:
+        """The same values in one form: lists with the same room, and zeros for None."""
+        form = self._form(values, self.clock)
+        return [in_form(self, each, form) for each in values]
+
     def loop(self, condition: Condition, body: Body, values: Sequence[Value]) -> list[Value]:
         """Put `values` through `body` for as long as `condition` holds of them. Both may be traced several times."""
         values, (enters, *effects) = list(values), self.aside(lambda: [condition(values)])

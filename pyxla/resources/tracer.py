@@ -29,7 +29,7 @@ class Tracer(ControlFlow):
 
     def __init__(self, name: str, given: Mapping[str, Any] | None = None, max_steps: int = 1000) -> None:
         super().__init__(name, max_steps)
-        self._given = given or {}
+        self.given = given or {}
         self._inputs: dict[str, Instruction] = {}
         self._variables: dict[str, tuple[Resource, Literal]] = {}
         self._companions: dict[tuple[Resource, Hashable], Resource] = {}
@@ -45,11 +45,11 @@ class Tracer(ControlFlow):
     def variable(self, name: str, shape: Shape, initial: Any = None, kind: ResourceKind | None = None) -> Resource:
         """The resource with that name that lasts from call to call. With no first value, it is uninitialized."""
         if name not in self._variables:
-            initial = self._given.get(name, initial)
+            initial = self.given.get(name, initial)
             literal = Literal(shape) if initial is None else _first_value(name, initial, shape)
             resource = Resource(name, kind, self.parameter(shape, name))
             self._variables[name] = resource, literal
-            if initial is None or not np.all(self._given.get(name + _INITIALIZED, True)):
+            if initial is None or not np.all(self.given.get(name + _INITIALIZED, True)):
                 resource.initialized = self.variable(name + _INITIALIZED, Shape(ElementType.PRED), np.False_)
         resource, literal = self._variables[name]
         if not literal.shape.compatible(shape):
@@ -89,7 +89,9 @@ class Tracer(ControlFlow):
         for resource, state in zip(changed, update.states, strict=True):
             if resource.born < 0 and not (isinstance(state, Instruction) and state.shape == resource.first.shape):
                 found = getattr(state, "shape", state)
-                raise UnsupportedError(f"the variable {resource.name!r} is {resource.first.shape}; it cannot be {found}")
+                raise UnsupportedError(
+                    f"the variable {resource.name!r} is {resource.first.shape}; it cannot be {found}"
+                )
             self._states[resource] = state
             if resource.initialized:
                 self._states[resource.initialized] = self.constant(True)

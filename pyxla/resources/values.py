@@ -80,11 +80,15 @@ def common_form(build: Builder, a: Value, b: Value, is_shared: Callable[[Instruc
     if isinstance(a, Instruction) and isinstance(b, Instruction):
         if a.shape.compatible(b.shape):
             return a
-        raise UnsupportedError(f"a value is {a.shape} on one path and {b.shape} on another, but its shape must be fixed")
+        raise UnsupportedError(
+            f"a value is {a.shape} on one path and {b.shape} on another, but its shape must be fixed"
+        )
     if not (isinstance(a, Items) and isinstance(b, Items)):
         if a is b or (type(a) is type(b) and a == b):
             return a
-        raise UnsupportedError(f"a value is {a!r} on one path and {b!r} on another, but only arrays and lists may differ")
+        raise UnsupportedError(
+            f"a value is {a!r} on one path and {b!r} on another, but only arrays and lists may differ"
+        )
     capacity = max(a.capacity, b.capacity)
     a, b = a.with_room(build, capacity), b.with_room(build, capacity)
     most = max((each.most for each in (a, b) if each.most is not None), default=None)

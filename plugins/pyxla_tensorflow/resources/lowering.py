@@ -1,0 +1,47 @@
+"""Lets the operations on resources be written as the other rules are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pyxla.plugin import Resource, ResourceCall, Tracer, Update
+from pyxla_tensorflow.site import Rule, Site
+
+_Function = TypeVar("_Function", bound=Rule)
+_LOWERINGS: dict[str, Rule] = {}
+
+
+@dataclass
+class Handle:
+    """A resource, as a rule takes it: before its other inputs. Setting `state` updates it."""
+
+    site: Site
+    resource: Resource
+    changed: list[Any] = field(default_factory=list)
+
+    @property
+    def state(self) -> Any:
+        return self.site.wrap(self.changed[0] if self.changed else self.site.build.state_of(self.resource))
+
+    @state.setter
+    def state(self, value: Any) -> None:
+        self.changed = self.site.unwrap(value)
+
+
+def lowering(ops: str) -> Callable[[_Function], _Function]:
+    """Register a rule for the operations named in `ops`. It gives None if they have no output."""
+
+    def register(function: _Function) -> _Function:
+        _LOWERINGS.update(dict.fromkeys(ops.split(), function))
+        return function
+
+    return register
+
+
+def lower(op: str, build: Tracer, call: ResourceCall) -> Update:
+    site = Site(build, call.name, op, call.attributes)
+    handles = [Handle(site, each) for each in call.resources]
+    outputs = _LOWERINGS[op](site, *handles, *map(site.wrap, call.operands))
+    return Update([] if outputs is None else site.unwrap(outputs), [new for each in handles for new in each.changed])

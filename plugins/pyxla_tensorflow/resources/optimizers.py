@@ -1,0 +1,145 @@
+"""One step of each optimizer. The formulas are those of TensorFlow's CPU kernels."""
+
+from __future__ import annotations
+
+from pyxla_tensorflow.resources.lowering import Handle, lowering
+from pyxla_tensorflow.site import Site
+from pyxla_tensorflow.tensor import Tensor
+
+H, T = Handle, Tensor
+
+
+def _average(average: Handle, value: Tensor, decay: Tensor) -> Tensor:
+    """Move an exponential average towards `value`."""
+    new: Tensor = average.state + (value - average.state) * (1 - decay)
+    average.state = new
+    return new
+
+
+def _shrunk(x: Tensor, by: Tensor) -> Tensor:
+    """x moved towards zero, and no further."""
+    return x.sign() * (abs(x) - by.maximum(0)).maximum(0)
+
+
+@lowering("ResourceApplyGradientDescent")
+def _gradient_descent(site: Site, var: H, rate: T, gradient: T) -> None:
+    var.state -= gradient * rate
+
+
+@lowering("ResourceApplyProximalGradientDescent")
+def _proximal_gradient_descent(site: Site, var: H, rate: T, l1: T, l2: T, gradient: T) -> None:
+    var.state = _shrunk(var.state - gradient * rate, rate * l1) / (1 + l2 * rate)
+
+
+@lowering("ResourceApplyMomentum")
+def _momentum(site: Site, var: H, velocity: H, rate: T, gradient: T, momentum: T) -> None:
+    velocity.state = velocity.state * momentum + gradient
+    var.state -= (gradient + velocity.state * momentum if site.get("use_nesterov", False) else velocity.state) * rate
+
+
+@lowering("ResourceApplyKerasMomentum")
+def _keras_momentum(site: Site, var: H, velocity: H, rate: T, gradient: T, momentum: T) -> None:
+    velocity.state = velocity.state * momentum - gradient * rate
+    var.state += velocity.state * momentum - gradient * rate if site.get("use_nesterov", False) else velocity.state
+
+
+@lowering("ResourceApplyAdagradV2")
+def _adagrad_v2(site: Site, var: H, squares: H, rate: T, epsilon: T, gradient: T) -> None:
+    squares.state = squares.state + gradient * gradient if site.get("update_slots", True) else squares.state
+    var.state -= gradient * rate / (squares.state.sqrt() + epsilon)
+
+
+@lowering("ResourceApplyAdagrad")
+def _adagrad(site: Site, var: H, squares: H, rate: T, gradient: T) -> None:
+    _adagrad_v2(site, var, squares, rate, rate.like(0), gradient)
+
+
+@lowering("ResourceApplyProximalAdagrad")
+def _proximal_adagrad(site: Site, var: H, squares: H, rate: T, l1: T, l2: T, gradient: T) -> None:
+    squares.state += gradient * gradient
+    _proximal_gradient_descent(site, var, rate * squares.state.rsqrt(), l1, l2, gradient)
+
+
+@lowering("ResourceApplyAdagradDA")
+def _adagrad_dual_average(
+    site: Site, var: H, total: H, squares: H, gradient: T, rate: T, l1: T, l2: T, step: T
+) -> None:
+    total.state += gradient
+    squares.state += gradient * gradient
+    step = step.astype(rate.dtype)
+    var.state = -rate * _shrunk(total.state, step * l1) / (l2 * step * rate + squares.state.sqrt())
+
+
+@lowering("ResourceApplyAdadelta")
+def _adadelta(site: Site, var: H, squares: H, updates: H, rate: T, decay: T, epsilon: T, gradient: T) -> None:
+    update = (updates.state + epsilon).sqrt() * (_average(squares, gradient * gradient, decay) + epsilon).rsqrt()
+    update *= gradient
+    var.state -= update * rate
+    _average(updates, update * update, decay)
+
+
+@lowering("ResourceApplyRMSProp")
+def _rms_prop(site: Site, var: H, squares: H, velocity: H, *operands: T, center: T | int = 0) -> None:
+    rate, decay, momentum, epsilon, gradient = operands
+    variance = _average(squares, gradient * gradient, decay) - center * center
+    velocity.state = velocity.state * momentum + gradient * rate / (variance + epsilon).sqrt()
+    var.state -= velocity.state
+
+
+@lowering("ResourceApplyCenteredRMSProp")
+def _centered_rms_prop(site: Site, var: H, mean: H, squares: H, velocity: H, *operands: T) -> None:
+    _, decay, _, _, gradient = operands
+    _rms_prop(site, var, squares, velocity, *operands, center=_average(mean, gradient, decay))
+
+
+@lowering("ResourceApplyAdam")
+def _adam(site: Site, var: H, m: H, v: H, *operands: T, largest_v: H | None = None) -> None:
+    beta1_power, beta2_power, rate, beta1, beta2, epsilon, gradient = operands
+    direction, scale = _average(m, gradient, beta1), _average(v, gradient * gradient, beta2)
+    if site.get("use_nesterov", False):
+        direction = gradient * (1 - beta1) + beta1 * direction
+    if largest_v:
+        largest_v.state = scale = scale.maximum(largest_v.state)
+    var.state -= direction * (rate * (1 - beta2_power).sqrt() / (1 - beta1_power)) / (scale.sqrt() + epsilon)
+
+
+@lowering("ResourceApplyAdamWithAmsgrad")
+def _amsgrad(site: Site, var: H, m: H, v: H, largest_v: H, *operands: T) -> None:
+    _adam(site, var, m, v, *operands, largest_v=largest_v)
+
+
+@lowering("ResourceApplyAdaMax")
+def _adamax(site: Site, var: H, m: H, v: H, *operands: T) -> None:
+    beta1_power, rate, beta1, beta2, epsilon, gradient = operands
+    v.state = (beta2 * v.state).maximum(abs(gradient))
+    var.state -= rate / (1 - beta1_power) * (_average(m, gradient, beta1) / (v.state + epsilon))
+
+
+@lowering("ResourceApplyAddSign")
+def _add_sign(site: Site, var: H, m: H, rate: T, alpha: T, sign_decay: T, beta: T, gradient: T) -> None:
+    agreement = gradient.sign() * _average(m, gradient, beta).sign()
+    var.state -= rate * (alpha + sign_decay * agreement) * gradient
+
+
+@lowering("ResourceApplyPowerSign")
+def _power_sign(site: Site, var: H, m: H, rate: T, log_base: T, sign_decay: T, beta: T, gradient: T) -> None:
+    agreement = gradient.sign() * _average(m, gradient, beta).sign()
+    var.state -= rate * (log_base * sign_decay * agreement).exp() * gradient
+
+
+@lowering("ResourceApplyFtrlV2")
+def _ftrl_v2(site: Site, var: H, squares: H, linear: H, *operands: T) -> None:
+    gradient, rate, l1, l2, l2_shrinkage, rate_power = operands
+    # With this attribute `linear` is kept multiplied by the rate, which lets the rate be zero.
+    times, over = (rate, rate.like(1)) if site.get("multiply_linear_by_lr", False) else (rate.like(1), rate)
+    old_scale = squares.state**-rate_power
+    squares.state += gradient * gradient
+    scale = squares.state**-rate_power
+    linear.state += (gradient + 2 * l2_shrinkage * var.state) * times - (scale - old_scale) / over * var.state
+    exceeds = abs(linear.state) > l1 * times
+    var.state = exceeds.where((linear.state.sign() * l1 * times - linear.state) / (scale / over + 2 * l2 * times), 0)
+
+
+@lowering("ResourceApplyFtrl")
+def _ftrl(site: Site, var: H, squares: H, linear: H, gradient: T, rate: T, l1: T, l2: T, rate_power: T) -> None:
+    _ftrl_v2(site, var, squares, linear, gradient, rate, l1, l2, rate.like(0), rate_power)

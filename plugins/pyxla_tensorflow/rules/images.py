@@ -1,0 +1,178 @@
+"""Resizing. Along each axis an output pixel is a weighted sum of a few input pixels, its taps, found while loading."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pyxla import ElementType, UnsupportedError
+from pyxla_tensorflow.files.tensors import Array
+from pyxla_tensorflow.rules.indexing import gather
+from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.tensor import Tensor
+
+_HALF = np.float32(0.5)  # Positions are computed in single precision, as TensorFlow does: a tie may depend on it.
+_CUBIC_TABLE_STEPS = 1024
+_LARGEST_SIDE = 1 << 20
+
+
+class _Taps(NamedTuple):
+    """Two arrays of [output pixel, tap]."""
+
+    sources: Array
+    weights: Array
+
+
+def _positions(site: Site, old: int, new: int) -> tuple[Array, np.float32]:
+    """The output pixels' own positions, and the factor that takes those to the input."""
+    if not (0 < old <= _LARGEST_SIDE and 0 < new <= _LARGEST_SIDE):
+        raise UnsupportedError(f"cannot resize {old} pixels to {new}")
+    corners = int(site.get("align_corners", False) and new > 1)
+    pixels = np.arange(new, dtype=np.float32) + _HALF * site.get("half_pixel_centers", False)
+    return pixels, np.float32(old - corners) / np.float32(new - corners)
+
+
+def _centers(site: Site, old: int, new: int) -> Array:
+    pixels, scale = _positions(site, old, new)
+    centers: Array = pixels * scale - _HALF * site.get("half_pixel_centers", False)
+    return centers
+
+
+def _nearest(site: Site, old: int, new: int) -> _Taps:
+    pixels, scale = _positions(site, old, new)
+    sources = np.floor((pixels * scale).astype(np.float64) + 0.5 * site.get("align_corners", False))
+    return _Taps(np.clip(sources, 0, old - 1)[:, None], np.ones((new, 1)))
+
+
+def _bilinear(site: Site, old: int, new: int) -> _Taps:
+    centers = _centers(site, old, new)[:, None]
+    sources = np.floor(centers) + np.arange(2)
+    return _Taps(np.clip(sources, 0, old - 1), 1 - abs(sources - centers))
+
+
+def _cubic(distance: Array, a: float) -> Array:
+    near, far = ((a + 2) * distance - (a + 3)) * distance**2 + 1, a * (((distance - 5) * distance + 8) * distance - 4)
+    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+
+
+def _normalized(sources: Array, weights: Array, old: int) -> _Taps:
+    """Taps beyond the edge are dropped, and the others make up for them."""
+    weights = weights * ((sources >= 0) & (sources < old))
+    total = weights.sum(1, keepdims=True)
+    return _Taps(np.clip(sources, 0, old - 1), weights / np.where(abs(total) > 1e-35, total, 1))
+
+
+def _bicubic(site: Site, old: int, new: int) -> _Taps:
+    centers = _centers(site, old, new)[:, None]
+    fraction = np.rint((centers - np.floor(centers)) * _CUBIC_TABLE_STEPS) / _CUBIC_TABLE_STEPS
+    sources, distance = np.floor(centers) + np.arange(-1, 3), abs(np.arange(-1, 3) - fraction)
+    if site.get("half_pixel_centers", False):
+        return _normalized(sources, _cubic(distance, -0.5), old)
+    return _Taps(np.clip(sources, 0, old - 1), _cubic(distance, -0.75))
+
+
+def _area(site: Site, old: int, new: int) -> _Taps:
+    pixels, scale = _positions(site, old, new)
+    low, high = (pixels * scale)[:, None], ((pixels + 1) * scale)[:, None]
+    sources = np.floor(low) + np.arange(np.ceil(scale) + 1)
+    covered = np.maximum(np.minimum(sources + 1, high) - np.maximum(sources, low), 0)
+    return _Taps(np.clip(sources, 0, old - 1), covered / scale)
+
+
+_METHODS = {"NearestNeighbor": _nearest, "Bilinear": _bilinear, "Bicubic": _bicubic, "Area": _area}
+
+
+def _mitchell(x: Array) -> Array:
+    return np.where(x >= 1, ((-7 / 18 * x + 2) * x - 10 / 3) * x + 16 / 9, (7 / 6 * x - 2) * x * x + 8 / 9) * (x < 2)
+
+
+def _lanczos(radius: int) -> tuple[float, Callable[[Array], Array]]:
+    return radius, lambda x: np.sinc(x) * np.sinc(x / radius) * (x <= radius)
+
+
+# The radius and the function of distance of each kernel of ScaleAndTranslate.
+_KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
+    **{f"lanczos{radius}": _lanczos(radius) for radius in (1, 3, 5)},
+    "gaussian": (1.5, lambda x: np.exp(-2 * x * x) * (x < 1.5)),
+    "box": (1, lambda x: (x < 0.5) + 0.5 * (x == 0.5)),
+    "triangle": (1, lambda x: np.maximum(1 - x, 0)),
+    "keyscubic": (2, lambda x: _cubic(x, -0.5)),
+    "mitchellcubic": (2, _mitchell),
+}
+
+
+def _filtered(site: Site, old: int, new: int, scale: np.float32, shift: np.float32) -> _Taps:
+    radius, kernel = _KERNELS[site.get("kernel_type", "lanczos3").lower()]
+    inverse = np.float32(1) / scale
+    width = max(inverse, np.float32(1)) if site.get("antialias", True) else np.float32(1)
+    centers = ((_positions(site, old, new)[0] + _HALF) * inverse - inverse * shift)[:, None]
+    first = np.clip(np.ceil(centers - radius * width - _HALF), 0, old - 1)
+    sources = first + np.arange(min(2 * np.ceil(radius * width) + 1, old), dtype=np.float32)
+    weights = kernel(abs((sources + _HALF - centers) * (np.float32(1) / width)))
+    return _normalized(sources, weights * ((centers >= 0) & (centers <= old)), old)
+
+
+def _resample(image: Tensor, taps: list[_Taps]) -> Tensor:
+    for axis, (sources, weights) in enumerate(taps, 1):
+        picked = [gather(image, Tensor.constant(image.build, each, ElementType.S32), axis) for each in sources.T]
+        terms = [x * x.like(weight).along(axis, x.rank) for x, weight in zip(picked, weights.T, strict=True)]
+        image = picked[0] if np.all(weights == 1) and len(picked) == 1 else sum(terms[1:], terms[0])
+    return image
+
+
+def _resample_gradient(dy: Tensor, taps: list[_Taps], sizes: list[int]) -> Tensor:
+    for axis, ((sources, weights), size) in enumerate(zip(taps, sizes, strict=True), 1):
+        matrix = np.zeros((len(sources), size))
+        np.add.at(matrix, (np.arange(len(sources))[:, None], sources.astype(int)), weights)
+        dy = dy.dot(dy.like(matrix), ([axis], [0])).moveaxis(-1, axis)
+    return dy
+
+
+@rule(" ".join(f"Resize{method}" for method in _METHODS))
+def _resize(site: Site, image: Tensor, size: Tensor) -> Tensor:
+    method, pairs = _METHODS[site.op.removeprefix("Resize")], list(zip(image.shape[1:3], size.ints(), strict=True))
+    if method is not _nearest:
+        image = image.astype(ElementType.F32)
+    taps = [method(site, old, new) for old, new in pairs]
+    if method is _nearest and all(map(_only_repeats, taps, image.shape[1:3])):
+        batch, height, width, depth = image.shape
+        repeated = (batch, height, pairs[0][1] // height, width, pairs[1][1] // width, depth)
+        return (
+            image.reshape((batch, height, 1, width, 1, depth))
+            .broadcast_to(repeated)
+            .reshape((batch, *size.ints(), depth))
+        )
+    return _resample(image, taps)
+
+
+def _only_repeats(taps: _Taps, old: int) -> bool:
+    return np.array_equal(taps.sources[:, 0], np.repeat(np.arange(old), len(taps.sources) // old))
+
+
+@rule("ResizeNearestNeighborGrad ResizeBilinearGrad ResizeBicubicGrad")
+def _resize_gradient(site: Site, dy: Tensor, original: Tensor) -> Tensor:
+    """`original` is the image, or for the nearest neighbour its size."""
+    method = _METHODS[site.op.removeprefix("Resize").removesuffix("Grad")]
+    sizes = original.ints() if method is _nearest else list(original.shape[1:3])
+    taps = [method(site, old, new) for old, new in zip(sizes, dy.shape[1:3], strict=True)]
+    return _resample_gradient(dy, taps, sizes).astype(dy.dtype if method is _nearest else original.dtype)
+
+
+@rule("ScaleAndTranslate")
+def _scale(site: Site, image: Tensor, size: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
+    axes = zip(image.shape[1:3], size.ints(), scales.known(), shifts.known(), strict=True)
+    return _resample(image.astype(ElementType.F32), [_filtered(site, *each) for each in axes])
+
+
+@rule("ScaleAndTranslateGrad")
+def _scale_gradient(site: Site, dy: Tensor, image: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
+    axes = zip(image.shape[1:3], dy.shape[1:3], scales.known(), shifts.known(), strict=True)
+    return _resample_gradient(dy, [_filtered(site, *each) for each in axes], list(image.shape[1:3]))
+
+
+@rule("AdjustContrastv2")
+def _adjust_contrast(site: Site, image: Tensor, factor: Tensor) -> Tensor:
+    mean = image.mean([-3, -2], keep=True)
+    return (image - mean) * factor.astype(image.dtype) + mean

@@ -1,0 +1,171 @@
+"""Gathers, scatters and segments. An index that is out of range fails the call where TensorFlow's CPU kernel does."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pyxla import ElementType, Shape
+from pyxla.plugin import ops
+from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.tensor import Tensor, concatenate, neutral
+
+COMBINERS = {
+    "Update": "",
+    "Add": "add",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Div": "divide",
+    "Min": "minimum",
+    "Max": "maximum",
+}
+
+
+def gather(x: Tensor, indices: Tensor, axis: int, batch: int = 0) -> Tensor:
+    """The slices of x at `indices` along one axis. The first `batch` dimensions of both run together."""
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    shape = (*before, *indices.shape[batch:], *after)
+    if not x.size or not indices.size:
+        return x.full(0, shape)
+    if not indices.rank:
+        starts = [indices.instruction if d == axis else 0 for d in range(x.rank)]
+        return x.wrap(x.build.dynamic_slice(x.instruction, starts, (*before, 1, *after))).reshape(shape)
+    windows = (*range(batch, axis), *range(len(shape) - len(after), len(shape)))
+    sizes, batching = (*[1] * batch, *before[batch:], 1, *after), tuple(range(batch))
+    return x.emit(ops.Gather(windows, (axis,), (axis,), indices.rank, sizes, batching, batching), x, indices)
+
+
+def scatter(x: Tensor, indices: Tensor, updates: Tensor, combiner: str) -> Tensor:
+    """x with its slices combined with `updates`. The last dimension of `indices` runs along one index."""
+    depth, function = indices.shape[-1], COMBINERS[combiner]
+    shape = (*indices.shape[:-1], *x.shape[depth:])
+    updates = updates.reshape(shape) if updates.rank else updates.broadcast_to(shape)
+    if not x.size or not updates.size:
+        return x
+    if function:
+        combine = x.build.reducer(function, x.dtype)
+    else:
+        combine = x.build.computation("replace", [Shape(x.dtype)] * 2, lambda build, old, new: new)
+    indexed, windows = tuple(range(depth)), tuple(range(indices.rank - 1, len(shape)))
+    return x.emit(ops.Scatter(combine, windows, indexed, indexed, indices.rank - 1), x, indices, updates)
+
+
+def checked_gather(site: Site, x: Tensor, indices: Tensor, axis: int, batch: int = 0) -> Tensor:
+    site.require_indices(indices, x.shape[axis])
+    return gather(x, indices, axis, batch)
+
+
+def _require_inside(site: Site, x: Tensor, indices: Tensor) -> None:
+    extents = x.shape[: indices.shape[-1]]
+    site.require_indices(indices, extents[0] if len(extents) == 1 else site.constant(np.array(extents, np.int64)))
+
+
+def checked_scatter(site: Site, x: Tensor, indices: Tensor, updates: Tensor, combiner: str) -> Tensor:
+    indices = indices.expand_dims(-1) if indices.rank == 1 and "Nd" in site.op else indices
+    if site.get("bad_indices_policy", "") != "IGNORE":
+        _require_inside(site, x, indices)
+    return scatter(x, indices, updates, combiner)
+
+
+@rule("Gather GatherV2")
+def _gather(site: Site, x: Tensor, indices: Tensor, axis: Tensor | int = 0) -> Tensor:
+    batch = site.get("batch_dims", 0)
+    return checked_gather(site, x, indices, x.axis(int(axis)), batch + indices.rank * (batch < 0))
+
+
+@rule("GatherNd")
+def gather_nd(site: Site, x: Tensor, indices: Tensor) -> Tensor:
+    depth, outer = indices.shape[-1], indices.shape[:-1]
+    if not depth or not x.size:
+        return x.broadcast_to((*outer, *x.shape)) if not depth else x.full(0, (*outer, *x.shape[depth:]))
+    indexed, windows = tuple(range(depth)), tuple(range(len(outer), len(outer) + x.rank - depth))
+    found = x.emit(ops.Gather(windows, indexed, indexed, len(outer), (*[1] * depth, *x.shape[depth:])), x, indices)
+    if site.get("bad_indices_policy", "") != "IGNORE":
+        _require_inside(site, x, indices)
+        return found
+    is_inside = ((indices >= 0) & (indices < np.array(x.shape[:depth]))).reduce("and", [-1])
+    return is_inside.reshape((*outer, *[1] * len(windows))).where(found, 0)
+
+
+@rule("ScatterNd")
+def _scatter_into_zeros(site: Site, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+    combiner = "Max" if updates.dtype is ElementType.PRED else "Add"
+    return checked_scatter(site, updates.full(0, shape.ints()), indices, updates, combiner)
+
+
+@rule("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
+def _scatter(site: Site, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    indices = indices.expand_dims(-1) if indices.rank == 1 else indices
+    return checked_scatter(site, x, indices, updates, site.op.removeprefix("TensorScatter"))
+
+
+@rule("SparseToDense")
+def _to_dense(site: Site, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
+    indices = indices if indices.rank == 2 else indices.reshape([-1, 1])
+    return checked_scatter(site, default.broadcast_to(shape.ints()), indices, values, "Update")
+
+
+def _segments(site: Site, x: Tensor, segments: Tensor, count: int, reduction: str) -> Tensor:
+    """A negative segment drops its row."""
+    site.require(segments.astype(ElementType.S64) < count, f"a segment is not below {count}")
+    combiner = {"Sum": "Add", "Prod": "Mul"}.get(reduction, reduction)
+    start = neutral(COMBINERS[combiner], x.dtype)
+    if math.isinf(start):
+        start = math.copysign(float(np.nextafter(np.array(start, x.dtype.dtype), x.dtype.dtype.type(0))), start)
+    return scatter(x.full(start, (count, *x.shape[segments.rank :])), segments.expand_dims(-1), x, combiner)
+
+
+@rule("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax")
+def _unsorted_segments(site: Site, x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
+    return _segments(site, x, segments, int(count), site.op.removeprefix("UnsortedSegment"))
+
+
+@rule("SegmentSum SegmentProd SegmentMin SegmentMax SegmentMean SegmentSumV2 SegmentProdV2")
+def _sorted_segments(site: Site, x: Tensor, segments: Tensor, given_count: Tensor | None = None) -> Tensor:
+    count = max(segments.ints(), default=-1) + 1 if given_count is None else int(given_count)
+    reduction = site.op.removeprefix("Segment").removesuffix("V2")
+    folded = _segments(site, x, segments, count, "Sum" if reduction == "Mean" else reduction)
+    sizes = _segments(site, x.full(1, segments.shape), segments, count, "Sum").along(0, x.rank)
+    if reduction in ("Min", "Max"):
+        return (sizes > 0).where(folded, 0)
+    return folded / sizes.maximum(1) if reduction == "Mean" else folded
+
+
+@rule("DynamicStitch ParallelDynamicStitch")
+def _stitch(site: Site, *inputs: Tensor) -> Tensor:
+    """Row `indices[k][i]` of the result is `parts[k][i]`, and a later one wins."""
+    indices, parts = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+    rest = parts[0].shape[indices[0].rank :]
+    rows = concatenate([part.reshape((each.size, *rest)) for each, part in zip(indices, parts, strict=True)], 0)
+    targets = [target for each in indices for target in each.ints()]
+    sources = np.full(max(targets, default=-1) + 1, len(targets), np.int32)
+    sources[targets] = np.arange(len(targets))
+    return gather(rows.pad([(0, 1), *[(0, 0)] * len(rest)]), site.constant(sources), axis=0)
+
+
+@rule("InvertPermutation")
+def _invert_permutation(site: Site, x: Tensor) -> Tensor:
+    return checked_scatter(site, x, x.expand_dims(-1), x.iota(x.shape, 0, x.dtype), "Update")
+
+
+@rule("ReverseSequence")
+def _reverse_sequence(site: Site, x: Tensor, lengths: Tensor) -> Tensor:
+    along, batch = x.axis(site.get("seq_dim")), x.axis(site.get("batch_dim", 0))
+    order = [batch, along, *(d for d in range(x.rank) if d not in (batch, along))]
+    site.require_indices(lengths, x.shape[along] + 1, "a length")
+    steps, lengths = x.iota([x.shape[batch], x.shape[along]], 1, lengths.dtype), lengths.expand_dims(1)
+    sources = (steps < lengths).where(lengths - 1 - steps, steps)
+    return gather(x.transpose(order), sources, axis=1, batch=1).transpose(np.argsort(order).tolist())
+
+
+@rule("Bincount DenseBincount")
+def _count(site: Site, bins: Tensor, count: Tensor, weights: Tensor) -> Tensor:
+    site.require(bins >= 0, "a value is negative")
+    weights = weights.reshape(bins.shape) if weights.size else weights.full(1, bins.shape)
+    indices, shape = bins.expand_dims(-1), [int(count)]
+    if site.op == "DenseBincount" and bins.rank == 2:
+        indices, shape = concatenate([bins.iota(indices.shape, 0, bins.dtype), indices], -1), [bins.shape[0], *shape]
+    if site.get("binary_output", False):
+        return scatter(weights.full(0, shape), indices, weights.full(1), "Max")
+    return scatter(weights.full(0, shape), indices, weights, "Add")

@@ -1,0 +1,182 @@
+"""Products, diagonals, factorizations and Fourier transforms."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from pyxla import UnsupportedError, VerifyError
+from pyxla.plugin import ops
+from pyxla_tensorflow.rules.indexing import gather
+from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.tensor import Tensor, common_shape
+
+Labels = list[str | int]
+"""The name of each dimension in an einsum: a letter, or for one of those in an ellipsis, its place from the end."""
+
+
+@rule("MatMul")
+def _matrix_product(site: Site, a: Tensor, b: Tensor) -> Tensor:
+    return a.dot(b, ([0 if site.get("transpose_a", False) else 1], [1 if site.get("transpose_b", False) else 0]))
+
+
+@rule("BatchMatMul BatchMatMulV2 BatchMatMulV3")
+def _batched_product(site: Site, a: Tensor, b: Tensor) -> Tensor:
+    a, b = (each.astype(site.get("Tout", each.dtype)) for each in (a, b))
+    left, a = ("...ki", a.conjugate()) if site.get("adj_x", False) else ("...ik", a)
+    right, b = ("...jk", b.conjugate()) if site.get("adj_y", False) else ("...kj", b)
+    return _einsum(f"{left},{right}->...ij", [a, b])
+
+
+@rule("Einsum XlaEinsum")
+def _einsum_rule(site: Site, *operands: Tensor) -> Tensor:
+    return _einsum(site.get("equation"), operands)
+
+
+def _labels(term: str, rank: int) -> Labels:
+    before, ellipsis, after = term.partition("...")
+    labels: Labels = [*before, *(range(rank - len(before + after), 0, -1) if ellipsis else ()), *after]
+    if len(labels) != rank:
+        raise VerifyError(f"the term {term!r} does not fit an array with {rank} dimensions")
+    return labels
+
+
+def _einsum(equation: str, operands: Sequence[Tensor]) -> Tensor:
+    terms, output_term = re.sub(r"\s", "", equation).split("->")
+    inputs = [(x, _labels(term, x.rank)) for x, term in zip(operands, terms.split(","), strict=True)]
+    sizes: dict[str | int, int] = {}
+    for x, labels in inputs:
+        for label, size in zip(labels, x.shape, strict=True):
+            (sizes[label],) = common_shape([sizes.get(label, 1)], [size])
+    unnamed = sum(isinstance(label, int) for label in sizes)
+    output = _labels(output_term, len(output_term.replace("...", "")) + unnamed * ("..." in output_term))
+
+    # A dimension that broadcasts is dropped, which makes it the other operand's own.
+    inputs = [_without(x, labels, [sizes[each] for each in labels]) for x, labels in inputs]
+    needed = [{*output, *(each for _, other in inputs if other is not own for each in other)} for _, own in inputs]
+    (result, labels), *rest = [_summed(*each, kept) for each, kept in zip(inputs, needed, strict=True)]
+    for x, theirs in rest:
+        shared = [each for each in labels if each in theirs]
+        batch, summed = [each for each in shared if each in output], [each for each in shared if each not in output]
+        contracting, batching = (
+            [[own.index(x) for x in group] for own in (labels, theirs)] for group in (summed, batch)
+        )
+        result = result.dot(x, (contracting[0], contracting[1]), (batching[0], batching[1]))
+        labels = batch + [each for each in labels + theirs if each not in shared]
+
+    distinct = list(dict.fromkeys(output))
+    result, shape = result.transpose(labels.index(each) for each in distinct), [sizes[each] for each in output]
+    result = result.wrap(result.build.broadcast(result.instruction, shape, [output.index(each) for each in distinct]))
+    return _on_diagonals(result, output)
+
+
+def _without(x: Tensor, labels: Labels, sizes: Sequence[int]) -> tuple[Tensor, Labels]:
+    kept = [d for d, size in enumerate(sizes) if x.shape[d] == size]
+    return x.reshape(x.shape[d] for d in kept), [labels[d] for d in kept]
+
+
+def _on_diagonals(x: Tensor, labels: Labels) -> Tensor:
+    """x with zeros wherever two dimensions of one name have different indices."""
+    for d, label in enumerate(labels):
+        if (first := labels.index(label)) != d:
+            x = x.iota(x.shape, first).equals(x.iota(x.shape, d)).where(x, 0)
+    return x
+
+
+def _summed(x: Tensor, labels: Labels, needed: set[str | int]) -> tuple[Tensor, Labels]:
+    axes = [d for d, label in enumerate(labels) if label not in needed or labels.index(label) != d]
+    return _on_diagonals(x, labels).sum(axes), [label for d, label in enumerate(labels) if d not in axes]
+
+
+# Diagonals and bands
+
+
+def _diagonal_number(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """0 on the main diagonal of each matrix, and positive above it."""
+    return x.iota(shape, -1) - x.iota(shape, -2)
+
+
+def _one_diagonal(which: Tensor | None) -> int:
+    if which is not None and len(set(which.ints())) > 1:
+        raise UnsupportedError("pyxla handles one diagonal at a time, not a band of them")
+    return 0 if which is None else which.ints()[0]
+
+
+@rule("MatrixBandPart")
+def _band(site: Site, x: Tensor, below: Tensor, above: Tensor) -> Tensor:
+    number = _diagonal_number(x, x.shape[-2:]).astype(below.dtype)
+    return (((below < 0) | (-number <= below)) & ((above < 0) | (number <= above))).where(x, 0)
+
+
+@rule("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")
+def _set_diagonal(site: Site, x: Tensor, diagonal: Tensor, which: Tensor | None = None) -> Tensor:
+    k = _one_diagonal(which)
+    columns = (max(k, 0), x.shape[-1] - max(k, 0) - diagonal.shape[-1])
+    by_column = diagonal.pad([*[(0, 0)] * (diagonal.rank - 1), columns]).expand_dims(-2)
+    return _diagonal_number(x, x.shape[-2:]).equals(k).where(by_column, x)
+
+
+@rule("MatrixDiag MatrixDiagV2 MatrixDiagV3")
+def _from_diagonal(site: Site, diagonal: Tensor, *options: Tensor) -> Tensor:
+    which, rows, columns, fill = options or [diagonal.like(each) for each in (0, 0, 0, 0)]
+    k, length = _one_diagonal(which), diagonal.shape[-1]
+    sizes = [int(rows), int(columns)] if options and max(int(rows), int(columns)) >= 0 else [length + abs(k)] * 2
+    sizes = [
+        size if size >= 0 else least
+        for size, least in zip(sizes, (length - min(k, 0), length + max(k, 0)), strict=True)
+    ]
+    return _set_diagonal(site, fill.broadcast_to((*diagonal.shape[:-1], *sizes)), diagonal, which)
+
+
+@rule("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
+def _diagonal(site: Site, x: Tensor, which: Tensor | None = None, fill: Tensor | None = None) -> Tensor:
+    k, (*batch, rows, columns) = _one_diagonal(which), x.shape
+    length, first = min(rows + min(k, 0), columns - max(k, 0)), k if k >= 0 else -k * columns
+    flat = x.reshape((*batch, rows * columns))
+    return flat.slice(-1, first, first + max((length - 1) * (columns + 1) + 1, 0), columns + 1)
+
+
+@rule("Diag")
+def _from_diagonal_of_any_rank(site: Site, x: Tensor) -> Tensor:
+    return _from_diagonal(site, x.reshape([-1])).reshape(x.shape * 2)
+
+
+@rule("DiagPart")
+def _diagonal_of_any_rank(site: Site, x: Tensor) -> Tensor:
+    half = x.shape[: x.rank // 2]
+    return _diagonal(site, x.reshape([math.prod(half)] * 2)).reshape(half)
+
+
+@rule("Cross")
+def _cross(site: Site, a: Tensor, b: Tensor) -> Tensor:
+    def turned(x: Tensor, by: int) -> Tensor:
+        return gather(x, site.constant([(each + by) % 3 for each in range(3)]), x.rank - 1)
+
+    return turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)
+
+
+# Factorizations and transforms
+
+
+@rule("Cholesky")
+def _cholesky(site: Site, x: Tensor) -> Tensor:
+    return (_diagonal_number(x, x.shape) <= 0).where(x.emit(ops.Cholesky(lower=True), x), 0)
+
+
+@rule("MatrixTriangularSolve")
+def _triangular_solve(site: Site, a: Tensor, b: Tensor) -> Tensor:
+    batch = common_shape(a.shape[:-2], b.shape[:-2])
+    op = ops.TriangularSolve(
+        True, site.get("lower", True), False, "ADJOINT" if site.get("adjoint", False) else "NO_TRANSPOSE"
+    )
+    return a.emit(op, *(each.broadcast_to(batch + each.shape[-2:]) for each in (a, b)))
+
+
+@rule(" ".join(kind + rank for kind in ("FFT", "IFFT", "RFFT", "IRFFT") for rank in ("", "2D", "3D")))
+def _fourier(site: Site, x: Tensor, given_lengths: Tensor | None = None) -> Tensor:
+    kind, rank = (site.op[:-2], int(site.op[-2])) if site.op.endswith("D") else (site.op, 1)
+    lengths = list(x.shape[-rank:]) if given_lengths is None else given_lengths.ints()
+    taken = [*x.shape[:-rank], *lengths[:-1], lengths[-1] // 2 + 1 if kind == "IRFFT" else lengths[-1]]
+    x = x.pad([(0, new - old) for old, new in zip(x.shape, taken, strict=True)])
+    return x.emit(ops.Fft(kind, tuple(lengths)), x)

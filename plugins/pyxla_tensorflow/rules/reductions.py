@@ -1,0 +1,92 @@
+"""Reductions, running totals and orderings."""
+
+from __future__ import annotations
+
+from pyxla import Builder, ElementType
+from pyxla.plugin import Instruction, ops
+from pyxla_tensorflow.rules.indexing import gather
+from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.tensor import Tensor, neutral
+
+_FUNCTIONS = {"Sum": "add", "Prod": "multiply", "Max": "maximum", "Min": "minimum", "All": "and", "Any": "or"}
+
+
+@rule(" ".join(_FUNCTIONS))
+def _reduce(site: Site, x: Tensor, axes: Tensor) -> Tensor:
+    return x.reduce(_FUNCTIONS[site.op], axes.ints(), site.get("keep_dims", False))
+
+
+@rule("Mean")
+def _mean(site: Site, x: Tensor, axes: Tensor) -> Tensor:
+    wide = x.astype(ElementType.S64) if x.dtype.is_signed else x.astype(ElementType.U64) if x.dtype.is_unsigned else x
+    return wide.mean(axes.ints(), site.get("keep_dims", False)).astype(x.dtype)
+
+
+@rule("EuclideanNorm")
+def _norm(site: Site, x: Tensor, axes: Tensor) -> Tensor:
+    return (x * x.conjugate()).sum(axes.ints(), site.get("keep_dims", False)).sqrt()
+
+
+@rule("ArgMax ArgMin")
+def _position_of_best(site: Site, x: Tensor, axis: Tensor) -> Tensor:
+    """The first of equals. A NaN never wins."""
+    function, along = _FUNCTIONS[site.op[3:]], x.axis(int(axis))
+    x = x.differs(x).where(neutral(function, x.dtype), x) if x.dtype.is_float else x
+    is_best = x.equals(x.reduce(function, [along], keep=True))
+    positions = is_best.where(x.iota(x.shape, along), x.shape[along])
+    return positions.reduce("minimum", [along]).astype(site.get("output_type", ElementType.S64))
+
+
+@rule("Cumsum Cumprod CumulativeLogsumexp")
+def _running(site: Site, x: Tensor, axis: Tensor) -> Tensor:
+    along, wide = x.axis(int(axis)), x.widened()
+    if not x.size:
+        return x
+    if site.op == "CumulativeLogsumexp":
+        start: float = neutral("maximum", x.dtype)
+        combine = site.build.computation("log_add_exp", [wide.like(0).instruction.shape] * 2, _log_add_exp)
+    else:
+        function = "add" if site.op == "Cumsum" else "multiply"
+        start, combine = neutral(function, x.dtype), site.build.reducer(function, wide.dtype)
+    extent, backwards = x.shape[along], site.get("reverse", False)
+    if site.get("exclusive", False):
+        shift = (-1, 1) if backwards else (1, -1)
+        wide = wide.pad([shift if d == along else (0, 0) for d in range(x.rank)], start)
+    running = ops.WindowDimension(extent, 1, *((0, extent - 1) if backwards else (extent - 1, 0)))
+    window = tuple(running if d == along else ops.WindowDimension() for d in range(x.rank))
+    return x.emit(ops.ReduceWindow(combine, window), wide, wide.like(start)).astype(x.dtype)
+
+
+def _log_add_exp(build: Builder, a: Instruction, b: Instruction) -> Instruction:
+    high, gap = build.maximum(a, b), build.negate(build.abs(build.subtract(a, b)))
+    gap = build.select(build.compare(a, "EQ", b), 0, gap)  # also for two infinities
+    return build.add(high, build.apply("log-plus-one", build.exp(gap)))
+
+
+@rule("TopK TopKV2")
+def _largest(site: Site, x: Tensor, count: Tensor | None = None) -> list[Tensor]:
+    # HLO puts -0 before +0, but here they are a tie.
+    keys = x.equals(0).where(0, x) if x.dtype.is_float else x
+    values, indices = x.emit(ops.TopK(site.get("k") if count is None else int(count)), keys).parts()
+    return [values, indices.astype(site.get("index_type", ElementType.S32))]
+
+
+@rule("InTopK InTopKV2")
+def _is_among_largest(site: Site, scores: Tensor, targets: Tensor, count: Tensor | None = None) -> Tensor:
+    own = gather(scores, targets, axis=1, batch=1)
+    better = (scores > own.expand_dims(1)).astype(ElementType.S32).sum([1])
+    is_valid = (targets >= 0) & (targets < scores.shape[1]) & scores.apply("is-finite").reduce("and", [1])
+    return is_valid & (better < (site.get("k") if count is None else count.astype(ElementType.S32)))
+
+
+@rule("LowerBound UpperBound")
+def _search_sorted(site: Site, ordered: Tensor, values: Tensor) -> Tensor:
+    """A binary search, with the answer found one bit at a time."""
+    extent = ordered.shape[1]
+    position = site.zeros(ElementType.S32, values.shape)
+    for bit in reversed(range(extent.bit_length())):
+        further = position + (1 << bit)
+        probe = gather(ordered, further - 1, axis=1, batch=1)
+        is_past = probe < values if site.op == "LowerBound" else ~(values < probe)
+        position = (is_past & (further <= extent)).where(further, position)
+    return position.astype(site.get("out_type", ElementType.S32))

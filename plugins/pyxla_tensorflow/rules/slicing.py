@@ -1,0 +1,185 @@
+"""Slices, in all the forms of Python's indexing. Where one starts may be decided while running, but not its size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pyxla import ElementType, UnsupportedError, VerifyError
+from pyxla.plugin import Instruction, ops
+from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.tensor import Tensor, concatenate
+
+
+@dataclass(frozen=True)
+class _Selection:
+    """Along each dimension, the indices in a range, after an offset that is zero unless it is found while running."""
+
+    ranges: list[range]
+    offsets: dict[int, Tensor]
+    shape: list[int]  # of the result: some dimensions are dropped, and others added
+
+    @property
+    def backwards(self) -> list[int]:
+        return [d for d, each in enumerate(self.ranges) if each.step < 0]
+
+    @property
+    def rising(self) -> list[range]:
+        return [range(0) if not each else each if each.step > 0 else each[::-1] for each in self.ranges]
+
+    def starts(self) -> list[Instruction | int]:
+        return [self.offsets[d].instruction if d in self.offsets else each.start for d, each in enumerate(self.rising)]
+
+    def read(self, x: Tensor) -> Tensor:
+        ranges = [(each.start, each[-1] + 1 if each else 0, each.step) for each in self.rising]
+        if self.offsets:
+            x = x.wrap(x.build.dynamic_slice(x.instruction, self.starts(), [high - low for low, high, _ in ranges]))
+            ranges = [(0, high - low, step) for low, high, step in ranges]
+        return x.wrap(x.build.slice(x.instruction, ranges)).reverse(self.backwards).reshape(self.shape)
+
+    def write(self, x: Tensor, value: Tensor) -> Tensor:
+        value = value.broadcast_to(self.shape).reshape(map(len, self.ranges)).reverse(self.backwards)
+        if any(each.step > 1 and len(each) > 1 for each in self.rising):
+            gaps = [(0, 0, each.step - 1) for each in self.rising]
+            is_set = Tensor.constant(x.build, True).broadcast_to(value.shape).pad(gaps)
+            value = is_set.where(
+                value.pad(gaps), x.wrap(x.build.dynamic_slice(x.instruction, self.starts(), is_set.shape))
+            )
+        return x.wrap(x.build.dynamic_update_slice(x.instruction, value.instruction, self.starts()))
+
+
+def _entry(vector: Tensor, index: int) -> Tensor:
+    """One element of a vector of indices. It may be a constant even if the others are not."""
+    source = vector.instruction
+    while isinstance(source.op, ops.Concatenate | ops.Reshape | ops.Convert) and source.shape.rank == 1:
+        if not source.operands[0].shape.element_type.is_integer:
+            break
+        for source in source.operands:  # noqa: B020
+            if index < source.shape.size:
+                break
+            index -= source.shape.size
+    entry = vector.wrap(source)
+    return entry.reshape([-1]).take(index) if entry.rank else entry
+
+
+def _split_sum(x: Tensor) -> tuple[Instruction, int]:
+    """x as something that is not known, plus a number."""
+    instruction = x.instruction
+    if instruction.opcode in ("add", "subtract"):
+        left, right = map(x.wrap, instruction.operands)
+        if left.value is not None and instruction.opcode == "add":
+            left, right = right, left
+        if right.value is not None:
+            base, number = _split_sum(left)
+            return base, number + (int(right) if instruction.opcode == "add" else -int(right))
+    return instruction, 0
+
+
+def _offset(site: Site, start: Tensor, size: int, extent: int) -> Tensor:
+    site.require_indices(start, extent - size + 1, "the start of the slice")
+    return start.astype(ElementType.S32)
+
+
+def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, strides: Tensor) -> _Selection:
+    def has(mask: str, index: int) -> bool:
+        return bool(site.get(f"{mask}_mask", 0) >> index & 1)
+
+    selection, steps = _Selection([], {}, []), strides.ints()
+
+    def keep_whole(count: int) -> None:
+        extents = shape[len(selection.ranges) :][:count]
+        selection.ranges.extend(map(range, extents))
+        selection.shape.extend(extents)
+
+    for index, step in enumerate(steps):
+        if has("ellipsis", index):
+            keep_whole(
+                len(shape) - len(selection.ranges) - sum(not has("new_axis", i) for i in range(index + 1, len(steps)))
+            )
+            continue
+        if has("new_axis", index):
+            selection.shape.append(1)
+            continue
+        axis, first, last = len(selection.ranges), _entry(begin, index), _entry(end, index)
+        extent, is_dropped = shape[axis], has("shrink_axis", index)
+        bounds = [None if has("begin", index) else first, None if has("end", index) else last]
+        if is_dropped and first.value is not None and -extent <= int(first) < extent:
+            chosen = range(int(first) % extent, int(first) % extent + 1)
+        elif not is_dropped and all(each is None or each.value is not None for each in bounds):
+            start, stop = (None if each is None else int(each) for each in bounds)
+            chosen = range(extent)[start:stop:step]
+        else:
+            (base, start), (other, stop) = _split_sum(first), _split_sum(last)
+            if not is_dropped and (base is not other or None in bounds or step < 0):
+                raise UnsupportedError("the size of this slice depends on the inputs, the variables or a loop's step")
+            chosen = range(1) if is_dropped else range(0, stop - start, step)
+            size = 1 if is_dropped else stop - start
+            selection.offsets[axis] = _offset(site, (first < 0).where(first + extent, first), size, extent)
+        selection.ranges.append(chosen)
+        selection.shape.extend([] if is_dropped else [len(chosen)])
+    keep_whole(len(shape))
+    return selection
+
+
+@rule("StridedSlice")
+def _strided_slice(site: Site, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
+    return _select(site, x.shape, begin, end, strides).read(x)
+
+
+@rule("TensorStridedSliceUpdate")
+def update_slice(site: Site, x: Tensor, *operands: Tensor) -> Tensor:
+    begin, end, strides, value = operands
+    return _select(site, x.shape, begin, end, strides).write(x, value)
+
+
+@rule("StridedSliceGrad")
+def _strided_slice_gradient(
+    site: Site, shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, dy: Tensor
+) -> Tensor:
+    selection = _select(site, tuple(shape.ints()), begin, end, strides)
+    if selection.offsets or not dy.size:
+        return selection.write(dy.full(0, shape.ints()), dy)
+    pairs = zip(selection.rising, shape.ints(), strict=True)
+    padding = [(each.start, extent - 1 - each[-1], each.step - 1) for each, extent in pairs]
+    return dy.reshape(map(len, selection.ranges)).reverse(selection.backwards).pad(padding)
+
+
+@rule("Slice")
+def _slice(site: Site, x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
+    selection = _Selection([], {}, [])
+    for axis, (extent, size) in enumerate(zip(x.shape, sizes.ints(), strict=True)):
+        first = _entry(begin, axis)
+        if first.value is None and size >= 0:
+            selection.offsets[axis] = _offset(site, first, size, extent)
+            selection.ranges.append(range(size))
+        else:
+            selection.ranges.append(range(int(first), extent if size < 0 else int(first) + size))
+            if not 0 <= selection.ranges[-1].start <= selection.ranges[-1].stop <= extent:
+                raise VerifyError(f"the slice is outside of {x.instruction.shape} along the axis {axis}")
+    selection.shape.extend(map(len, selection.ranges))
+    return selection.read(x)
+
+
+@rule("XlaDynamicSlice")
+def _dynamic_slice(site: Site, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor:
+    return x.wrap(
+        x.build.dynamic_slice(x.instruction, [starts.take(d).instruction for d in range(x.rank)], sizes.ints())
+    )
+
+
+@rule("XlaDynamicUpdateSlice")
+def _dynamic_update_slice(site: Site, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    corner = [starts.take(d).instruction for d in range(x.rank)]
+    return x.wrap(x.build.dynamic_update_slice(x.instruction, update.instruction, corner))
+
+
+@rule("Roll")
+def _roll(site: Site, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
+    for index, axis in enumerate(map(x.axis, axes.ints()) if x.size else ()):
+        extent, shift = x.shape[axis], _entry(shifts.reshape([-1]), index)
+        start = (extent - shift.remainder(extent)).remainder(extent)
+        if start.value is not None:
+            x = concatenate([x.slice(axis, int(start), extent), x.slice(axis, 0, int(start))], axis)
+        else:
+            corner = [start.instruction if d == axis else 0 for d in range(x.rank)]
+            x = x.wrap(x.build.dynamic_slice(concatenate([x, x], axis).instruction, corner, x.shape))
+    return x

@@ -1,0 +1,71 @@
+"""Handles of variables, the way into the table of resource operations, and the variables of very old graphs.
+
+Those have no handle. Their edges carry a reference, which an assignment takes as it is and any other node reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import pyxla
+from pyxla import ArgumentError
+from pyxla.plugin import Resource, Tracer
+from pyxla_tensorflow.files import tensors
+from pyxla_tensorflow.resources import table
+from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.tensor import checked
+
+# What each operation on references is called for resources.
+_TWINS = {
+    **{name: f"{name}VariableOp" for name in ("Assign", "AssignAdd", "AssignSub")},
+    **{op.name[8:]: op.name for op in table() if op.name.startswith(("ResourceApply", "ResourceSc", "ResourceSt"))},
+    "IsVariableInitialized": "VarIsInitializedOp",
+}
+# How many references an optimizer takes, if more than one: the variable, then its slots.
+_SLOTS = {
+    **dict.fromkeys(["Adagrad", "AdagradV2", "AddSign", "Momentum", "PowerSign", "ProximalAdagrad"], 2),
+    **dict.fromkeys(["AdaMax", "Adadelta", "AdagradDA", "Adam", "Ftrl", "FtrlV2", "RMSProp"], 3),
+    "CenteredRMSProp": 4,
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    resource: Resource
+
+
+def takes_reference(op: str, position: int) -> bool:
+    """Identity is among them because it shares the variable's memory, and so shows later changes."""
+    return op in ("Identity", "RefIdentity") or (op in _TWINS and position < _SLOTS.get(op.removeprefix("Apply"), 1))
+
+
+def declare(build: Tracer, op: str, name: str, attributes: Mapping[str, Any], first: Any = None) -> Any:
+    """What a variable's node puts on its edge. `first` is its value in a checkpoint."""
+    first = build.given.get(name, first)
+    shape = attributes.get("shape", ())
+    if first is not None and not tensors.is_fixed(shape) and tensors.fits(np.shape(first), shape):
+        shape = np.shape(first)
+    if not tensors.is_fixed(shape):
+        raise ArgumentError(f"the variable {name!r} is {tensors.spell(shape)}; give it a first value with variables=")
+    resource = build.variable(name, checked(attributes.get("dtype", "unknown"), shape), first)
+    return resource if op == "VarHandleOp" else Reference(resource)
+
+
+def perform(site: Site, *inputs: Any, op: str = "") -> list[Any]:
+    """The rule of every operation in `pyxla.resource_ops()`."""
+    return site.build.perform(pyxla.resource_ops()[op or site.op], site.name, site.unwrap([*inputs]), site.attributes)
+
+
+@rule("VarHandleOp VariableV2 Variable")
+def _handle(site: Site) -> Any:
+    return declare(site.build, site.op, site.get("shared_name", "") or site.name, site.attributes)
+
+
+@rule(" ".join(_TWINS), stateful=True)
+def _on_references(site: Site, *inputs: Any) -> Any:
+    handles = [each.resource if isinstance(each, Reference) else each for each in inputs]
+    return perform(site, *handles, op=_TWINS[site.op]) or inputs[0]
