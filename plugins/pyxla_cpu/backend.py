@@ -70,6 +70,7 @@ class Compilation:
         sources = []
         for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
             flags = [*toolchain.FOREIGN, *self.compile_flags] if group[0].is_foreign else toolchain.GENERATED
+            flags = [*flags, *toolchain.FOR_LOOPS * any(each.is_loop for each in group)]
             sources.append(toolchain.Source(file_text(group, self.target), [*flags, *self.target.flags]))
         return sources
 

@@ -87,7 +87,9 @@ class _Generator:
         library = Library()
         lines = [*frame.pointers(set(local)), *print_body(body, library, self._target, local=local), "return 0;"]
         callees = list(frame.calls.values())
-        function = Function(self._prefix + name, PROGRAM_PARAMETERS, lines, library.definitions, callees, note)
+        function = Function(
+            self._prefix + name, PROGRAM_PARAMETERS, lines, library.definitions, callees, note, is_loop=bool(local)
+        )
         self.program.functions.append(function)
         return function
 

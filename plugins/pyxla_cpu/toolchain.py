@@ -22,6 +22,7 @@ _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-v
 # Kernels come unrolled, vectorized and hoisted, so they gain little from -O2 but compile time.
 # gcc forms fused multiply-adds only with the second flag, and clears the vector state only with it too.
 GENERATED = ("-O1", "-fexpensive-optimizations")
+FOR_LOOPS = ("-O2",)
 FOREIGN = ("-O2",)
 
 

@@ -8,14 +8,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pyxla.ir import Computation, ElementType, Instruction, Op, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, UNROLLED_TERMS, monoid_of
+from pyxla.ir.extremes import first_extreme
+from pyxla.ir.patterns import ELEMENTWISE_OPS, UNROLLED_TERMS, is_fold, monoid_of
 from pyxla.loops import arithmetic
 from pyxla.loops.index import Index, Position, Var, flatten, unflatten
 from pyxla.loops.scalar import (
+    PRED,
+    Apply,
     Array,
     Const,
     Hole,
@@ -42,6 +46,12 @@ class Fold:
     terms: tuple[Scalar, ...]
     combine: Combine
     results: tuple[Hole, ...]
+    in_order: Combine | None = None  # a quicker `combine`, for totals of earlier terms along a single variable
+
+    @property
+    def step(self) -> Combine:
+        """How a running total takes in its next term."""
+        return self.in_order if self.in_order and len(self.variables) == 1 else self.combine
 
 
 class Kernel:
@@ -252,7 +262,18 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
     def term(array: Instruction, initial: Scalar, inner: Position) -> Any:
         return kernel.element(array, _arrange(order, position + inner))
 
-    return _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term)
+    totals = _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term)
+    if is_fold(instruction) and (direction := first_extreme(instruction)):
+        kernel.folds[-1] = replace(kernel.folds[-1], in_order=partial(_take_if_better, direction))
+    return totals
+
+
+def _take_if_better(direction: str, totals: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
+    best, new = totals[0], terms[0]
+    stays: Scalar = Apply(direction.replace("T", "E"), PRED, best, new)
+    if best.type.is_float:
+        stays = Apply("or", PRED, stays, Apply("NE", PRED, best, best))
+    return [select(stays, *pair) for pair in zip(totals, terms, strict=True)]
 
 
 @element_rule(ops.ReduceWindow)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
 from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT
+from pyxla.passes.loop_state import fixed_reads
 from pyxla.passes.loop_weights import LARGEST_BYTES, arrange_weights
+from pyxla.passes.short_loops import unroll_short_loop
 from pyxla.passes.simplify import simplifying_rule
 
 _SMALL_BYTES = 4096
@@ -20,30 +22,18 @@ def hoist_invariants(module: Module) -> Module:
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
         if isinstance(instruction.op, ops.While):
-            return _hoist(build, instruction, instruction.op)
+            return unroll_short_loop(build, instruction) or _hoist(build, instruction, instruction.op)
         return simplify(build, instruction)
 
     return rewrite(module, rule)
 
 
-def state_reads(computation: Computation) -> dict[Instruction, int]:
-    """The instructions of a loop's body or condition that read an element of its state, each with its index."""
-    readers = computation.users[computation.parameters[0]]
-    return {each: each.op.index for each in readers if isinstance(each.op, ops.GetTupleElement)}
-
-
-def _fixed_reads(body: Computation) -> dict[Instruction, int]:
-    """The reads of those elements of the state that a step hands on as they are."""
-    reads = state_reads(body)
-    return {each: index for each, index in reads.items() if reads.get(body.root.operands[index]) == index}
-
-
 def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | None:
     if not isinstance(op.body.root.op, ops.Tuple):
         return None
-    start, (invariant, _) = build.unpack(loop.operands[0]), _invariant_work(op.body, set(_fixed_reads(op.body)))
+    start, (invariant, _) = build.unpack(loop.operands[0]), _invariant_work(op.body, set(fixed_reads(op.body)))
     op = ops.While(op.condition, arrange_weights(op.body, set(invariant)))
-    reads = _fixed_reads(op.body)
+    reads = fixed_reads(op.body)
     fixed = set(reads.values())
     constant = {index for index in fixed if _is_small_constant(start[index])}
     invariant, hoisted = _invariant_work(op.body, set(reads))

@@ -7,8 +7,7 @@ two steps in a row the second can write straight there. State that moves on to a
 from __future__ import annotations
 
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
-from pyxla.ir.patterns import uniform_value
-from pyxla.passes.loop_invariants import state_reads
+from pyxla.passes.loop_state import counter_of, state_reads
 
 _LARGE_BYTES = 16384
 _LONGEST_BODY = 200
@@ -25,7 +24,7 @@ def _unroll(build: Builder, loop: Instruction) -> Instruction | None:
     op = loop.op
     if not isinstance(op, ops.While) or len(op.body.instructions) > _LONGEST_BODY:
         return None
-    if not isinstance(op.body.root.op, ops.Tuple) or (steps := _steps_without_a_copy(op)) == 1 or not _counts_up(op):
+    if not isinstance(op.body.root.op, ops.Tuple) or (steps := _steps_without_a_copy(op)) == 1 or not counter_of(op):
         return None
 
     def condition(inner: Builder, state: Instruction) -> Instruction:
@@ -65,15 +64,3 @@ def _steps_without_a_copy(op: ops.While) -> int:
             if not in_place and any(isinstance(user.op, _SHIFTS) for user in op.body.users[old]):
                 steps = 2
     return steps
-
-
-def _counts_up(op: ops.While) -> bool:
-    """Whether the loop runs while a counter, which each step raises by 1, is below a fixed limit."""
-    test, tested, reads, new = op.condition.root, state_reads(op.condition), state_reads(op.body), op.body.root.operands
-    if test.op != ops.Compare("LT") or test.operands[0] not in tested or op.condition.has_effect:
-        return False
-    counter, limit = test.operands
-    step = new[tested[counter]]
-    counts = step.opcode == "add" and reads.get(step.operands[0]) == tested[counter]
-    fixed = uniform_value(limit) is not None or (limit in tested and reads.get(new[tested[limit]]) == tested[limit])
-    return counts and fixed and counter.shape.element_type.is_integer and uniform_value(step.operands[1]) == 1

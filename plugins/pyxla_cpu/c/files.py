@@ -26,6 +26,7 @@ class Function:
     comment: str = ""
     is_foreign: bool = False  # its needs are a plugin's C, which is kept apart from ours
     is_public: bool = False
+    is_loop: bool = False  # it is many small kernels, among which the C compiler has something to find
 
     @property
     def declaration(self) -> str:

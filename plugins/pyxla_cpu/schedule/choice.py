@@ -65,7 +65,7 @@ def arithmetic_cost(scalars: Iterable[Scalar]) -> int:
 
 
 def combining_size(fold: Fold) -> int:
-    return size(walk(fold.combine(fold.results, [Hole(each.type) for each in fold.results])))
+    return size(walk(fold.step(fold.results, [Hole(each.type) for each in fold.results])))
 
 
 def _may_be_vector(nest: Nest, variable: Var) -> bool:

@@ -117,7 +117,7 @@ def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Sta
             totals += [[Local(each.type, width) for each in fold.initials] for _ in terms[len(totals) :]]
             for term, old in zip(terms, totals, strict=False):
                 change = Substitution(point | term)
-                new = fold.combine(old, [change.scalar(each) for each in fold.terms])
+                new = fold.step(old, [change.scalar(each) for each in fold.terms])
                 if loops.vector:
                     used = within(Index.of(Lane(width, width)), lane.extent if (lane := lane_of(term)) else 1)
                     new = [select(used, *pair) for pair in zip(new, old, strict=True)]

@@ -56,6 +56,7 @@ class _Tree:
     size: int = 0
     depth: int = 0
     is_storage: bool = False  # it is stored, or only reshapes what is
+    has_edges: bool = False  # it chooses among its operands by position
 
 
 _STORED = _Tree(is_storage=True)
@@ -78,6 +79,7 @@ def find_stages(computation: Computation) -> Stages:
             size=(1 + sum(part.size for part in below)) * repeats,
             depth=1 + max((part.depth for part in below), default=0),
             is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
+            has_edges=isinstance(each.op, ops.Concatenate | ops.Pad) or any(part.has_edges for part in below),
         )
         reads = reads_through(each, stages.inlined)
         if is_part or _must_be_stored(each, tree, reads, computation):
@@ -105,6 +107,8 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
         return True
     users = computation.users[instruction]
     if any(_needs_storage(user, instruction, reads) for user in users):
+        return True
+    if tree.has_edges and any(isinstance(user.op, ops.Dot | ops.Convolution) and is_fold(user) for user in users):
         return True
     if tree.cost == 0:
         return False

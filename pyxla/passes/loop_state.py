@@ -1,0 +1,40 @@
+"""What a loop does with the elements of its state."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir.patterns import uniform_value
+
+
+class Counter(NamedTuple):
+    """The loop runs while the element `index` of its state, which each step raises by 1, is below a fixed limit."""
+
+    index: int  # type: ignore[assignment]  # hides tuple.index
+    limit: Instruction  # in the condition
+
+
+def state_reads(computation: Computation) -> dict[Instruction, int]:
+    """The instructions of a loop's body or condition that read an element of its state, each with its index."""
+    readers = computation.users[computation.parameters[0]]
+    return {each: each.op.index for each in readers if isinstance(each.op, ops.GetTupleElement)}
+
+
+def fixed_reads(body: Computation) -> dict[Instruction, int]:
+    """The reads of those elements of the state that a step hands on as they are."""
+    reads = state_reads(body)
+    return {each: index for each, index in reads.items() if reads.get(body.root.operands[index]) == index}
+
+
+def counter_of(op: ops.While) -> Counter | None:
+    test, tested = op.condition.root, state_reads(op.condition)
+    if test.op != ops.Compare("LT") or test.operands[0] not in tested or op.condition.has_effect:
+        return None
+    counter, limit = test.operands
+    if not counter.shape.element_type.is_integer or not isinstance(op.body.root.op, ops.Tuple):
+        return None
+    step = op.body.root.operands[tested[counter]]
+    counts = step.opcode == "add" and state_reads(op.body).get(step.operands[0]) == tested[counter]
+    fixed = uniform_value(limit) is not None or tested.get(limit) in fixed_reads(op.body).values()
+    return Counter(tested[counter], limit) if counts and fixed and uniform_value(step.operands[1]) == 1 else None
