@@ -21,7 +21,8 @@ _WORTH_CHECKING = 1 << 26
 ffi: Any = cffi.FFI()
 try:
     ffi.cdef(re.sub(r"(?m)^#.*", "", (_HERE / "pyxla.h").read_text(encoding="utf-8")))
-    lib: Any = ffi.dlopen(str(_HERE / "libpyxla.so"))
+    # The library stays loaded to the end, since a block may be freed after this module is gone.
+    lib: Any = ffi.dlopen(str(_HERE / "libpyxla.so"), os.RTLD_NOW | os.RTLD_NODELETE)
 except OSError as error:
     raise ImportError(f"libpyxla is not built: install pyxla with pip, or run `make -C c` ({error})") from error
 

@@ -15,7 +15,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from pyxla.errors import ParseError
@@ -43,6 +43,8 @@ class Schema:
 
     def parse_text(self, name: str, text: str) -> Any:
         """Read protobuf's text format as the message `name`."""
+        from google.protobuf import text_format  # It is slow to import, and few files need it.
+
         try:
             return text_format.Parse(text, self[name](), allow_unknown_field=True, allow_unknown_extension=True)
         except (text_format.Error, ValueError) as error:

@@ -11,7 +11,7 @@ from pyxla import native, registry
 from pyxla.errors import ArgumentError, ParseError
 from pyxla.formats import unwrapping
 from pyxla.formats.hlo import proto_reader, text_reader
-from pyxla.ir import Module, verify
+from pyxla.ir import Module, verifier
 from pyxla.plugin import Reader
 
 _Content = str | bytes
@@ -22,7 +22,7 @@ def from_proto(data: bytes, *, verify: bool = True) -> Module:
     module = _read_proto(data, "")
     if module is None:
         raise ParseError("these bytes are not a serialized HloModuleProto, or they are cut short")
-    return _verified(module) if verify else module
+    return verifier.verify(module) if verify else module
 
 
 def parse(source: str | bytes, *, file: str = "") -> Module:
@@ -40,10 +40,9 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, **options: 
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"load takes a path, not {type(path).__name__}; to read text or bytes, use parse")
     path = Path(path)
-    if format is not None and format not in _FORMATS:
-        _require_present(path)
-        return _read_with(_reader_named(format), path, options)
     _require_present(path)
+    if format is not None and format not in _FORMATS:
+        return _read_with(_reader_named(format), path, options)
     if path.is_dir() or options:
         if format is None and (reader := _reader_for(path)):
             return _read_with(reader, path, options)
@@ -84,7 +83,7 @@ def _reader_for(path: Path) -> Reader | None:
 
 
 def _read_with(reader: Reader, path: Path, options: dict[str, Any]) -> Module:
-    return verify(reader.read(path, **options))
+    return verifier.verify(reader.read(path, **options))
 
 
 def _parse(content: _Content, file: str, formats: list[str]) -> Module:
@@ -102,15 +101,13 @@ def _parse(content: _Content, file: str, formats: list[str]) -> Module:
         raise ParseError(f"{subject} is empty")
     for name in formats:
         if module := _FORMATS[name](content, file):
-            return _verified(module)
+            return verifier.verify(module)
+    if len(formats) == 1:
+        raise ParseError(f"{subject} is not in the format {formats[0]!r}, or it is cut short or damaged")
     if isinstance(content, bytes):
         raise ParseError(f"{subject} is not in a binary format that pyxla recognizes, or it is cut short or damaged")
     hint = "; to read a file, use load" if not file and "\n" not in content and os.path.exists(content) else ""
     raise ParseError(f"{subject} is not in a format that pyxla recognizes: it has no HLO or StableHLO module{hint}")
-
-
-def _verified(module: Module) -> Module:
-    return verify(module)
 
 
 def _read_hlo(content: _Content, file: str) -> Module | None:
@@ -120,7 +117,10 @@ def _read_hlo(content: _Content, file: str) -> Module | None:
 
 
 def _read_proto(content: _Content, file: str) -> Module | None:
-    found = proto_reader.find_module(content) if isinstance(content, bytes) else proto_reader.find_module_in_text(content)
+    if isinstance(content, bytes):
+        found = proto_reader.find_module(content)
+    else:
+        found = proto_reader.find_module_in_text(content)
     return None if found is None else proto_reader.read_module(found, file)
 
 

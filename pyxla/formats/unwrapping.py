@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 import codecs
-import gzip
+import importlib
 import io
 import re
 import warnings
-import zlib
 
 from pyxla.errors import ParseError
 from pyxla.ir.limits import MAX_UNPACKED_BYTES
@@ -19,6 +18,8 @@ _ENCODINGS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ)")
+_LIBRARIES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
 _CONTROL_BYTE = re.compile(rb"[\x00-\x06\x10-\x19]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LINE_PREFIX = r"(?:> ?)++|(?:[IWE]\d{4} |\d{4}-\d\d-\d\d )[^\]\n]{1,120}:\d+\] ?"
@@ -27,17 +28,20 @@ _PYTHON_STRING = re.compile(r"""(?m)^(?:Out\[\d+\]: )?((['"])(?:HloModule |modul
 
 
 def decompress(data: bytes) -> bytes:
-    if not data.startswith(b"\x1f\x8b"):
+    """What gzip, bzip2 or xz data holds; any other data as it is."""
+    if data.startswith(b"PK\x03\x04"):
+        raise ParseError("this is a zip archive; unpack it, and name the module's file")
+    if not (found := _COMPRESSED.match(data)):
         return data
-    unpacked = io.BytesIO()
+    name, unpacked = found.lastgroup or "", io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            while chunk := stream.read(1 << 24):
-                if unpacked.tell() + len(chunk) > MAX_UNPACKED_BYTES:
-                    raise ParseError(f"the gzip data unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; unpack it first")
-                unpacked.write(chunk)
-    except (OSError, EOFError, zlib.error) as error:
-        raise ParseError(f"the gzip data is cut short or damaged: {error}") from None
+        with importlib.import_module(_LIBRARIES[name]).open(io.BytesIO(data)) as stream:
+            while unpacked.tell() <= MAX_UNPACKED_BYTES and unpacked.write(stream.read(1 << 24)):
+                pass
+    except Exception as error:  # Each library has its own errors, and Python may have been built without one.
+        raise ParseError(f"the {name} data is cut short or damaged: {error}") from None
+    if unpacked.tell() > MAX_UNPACKED_BYTES:
+        raise ParseError(f"the {name} data unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; unpack it first")
     return unpacked.getvalue()
 
 

@@ -86,6 +86,11 @@ def _work(start: Instruction) -> Op | None:
 
 
 def _groups(text: str) -> ops.Groups | None:
+    """From braces, or from one of the two short spellings that the readers give to many devices."""
+    if short := re.fullmatch(r"\[(\d{1,7}),(\d{1,7})\]<=\[[\d,]+\](T\(1,0\))?", text):
+        count, members = int(short[1]), int(short[2])
+        apart, step = (1, count) if short[3] else (members, 1)
+        return tuple(tuple(group * apart + member * step for member in range(members)) for group in range(count))
     try:
         return tuple(tuple(map(int, group)) for group in json.loads(text.translate(str.maketrans("{}", "[]"))))
     except (ValueError, TypeError, OverflowError, RecursionError):

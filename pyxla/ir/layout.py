@@ -135,6 +135,12 @@ class Layout:
 
         return read_layout(SCHEMA.parse("LayoutProto", data))
 
+    @property
+    def is_only_an_order(self) -> bool:
+        """Whether it stores an array in as many bytes as NumPy does, by having nothing that could change that."""
+        is_padded = self.tiles or self.element_size_in_bits or self.tail_padding_alignment != 1
+        return self.format is _DENSE and not is_padded
+
     def equals(self, other: Layout, ignore_tiles: bool = False, ignore_element_size: bool = False) -> bool:
         """Whether the layouts are equal in all that is not ignored."""
         tiles = self.tiles if ignore_tiles and other.format is self.format else other.tiles
@@ -203,3 +209,4 @@ class Layout:
 
 
 _Format = Format  # Inside Layout, the name `Format` is its class attribute.
+_DENSE = Format.DENSE

@@ -20,6 +20,7 @@ class Shape:
     """An array's element type, dimensions and layout, or a tuple of the shapes in `elements`.
 
     No layout means row-major. `dynamic` is empty, or says for each dimension whether its length is only a bound.
+    An array that `is_pinned`, spelled `b(f32[2])`, is one of XLA's mutable buffers, which custom calls pass along.
     Making a shape checks nothing, since compilers make millions; `check` does, and so does every reader.
     """
 
@@ -28,6 +29,7 @@ class Shape:
     layout: Layout | None = None
     elements: builtins.tuple[Shape, ...] = ()
     dynamic: builtins.tuple[bool, ...] = ()
+    is_pinned: bool = False
 
     @staticmethod
     def tuple(elements: Iterable[Shape]) -> Shape:
@@ -82,7 +84,7 @@ class Shape:
         if self.elements:
             return sum(element.byte_size for element in self.elements)
         layout, width = self.layout, self.element_type.byte_width
-        if layout is None or not width:
+        if layout is None or layout.is_only_an_order or not width:
             return math.prod(self.dimensions) * width
         return (layout.slot_count(self.dimensions) * (layout.element_size_in_bits or 8 * width) + 7) // 8
 
@@ -111,7 +113,7 @@ class Shape:
     def without_layout(self) -> Shape:
         """This shape with no layout anywhere in it; the same object if it had none."""
         if self.layout is not None:
-            return Shape(self.element_type, self.dimensions, None, (), self.dynamic)
+            return Shape(self.element_type, self.dimensions, None, (), self.dynamic, self.is_pinned)
         if not self.elements:
             return self
         elements = tuple([element.without_layout() for element in self.elements])
@@ -163,7 +165,8 @@ class Shape:
         if self.dynamic:
             dimensions = ("<=" * bounded + d for d, bounded in zip(dimensions, self.dynamic, strict=True))
         layout = "" if self.layout is None else str(self.layout)
-        return f"{self.element_type}[{','.join(dimensions)}]{'' if layout == '{}' else layout}"
+        text = f"{self.element_type}[{','.join(dimensions)}]{'' if layout == '{}' else layout}"
+        return f"b({text})" if self.is_pinned else text
 
     def __repr__(self) -> str:
         return f"Shape.parse({str(self)!r})"

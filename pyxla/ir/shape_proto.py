@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from pyxla.errors import ParseError
@@ -9,6 +10,9 @@ from pyxla.ir.element_type import BY_PROTO, ElementType
 from pyxla.ir.layout import Format, Layout, Tile
 from pyxla.ir.shape import Shape
 from pyxla.protobuf import Fields, Schema
+
+_UNBOUNDED = -(2**63)
+_BUFFER = 34  # not a type of element: the shape wraps one array, as a tuple would
 
 MESSAGES: dict[str, Fields] = {
     "TileProto": {"dimensions": (1, "repeated int64")},
@@ -37,11 +41,12 @@ MESSAGES: dict[str, Fields] = {
     },
 }
 ENUMS = {
-    "PrimitiveType": {"PRIMITIVE_TYPE_INVALID": 0}
+    "PrimitiveType": {"PRIMITIVE_TYPE_INVALID": 0, "BUFFER": _BUFFER}
     | {"OPAQUE_TYPE" if t is ElementType.OPAQUE else t.name: t.proto for t in ElementType},
     "Format": {"INVALID_FORMAT": 0, "DENSE": 1, "SPARSE": 2},
 }
 SCHEMA = Schema(MESSAGES, ENUMS)
+_OF_A_SCALAR = Layout()
 
 
 def read_element_type(number: int) -> ElementType:
@@ -56,8 +61,8 @@ def read_layout(message: Any) -> Layout:
     if message.format not in ENUMS["Format"].values():
         raise ParseError(f"{message.format} is not the number of a layout format")
     return Layout(
-        tuple(message.minor_to_major),
-        tuple(Tile(tuple(tile.dimensions)) for tile in message.tiles),
+        tuple(message.minor_to_major[:]),
+        tuple(Tile(tuple(tile.dimensions)) for tile in message.tiles[:]),
         element_size_in_bits=message.element_size_in_bits,
         memory_space=message.memory_space,
         format=Format(message.format) if message.HasField("format") else Format.DENSE,
@@ -65,7 +70,7 @@ def read_layout(message: Any) -> Layout:
         tail_padding_alignment=message.tail_padding_alignment_in_elements or 1,
         index_type=read_element_type(message.index_primitive_type) if message.index_primitive_type else None,
         pointer_type=read_element_type(message.pointer_primitive_type) if message.pointer_primitive_type else None,
-        split_configs=tuple((split.dimension, tuple(split.split_indices)) for split in message.split_configs),
+        split_configs=tuple((split.dimension, tuple(split.split_indices)) for split in message.split_configs[:]),
         physical_shape=read_shape(message.physical_shape) if message.HasField("physical_shape") else None,
         dynamic_shape_metadata_prefix_bytes=message.dynamic_shape_metadata_prefix_bytes,
     )
@@ -93,21 +98,28 @@ def write_layout(layout: Layout, message: Any) -> None:
 
 def read_shape(message: Any) -> Shape:
     """The shape in a ShapeProto, checked."""
+    if message.element_type == _BUFFER and len(message.tuple_shapes) == 1:
+        return replace(read_shape(message.tuple_shapes[0]), is_pinned=True)
     element_type = read_element_type(message.element_type)
     if element_type is ElementType.TUPLE:
         return Shape.tuple(map(read_shape, message.tuple_shapes))
-    dimensions = tuple(message.dimensions)
-    dynamic = tuple(message.is_dynamic_dimension) if any(message.is_dynamic_dimension) else ()
+    dimensions = tuple(message.dimensions[:])
+    if _UNBOUNDED in dimensions:
+        raise ParseError("a dynamic dimension with no bound is not supported")
+    dynamic = tuple(marks) if any(marks := message.is_dynamic_dimension[:]) else ()
     if dynamic and len(dynamic) != len(dimensions):
         raise ParseError(f"a shape of {len(dimensions)} dimensions has {len(dynamic)} dynamic marks")
     layout = read_layout(message.layout) if message.HasField("layout") else None
-    shape = Shape(element_type, dimensions, None if layout == Layout() else layout, (), dynamic)
+    shape = Shape(element_type, dimensions, None if layout == _OF_A_SCALAR else layout, (), dynamic)
     shape.check()
     return shape
 
 
 def write_shape(shape: Shape, message: Any) -> None:
     """Fill in an empty ShapeProto. An array with no layout gets the row-major one, as XLA expects."""
+    if shape.is_pinned:
+        message.element_type = _BUFFER
+        message = message.tuple_shapes.add()
     message.element_type = shape.element_type.proto
     for element in shape.elements:
         write_shape(element, message.tuple_shapes.add())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pyxla.errors import ParseError, VerifyError
@@ -20,8 +21,9 @@ _WORD = re.compile(r"[a-z][a-z0-9]*")
 _NUMBER = re.compile(r"-?[0-9]+")
 _KEY = re.compile(r"SC|[A-Z#*]")
 # A brace after a shape may also open a computation's body or an old constant; a layout starts and ends differently.
-_LAYOUT_AHEAD = re.compile(r"\{(?=\s*[-0-9:}])|[ \t]+\{(?=[0-9, ]*:|[0-9, ]+\})|sparse\{|invalid\{")
+_LAYOUT_AHEAD = re.compile(r"\{(?=\s*[-0-9:}])|[ \t]+\{(?=[0-9, ]*+:|[0-9, ]++\})|sparse\{|invalid\{")
 _COMMON_ARRAY = re.compile(r"[a-z0-9]+\[[0-9,]*\](?:\{[0-9,]*(?::[^{}\n]*)?\}|(?![ \t]*\{|sparse|invalid))")
+_LEVEL_TYPES = re.compile(r"\([DCSH+~, ]*\)")
 _NUMBER_FIELDS = {
     "L": "tail_padding_alignment",
     "E": "element_size_in_bits",
@@ -95,6 +97,10 @@ class _Reader:
             raise ShapeSyntaxError(f"shapes may nest at most {MAX_TUPLE_DEPTH} deep", start)
         if self.take("("):
             return Shape.tuple(self.items(lambda: self.shape(depth + 1), ")"))
+        if self.take("b("):
+            pinned = replace(self.array(depth), is_pinned=True)
+            self.expect(")")
+            return pinned
         return self.array(depth)
 
     def array(self, depth: int) -> Shape:
@@ -105,6 +111,8 @@ class _Reader:
         layout = self.layout(depth) if _LAYOUT_AHEAD.match(self.text, self.position) else None
         if not bounds and layout == Layout():
             layout = None
+        elif layout and layout.memory_space and not layout.minor_to_major:  # The order is left to the compiler.
+            layout = replace(layout, minor_to_major=Layout.row_major(len(bounds)).minor_to_major)
         dynamic = tuple(bounded for bounded, _ in bounds)
         shape = Shape(element_type, tuple(size for _, size in bounds), layout, (), dynamic if any(dynamic) else ())
         try:
@@ -161,9 +169,10 @@ class _Reader:
                 fields["index_type" if key[0] == "#" else "pointer_type"] = self.between("(", self.index_type, ")")
             case "P":
                 fields["physical_shape"] = self.between("(", lambda: self.shape(depth + 1), ")")
-            case "D":  # Level types, which XLA has dropped: only dense ones have a meaning here.
-                self.expect("(")
-                self.items(lambda: self.expect("D"), ")")
+            case "D" if levels := _LEVEL_TYPES.match(self.text, self.position):  # XLA too reads and drops them.
+                self.position = levels.end()
+            case "D":
+                raise self.expected("level types, such as (D,C)")
             case letter:
                 fields[_NUMBER_FIELDS[letter]] = self.between("(", self.count, ")")
 

@@ -49,7 +49,11 @@ def test_tiles_are_paid_for_and_memory_spaces_are_totalled_apart():
     ("start", "done", "output"),
     [
         ("(f32[64], f32[64], u32[]) copy-start(a)", "copy-done", (0,)),
-        ("(f32[64], f32[64]) collective-permute-start(a), source_target_pairs={{0,1}}", "collective-permute-done", (1,)),
+        (
+            "(f32[64], f32[64]) collective-permute-start(a), source_target_pairs={{0,1}}",
+            "collective-permute-done",
+            (1,),
+        ),
         ("((f32[64]), f32[64]) async-start(a), calls=work", "async-done", (1,)),
     ],
 )

@@ -170,6 +170,14 @@ NATIVE_ASYNC = frozenset(
 ) | {"send-done", "recv-done"}
 """Opcodes of their own. Any other that ends as these do is short for an `async-` instruction."""
 
+
+def split_stage(opcode: str) -> tuple[str, str]:
+    """`("slice", "start")` for the short form `slice-start`. Any true opcode has no stage."""
+    wrapped, _, stage = opcode.rpartition("-")
+    is_short = wrapped and stage in ("start", "update", "done") and opcode not in NATIVE_ASYNC
+    return (wrapped, stage) if is_short else (opcode, "")
+
+
 PLANNED_ONLY = NATIVE_ASYNC | {
     *("send", "recv", "infeed", "outfeed", "domain", "rng-get-and-update-state", "ragged-all-to-all", "trace"),
     *("set-dimension-size", "dynamic-reshape", "tuple-select"),

@@ -12,7 +12,7 @@ import numpy as np
 from pyxla.errors import ParseError
 from pyxla.formats.hlo.literal_proto import load_literal, load_shape, store_literal, store_shape
 from pyxla.formats.hlo.literal_text import read_literal, spell_literal
-from pyxla.formats.hlo.scanner import Scanner, decode, encode, quote, readable
+from pyxla.formats.hlo.scanner import NAME, Scanner, decode, encode, quote, readable
 from pyxla.formats.hlo.schema import ENUMS
 from pyxla.ir import Literal, Shape, ops
 from pyxla.ir.op import Ints, braces
@@ -65,6 +65,12 @@ class Boolean(Codec):
 class Word(Codec):
     def read(self, scanner: Scanner) -> str:
         return scanner.name()
+
+    def load(self, message: Any, field: str) -> str:
+        word: str = getattr(message, field)
+        if word and not re.fullmatch(NAME, word):
+            raise ParseError(f"{field} must be a word, not {word[:80]!r}")
+        return word
 
 
 class Enum(Word):
@@ -137,7 +143,7 @@ class ListOf(Codec):
         return braces(map(self.item.spell, value))
 
     def load(self, message: Any, field: str) -> tuple[Any, ...]:
-        return tuple(getattr(message, field))
+        return tuple(getattr(message, field)[:])
 
     def store(self, message: Any, field: str, value: tuple[Any, ...]) -> None:
         getattr(message, field).extend(value)
@@ -222,13 +228,15 @@ class ShapedLiteral(Codec):
     def spell(self, value: Literal) -> str:
         if value.shape.is_tuple:
             return f"({', '.join(map(self.spell, value.elements))})"
-        return f"{value.shape}{braces(reversed(range(value.shape.rank))) * bool(value.shape.rank)} {spell_literal(value)}"
+        return (
+            f"{value.shape}{braces(reversed(range(value.shape.rank))) * bool(value.shape.rank)} {spell_literal(value)}"
+        )
 
     def load(self, message: Any, field: str) -> Literal:
         return load_literal(getattr(message, field))
 
     def store(self, message: Any, field: str, value: Literal) -> None:
-        store_literal(value, getattr(message, field))
+        store_literal(value, getattr(message, field), value.shape)
 
 
 class Ranges(Codec):

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pyxla.errors import ParseError
-from pyxla.formats.hlo.codecs import Codec, EnumList, Enum, Integer, ListOf
+from pyxla.formats.hlo.codecs import Codec, Enum, EnumList, Integer, ListOf
 from pyxla.formats.hlo.scanner import Scanner
 from pyxla.ir.limits import MAX_DEVICES, MAX_RANK
 from pyxla.ir.op import Ints, braces

@@ -15,9 +15,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.formats.hlo.scanner import COMMENT, Scanner
 from pyxla.ir import ElementType, Literal, Shape
 
-ELIDED = "{...}"
-
-_ELIDED = re.compile(r"\{\s*\.\.\.\s*\}")
+_ELIDED = re.compile(r"\{\s*+\.\.\.\s*+\}|\.\.\.")
 _SHAPE_AHEAD = re.compile(r"[a-z][a-z0-9]*\[")
 _OLD_TUPLE_AHEAD = re.compile(r"\([^{}]*?\]\)++\s*\(")
 _NUMBER = r"[\w.+\-]++(?:\(0x[0-9a-fA-F]++\))?+"
@@ -67,6 +65,14 @@ def read_literal(scanner: Scanner, shape: Shape) -> Literal | None:
     return Literal.of(values.reshape(shape.dimensions), shape.element_type)
 
 
+def spell_elided(shape: Shape) -> str:
+    """What stands for a constant whose value is left out. XLA reads `{...}` only for an array with dimensions."""
+    if shape.is_tuple and any(leaf.rank for _, leaf in shape.leaves()):
+        parts = (spell_elided(e) if e.rank or e.is_tuple else spell_literal(Literal(e)) for e in shape.elements)
+        return f"({', '.join(parts)})"
+    return "{...}"
+
+
 def spell_literal(literal: Literal) -> str:
     """The shortest digits that read back as the same bits."""
     shape = literal.shape
@@ -75,7 +81,7 @@ def spell_literal(literal: Literal) -> str:
     if not shape.is_array:
         raise UnsupportedError(f"HLO text cannot spell a constant of shape {shape}")
     if not shape.size and _group_count(shape) > 2**20:
-        return ELIDED
+        return spell_elided(shape)
     part = shape.element_type.real_type
     words = _to_words(literal.view().reshape(-1).view(part.dtype), part)
     if shape.element_type.is_complex:
@@ -121,7 +127,11 @@ def _to_array(words: list[str], element_type: ElementType) -> npt.NDArray[Any]:
     if element_type.is_float:
         return _to_floats(words, element_type)
     integers = [_TRUTH[word] if word in _TRUTH else int(word) for word in words]
-    bits = 1 if element_type is ElementType.PRED else element_type.bits
+    if element_type is ElementType.PRED:
+        return np.array([each != 0 for each in integers], bool)
+    if element_type is ElementType.U64:  # XLA reads every integer as 64 signed bits.
+        integers = [each % 2**64 if -(2**63) <= each < 0 else each for each in integers]
+    bits = element_type.bits
     low = -(1 << bits - 1) if element_type.is_signed else 0
     if integers and not low <= min(integers) <= max(integers) < low + (1 << bits):
         raise OverflowError
@@ -151,7 +161,8 @@ def _to_words(values: npt.NDArray[Any], element_type: ElementType) -> list[str]:
         return list(map(str, values.tolist()))
     with np.errstate(all="ignore"):
         wide = values if element_type.bits >= 32 else values.astype(np.float32)
-        words = [word.removesuffix(".0") for word in wide.astype(str).tolist()]
+        # XLA would read -0 as an integer, and lose its sign.
+        words = [word if word == "-0.0" else word.removesuffix(".0") for word in wide.astype(str).tolist()]
     bits, mask = _bits(values, element_type)
     for i in np.flatnonzero(np.isnan(wide)):
         payload = int(bits[i]) & mask

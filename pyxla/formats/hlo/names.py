@@ -12,19 +12,25 @@ from pyxla.ir.element_type import BY_SPELLING
 
 Named = TypeVar("Named", Instruction, Computation)
 
+_TYPE_NAMES = frozenset(BY_SPELLING) - {"tuple"}
+_LEGAL = re.compile(r"[A-Za-z][A-Za-z0-9_.\-]*")
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_.\-]|^(?![A-Za-z_])")
 _NUMBERED = re.compile(r"\.[0-9]+$")
 _KEYWORDS = {"ENTRY", "ROOT", "HloModule", "true", "false", "inf", "nan", "maximal", "replicated", "manual", "unknown"}
+_KEYWORDS |= {"unreduced", "FileNames", "FunctionNames", "FileLocations", "StackFrames"}
 
 
 def legal_name(name: str) -> str:
-    return _ILLEGAL.sub("_", name)
+    if _LEGAL.fullmatch(name) and name not in _TYPE_NAMES:
+        return name
+    legal = _ILLEGAL.sub("_", name)
+    return f"{legal}_" if legal in _TYPE_NAMES else re.sub(r"^__(?!xla_)", "a_", legal)  # XLA keeps these to itself.
 
 
 def module_name(name: str) -> str:
     """A module's name has no `%` before it, so it must also differ from every keyword."""
     legal = legal_name(name or "module")
-    return f"{legal}_" if legal in _KEYWORDS or legal in BY_SPELLING else legal
+    return f"{legal}_" if legal in _KEYWORDS else legal
 
 
 def unique_names(items: Iterable[Named]) -> dict[Named, str]:

@@ -14,14 +14,16 @@ from pyxla.formats.hlo import history, interface
 from pyxla.formats.hlo.attributes import (
     CALLEE,
     DICTIONARY,
+    OF_COMPUTATIONS,
     PLANNED_ONLY,
     attributes_of,
     callee_attributes,
-    carried_attributes,
+    carried_by_field,
     make_op,
+    split_stage,
 )
 from pyxla.formats.hlo.literal_proto import load_literal, load_shape
-from pyxla.formats.hlo.scanner import NAME, Scanner, quote
+from pyxla.formats.hlo.scanner import NAME, Scanner
 from pyxla.formats.hlo.schema import ENUMS, SCHEMA, TEXT_SCHEMA
 from pyxla.ir import Alias, Computation, Extra, Instruction, Metadata, Module, Op, ops
 from pyxla.ir.instruction import NO_METADATA, callees_first
@@ -133,26 +135,28 @@ class _Reader:
         root = by_id.get(message.root_id & 0xFFFFFFFF)
         if root is None:
             raise ParseError(f"in %{message.name[:200]}: no instruction has the root's id, {message.root_id}")
-        thread = message.execution_thread
-        extras = (Extra("execution_thread", quote(thread)),) if thread not in ("", "main") else ()
+        values = ((attribute, attribute.load(message)) for attribute in OF_COMPUTATIONS.values())
+        extras = tuple(Extra(a.key, a.codec.spell(value)) for a, value in values if value not in ("", a.default))
         return Computation(message.name, tuple(by_id.values()), root, extras)
 
     def in_order(self, computation: Any) -> Any:
         """The computation's instructions, as scheduled if they are."""
         sequences = self.message.schedule.sequences
         if computation.id not in sequences:
-            return computation.instructions
+            return computation.instructions[:]
         turns = {number & 0xFFFFFFFF: turn for turn, number in enumerate(sequences[computation.id].instruction_ids)}
         return sorted(computation.instructions, key=lambda each: turns.get(each.id & 0xFFFFFFFF, len(turns)))
 
     def instruction(self, message: Any, name: str, by_id: dict[int, Instruction]) -> Instruction:
         try:
-            operands = tuple([by_id[each & 0xFFFFFFFF] for each in message.operand_ids])
-            after = tuple([by_id[each & 0xFFFFFFFF] for each in message.control_predecessor_ids])
+            # A slice of a repeated field is a list, which is much quicker to go through.
+            operands = tuple([by_id[each & 0xFFFFFFFF] for each in message.operand_ids[:]])
+            earlier = message.control_predecessor_ids
+            after = tuple([by_id[each & 0xFFFFFFFF] for each in earlier[:]]) if earlier else ()
         except KeyError as error:
             raise ParseError(f"the instruction with id {error} is not defined before this use") from None
         shape = load_shape(message.shape)
-        metadata = self.known_metadata.get(message.metadata) or self.metadata(message.metadata)
+        metadata = self.known_metadata.get(data := message.metadata) or self.metadata(data)
         if message.opcode == "constant" and shape.byte_size > _LARGE:
             op, extras = self.op(message)
         else:
@@ -161,6 +165,8 @@ class _Reader:
                 message.ClearField(field)
             key = message.SerializeToString()
             op, extras = self.known_ops.get(key) or self.known_ops.setdefault(key, self.op(message))
+        if type(op) is ops.Compare and op.kind:
+            op = ops.Compare(op.direction, history.compare_kind(op.kind, operands))
         return Instruction(op, operands, shape, name, metadata, 0, extras, after)
 
     def metadata(self, data: bytes) -> Metadata:
@@ -182,13 +188,13 @@ class _Reader:
 
     def op(self, message: Any) -> tuple[Op, tuple[Extra, ...]]:
         opcode, implied = history.OPCODES.get(message.opcode) or (message.opcode, {})
-        if not _OPCODE.fullmatch(opcode):
+        if not _OPCODE.fullmatch(opcode) or split_stage(opcode)[1]:
             raise ParseError(f"{opcode[:80]!r} is not an opcode")
         if opcode not in OPS and opcode not in PLANNED_ONLY:
             warnings.warn(f"the opcode {opcode[:80]} is unknown; it can be planned, but not run", stacklevel=2)
         self.normalize(opcode, message)
         try:
-            callees = [self.computations[each] for each in message.called_computation_ids]
+            callees = [self.computations[each] for each in message.called_computation_ids[:]]
         except KeyError as error:
             raise ParseError(f"the computation with id {error} is not defined before this use") from None
         kind, fields = OPS.get(opcode, ops.Unknown), dict[str, Any]()
@@ -214,20 +220,21 @@ class _Reader:
             if payload.HasField("id") and not 0 <= payload.id < len(payloads):
                 raise ParseError(f"the module has no payload {payload.id}")
             message.backend_config = payloads[payload.id] if payload.HasField("id") else payload.value
-        if not any(message.precision_config.operand_precision):
+        if message.HasField("precision_config") and not any(message.precision_config.operand_precision):
             message.precision_config.ClearField("operand_precision")
         if opcode in ("convolution", "custom-call"):
             message.feature_group_count = message.feature_group_count or 1
             message.batch_group_count = message.batch_group_count or 1
         if opcode == "custom-call":
             message.constrain_layout = False  # In text, operand_layout_constraints says so.
+        elif opcode == "fusion":
+            message.fusion_kind = message.fusion_kind or "kLoop"
         elif opcode == "reshape":
             message.ClearField("dimensions")
         elif opcode == "triangular-solve":
             message.triangular_solve_options.transpose_a = message.triangular_solve_options.transpose_a or 1
         elif opcode == "compare":
-            is_total = message.comparison_type == "TOTALORDER" or message.comparison_order == "TOTAL"
-            message.comparison_type = "TOTALORDER" if is_total else ""
+            message.comparison_type = message.comparison_order or message.comparison_type
 
 
 def _callee_extras(opcode: str, callees: list[Computation]) -> Iterator[Extra]:
@@ -238,20 +245,20 @@ def _callee_extras(opcode: str, callees: list[Computation]) -> Iterator[Extra]:
 
 
 def _extras(opcode: str, message: Any) -> Iterator[Extra]:
-    present = {field.name for field, _ in message.ListFields()}
-    if not present.isdisjoint(_GROUP_FIELDS):
-        present.add("replica_groups")
-    for key, attribute in carried_attributes(opcode).items():
-        if attribute.proto.partition(".")[0] in present and (value := attribute.load(message)) != attribute.default:
+    present = {"replica_groups" if field.name in _GROUP_FIELDS else field.name: 0 for field, _ in message.ListFields()}
+    carried = carried_by_field(opcode)
+    for attribute in [each for name in present if name in carried for each in carried[name]]:
+        if (value := attribute.load(message)) != attribute.default:
             if attribute.codec is DICTIONARY:
                 value, stowed = _unstow(value)
                 yield from stowed
                 if not value:
                     continue
-            yield Extra(key, attribute.codec.spell(value))
+            yield Extra(attribute.key, attribute.codec.spell(value))
     # A field from a newer XLA may change the result, so it must stay in sight of the compiler.
-    for number in sorted({each.field_number for each in UnknownFieldSet(message) if each.data} - _IGNORED_FIELDS):
-        yield Extra(f"protobuf_field_{number}", "unknown")
+    if unknown := UnknownFieldSet(message):
+        for number in sorted({each.field_number for each in unknown if each.data} - _IGNORED_FIELDS):
+            yield Extra(f"protobuf_field_{number}", "unknown")
 
 
 def _unstow(attributes: dict[str, str]) -> tuple[dict[str, str], list[Extra]]:

@@ -8,11 +8,19 @@ from google.protobuf.message import EncodeError
 
 from pyxla.errors import ParseError, UnsupportedError
 from pyxla.formats.hlo import interface
-from pyxla.formats.hlo.attributes import CALLEE, DICTIONARY, attributes_of, callee_attributes, carried_attributes
+from pyxla.formats.hlo.attributes import (
+    CALLEE,
+    CALLEES,
+    DICTIONARY,
+    OF_COMPUTATIONS,
+    attributes_of,
+    callee_attributes,
+    carried_attributes,
+)
 from pyxla.formats.hlo.literal_proto import store_literal, store_shape
 from pyxla.formats.hlo.names import module_name, unique_names
 from pyxla.formats.hlo.proto_reader import STOWED
-from pyxla.formats.hlo.scanner import Scanner, readable, unquote
+from pyxla.formats.hlo.scanner import Scanner, readable
 from pyxla.formats.hlo.schema import ENUMS, SCHEMA
 from pyxla.ir import Computation, Extra, Instruction, Module, ops
 from pyxla.ir.instruction import callees_first
@@ -74,9 +82,10 @@ class _Writer:
         message.name, message.root_id = self.computation_names[computation], ids[computation.root]
         message.is_fusion_computation = computation in self.fused
         for extra in computation.extras:
-            if extra.key != "execution_thread":
+            if extra.key not in OF_COMPUTATIONS:
                 raise UnsupportedError(f"a protobuf cannot keep the attribute {extra.key} of %{computation.name}")
-            message.execution_thread = readable(unquote(extra.text))
+            attribute = OF_COMPUTATIONS[extra.key]
+            attribute.store(message, attribute.codec.read(Scanner(extra.text)))
         _store_signature(interface.own_signature(computation), message.program_shape)
         for instruction, number in ids.items():
             written = message.instructions.add(
@@ -105,7 +114,7 @@ class _Writer:
             case ops.Parameter(number):
                 message.parameter_number = number
             case ops.Constant(literal) if literal is not None:
-                store_literal(literal, message.literal)
+                store_literal(literal, message.literal, instruction.shape)
             case ops.TopK():
                 message.is_stable = True
             case ops.CustomCall(target="pyxla_host_callback") if self.module.callbacks:
@@ -117,7 +126,7 @@ class _Writer:
             value = getattr(op, attribute.field)
             callees += [value] if attribute.codec is CALLEE else value
         for attribute in attributes_of(type(op)).values():
-            if attribute not in callee_attributes(type(op)):
+            if attribute.codec not in (CALLEE, CALLEES):
                 attribute.store(message, getattr(op, attribute.field))
         for extra in instruction.extras:
             callees += extra.callees

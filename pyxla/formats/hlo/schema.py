@@ -38,6 +38,7 @@ _MESSAGES: dict[str, Fields] = {
         **_numbered("int64", id=5, root_id=6),
         "is_fusion_computation": (7, "bool"),
         "execution_thread": (8, "string"),
+        "backend_config": (9, "bytes"),
     },
     "HloInstructionProto": {
         **_numbered("string", name=1, opcode=2, fusion_kind=11, custom_call_target=28, comparison_direction=63),
@@ -50,7 +51,7 @@ _MESSAGES: dict[str, Fields] = {
         **_numbered(_INTS, operand_ids=36, control_predecessor_ids=37, called_computation_ids=38),
         **_numbered("bool", is_host_transfer=47, constrain_layout=56, is_stable=60, custom_call_has_side_effect=65),
         **_numbered("bool", indices_are_sorted=67, unique_indices=69, use_global_device_ids=71, largest=85),
-        **_numbered("bool", is_composite=89, is_reverse=94),
+        **_numbered("bool", is_composite=89, is_reverse=94, has_dynamic_root=100),
         **_numbered("ShapeProto", shape=3, outfeed_shape=29),
         "metadata": (7, "OpMetadata"),
         "literal": (8, "LiteralProto"),
@@ -98,6 +99,7 @@ _MESSAGES: dict[str, Fields] = {
         **_numbered("bytes", s1s=30, s2s=26, s4s=21, s8s=15, s16s=17, u1s=31, u2s=27, u4s=22, u8s=3, u16s=16),
         **_numbered("bytes", f16s=11, bf16s=13, f4e2m1fns=32, f8e3m4s=29, f8e4m3s=28, f8e4m3fns=20, f8e5m2s=19),
         **_numbered("bytes", f8e4m3b11fnuzs=23, f8e4m3fnuzs=25, f8e5m2fnuzs=24, f8e8m0fnus=33),
+        **_numbered("bytes", f6e3m2fns=35, f6e2m3fns=36),
     },
     "ProgramShapeProto": {
         "parameters": (1, "repeated ShapeProto"),

@@ -15,12 +15,12 @@ from pyxla.formats.hlo.attributes import (
     CALLEE_KEYS,
     CALLEES,
     DICTIONARY,
-    NATIVE_ASYNC,
     PLANNED_ONLY,
     REQUIRED,
     attributes_of,
     carried_attributes,
     make_op,
+    split_stage,
 )
 from pyxla.formats.hlo.literal_text import read_literal
 from pyxla.formats.hlo.scanner import COMMENT, NAME, SPACE, STRING, Scanner, readable, unquote
@@ -31,26 +31,38 @@ from pyxla.ir.op import OPS
 from pyxla.ir.verifier import infer
 
 _HEADER = r"HloModule[ \t]+(?=[^\s,])"
-_COMPUTATION = rf"(?:ENTRY\s++)?%?{NAME}{SPACE}(?:\({SPACE}(?:\)\s*->|%?{NAME}\s*:)|\{{{SPACE}(?:ROOT\s++)?%?{NAME}\s*=)"
-_FIRST_HEADER = re.compile(rf'(?P<start>(?<![^\s\]>`]){_HEADER}%?[\w.\-]+:?[ \t]*+(?:[,\r\n`/]|ENTRY|\Z))|(?<!\S)(?:{COMMENT})|"[^"\n]*+"')
+_SOME_SHAPE = r"[a-z][a-z0-9]*+\[|b?\("
+_FIRST_PARAMETER = rf"\({SPACE}(?:\){SPACE}->|%?{NAME}\s*+(?::|{_SOME_SHAPE}))"
+_FIRST_DEFINITION = rf"\{{{SPACE}(?:ROOT\s++)?%?{NAME}{SPACE}="
+_COMPUTATION = rf"(?:ENTRY\s++)?%?{NAME}:?{SPACE}(?:{_FIRST_PARAMETER}|{_FIRST_DEFINITION})"
+_WHOLE_HEADER = rf"(?<![^\s\]>`]){_HEADER}%?[\w.\-]++:?[ \t]*+(?:[,\r\n`/]|ENTRY|\Z)"
+_FIRST_HEADER = re.compile(rf'(?P<start>{_WHOLE_HEADER})|(?<!\S)(?:{COMMENT})|"[^"\n]*+"')
 _FIRST_COMPUTATION = re.compile(rf"(?m)^[ \t]*+(?P<start>ENTRY\s|{_COMPUTATION})|(?<!\S)(?:{COMMENT})")
 _SOME_INSTRUCTION = re.compile(r"=\s*+[(\s]*+[a-z][a-z0-9]*+\[")
 
-_MODULE = re.compile(rf"{_HEADER}%?([^\s,:]+):?")
+_MODULE = re.compile(rf"HloModule\b{SPACE}%?((?:[^\s,:/]|/(?![/*]))++):?")
 _COMPUTATION_AHEAD = re.compile(rf"ENTRY\b|{_COMPUTATION}")
 _ENTRY = re.compile(r"ENTRY\s")
 _TABLE = re.compile(r"(FileNames|FunctionNames|FileLocations|StackFrames)(?=\s)(?!\s*[({])")
 _ROW = re.compile(r"[0-9]{1,18}(?=\s+[\"{])")
 _DEFINITION = re.compile(rf"(ROOT\s++(?!=))?%?({NAME}){SPACE}=")
-_OPCODE = re.compile(r"([A-Za-z][\w\-]*+)\s*+\(")
-_PLAIN_OPERANDS = re.compile(rf"(%?{NAME}(?:, %?{NAME})*+)\)")
-_SHAPE_AHEAD = re.compile(r"\(|[a-z][a-z0-9]*\[")
+_OPCODE = re.compile(rf"(?!b\()([A-Za-z][\w\-]*+){SPACE}\(")
+_INDEX_COMMENT = re.compile(r"/\*index=[0-9]++\*/")
+_OPERAND_NAMES = rf"%?{NAME}(?:, (?:{_INDEX_COMMENT.pattern})?%?{NAME})*+"
+_PLAIN_OPERANDS = re.compile(rf"({_OPERAND_NAMES})\)")
+_SHAPE_AHEAD = re.compile(_SOME_SHAPE)
 _KEY = re.compile(rf",{SPACE}({NAME})\s*+=")
 _FIELD = re.compile(rf"({NAME})\s*+=")
 _PLAIN_METADATA = re.compile(rf"\{{(?: ?\w++=(?:{STRING}|[0-9]{{1,9}}+))*+\}}")
+_AS_XLA_PRINTS = re.compile(
+    rf" (?P<shape>(?:\S|(?<=,) )++) "
+    rf"(?:(?P<leaf>(?:parameter|constant)\([^()\n]{{1,100}}+)|(?P<opcode>[\w\-]++)\((?P<operands>{_OPERAND_NAMES}))\)"
+    rf"(?P<before>(?:[^,\n]++|,(?! metadata=))*+)(?:, metadata=(?P<metadata>{_PLAIN_METADATA.pattern}))?"
+    rf"(?P<after>[^\n]*+)(?=\n(?!\s*+[,/]))"
+)
 _METADATA_FIELD = re.compile(rf"(\w++)=({STRING}|[0-9]++)")
-_ASYNC_SUGAR = re.compile(r"(.+)-(start|update|done)")
 _OF_THE_ASYNC = frozenset({"async_execution_thread", "sharding", "frontend_attributes", "backend_config", "origin"})
+_OF_THE_ASYNC |= {"output_to_operand_aliasing"}
 _BRANCH_KEYS = ("true_computation", "false_computation")
 _MAX_INLINE_DEPTH = 50
 _MAX_INFERRED_LENGTH = 100_000
@@ -98,6 +110,7 @@ class _Reader:
         self.computations: dict[str, Computation] = {}
         self.tables: dict[str, dict[int, Any]] = {"FileNames": {}, "FileLocations": {}, "StackFrames": {}}
         self.known_metadata: dict[str, Metadata] = {}
+        self.models: dict[tuple[object, ...], Instruction] = {}
         self.warned: set[str] = set()
         self.depth = 0
 
@@ -204,6 +217,7 @@ class _Reader:
     def computation(self) -> Computation:
         scanner = self.scanner
         start, name = scanner.skip_space(), scanner.name()
+        scanner.take(":")
         if name in self.computations:
             raise scanner.error(f"the computation %{name} is already defined", start)
         result = None
@@ -222,7 +236,7 @@ class _Reader:
 
     def declared_parameter(self) -> None:
         self.scanner.name()
-        self.scanner.expect(":")
+        self.scanner.take(":")
         self.scanner.shape()
 
     def body(self) -> tuple[tuple[Instruction, ...], Instruction]:
@@ -232,7 +246,7 @@ class _Reader:
             name = found[2]
             if name in body.by_name:
                 raise scanner.error(f"%{name} is already defined, on line {body.by_name[name].line}", found.start(2))
-            body.by_name[name] = instruction = self.instruction(body, name, found.start())
+            body.by_name[name] = instruction = self.repeated_instruction(body, name, found.start())
             if found[1] and root:
                 raise scanner.error(f"%{root.name} is already the ROOT of this computation", found.start())
             root = instruction if found[1] else root
@@ -241,6 +255,28 @@ class _Reader:
         if not body.instructions or not scanner.take("}"):
             raise scanner.expected("an instruction or '}'" if body.instructions else "an instruction")
         return tuple(body.instructions), root or body.instructions[-1]
+
+    def repeated_instruction(self, body: _Body, name: str, start: int) -> Instruction:
+        """`instruction`, made quick for the many lines that differ from an earlier one only in names and metadata."""
+        scanner = self.scanner
+        line = _AS_XLA_PRINTS.match(scanner.text, scanner.position)
+        operands = line and (_look_up(body, line["operands"]) if line["operands"] else ())
+        if line is None or operands is None:
+            return self.instruction(body, name, start)
+        key = *line.group("shape", "leaf", "opcode", "before", "after"), operands and operands[0].shape.element_type
+        if model := self.models.get(key):
+            metadata = self.plain_metadata(line["metadata"]) if line["metadata"] else NO_METADATA
+            new = Instruction(model.op, operands, model.shape, name, metadata, scanner.line(start), model.extras)
+            body.instructions.append(new)
+            scanner.position = line.end()
+            return new
+        new = self.instruction(body, name, start)
+        has_own_callees = any(self.computations.get(each.name) is not each for each in new.callees)
+        is_whole_line = scanner.skip_space() == Scanner(scanner.text, position=line.end()).skip_space()
+        has_its_metadata = new.metadata is (self.known_metadata.get(line["metadata"]) or NO_METADATA)
+        if is_whole_line and has_its_metadata and not (new.after or has_own_callees):
+            self.models[key] = new
+        return new
 
     def instruction(self, body: _Body, name: str, start: int) -> Instruction:
         """What follows the `=`. One that is written as an operand has no name, and no attributes."""
@@ -254,20 +290,25 @@ class _Reader:
         if opcode in ("parameter", "constant"):
             if shape is None:
                 raise scanner.error(f"a {opcode} needs a shape", found.start())
-            fields = {"number": scanner.integer()} if opcode == "parameter" else {"literal": read_literal(scanner, shape)}
+            fields = (
+                {"number": scanner.integer()} if opcode == "parameter" else {"literal": read_literal(scanner, shape)}
+            )
             scanner.expect(")")
         else:
             operands = self.operands(body)
 
-        stage = ""
-        if opcode not in OPS and opcode not in NATIVE_ASYNC and (sugar := _ASYNC_SUGAR.fullmatch(opcode)):
-            opcode, stage = sugar.groups()
+        opcode, stage = split_stage(opcode)
+        if split_stage(opcode)[1] or (stage and opcode in ("parameter", "constant")):
+            raise scanner.error(f"{opcode[:80]} cannot be asynchronous", found.start())
         attributes = self.attributes(body, opcode, fields) if name else _Attributes(fields)
+        history.complete(opcode, fields, operands, shape)
         op = ops.Unknown(f"async-{stage}") if stage in ("update", "done") else self.op(opcode, fields, found.start())
         shape = shape or self.inferred_shape(op, operands, found.start())
         extras = tuple(attributes.extras)
         if stage:
-            op, extras = self.asynchronous(stage, Instruction(op, operands, shape, name, line=line, extras=extras), start)
+            op, extras = self.asynchronous(
+                stage, Instruction(op, operands, shape, name, line=line, extras=extras), start
+            )
         instruction = Instruction(op, operands, shape, name, attributes.metadata, line, extras, attributes.after)
         body.instructions.append(instruction)
         return instruction
@@ -319,14 +360,9 @@ class _Reader:
 
     def operands(self, body: _Body) -> tuple[Instruction, ...]:
         scanner = self.scanner
-        if plain := _PLAIN_OPERANDS.match(scanner.text, scanner.position):
-            try:
-                operands = tuple([body.by_name[name] for name in plain[1].replace("%", "").split(", ")])
-            except KeyError:
-                pass  # The slow way finds the spot.
-            else:
-                scanner.position = plain.end()
-                return operands
+        if (plain := _PLAIN_OPERANDS.match(scanner.text, scanner.position)) and (found := _look_up(body, plain[1])):
+            scanner.position = plain.end()
+            return found
         return scanner.items(lambda: self.operand(body), "", ")")
 
     def operand(self, body: _Body) -> Instruction:
@@ -408,11 +444,12 @@ class _Reader:
 
     def metadata(self) -> Metadata:
         plain = self.scanner.match(_PLAIN_METADATA)
-        if plain is None:
-            return self.resolve(self.record())
-        if plain[0] not in self.known_metadata:
-            self.known_metadata[plain[0]] = self.resolve(dict(_METADATA_FIELD.findall(plain[0])))
-        return self.known_metadata[plain[0]]
+        return self.plain_metadata(plain[0]) if plain else self.resolve(self.record())
+
+    def plain_metadata(self, text: str) -> Metadata:
+        if text not in self.known_metadata:
+            self.known_metadata[text] = self.resolve(dict(_METADATA_FIELD.findall(text)))
+        return self.known_metadata[text]
 
     def resolve(self, record: dict[str, str]) -> Metadata:
         """A frame's number stands for the innermost frame of the user's code. What does not resolve is left out."""
@@ -424,6 +461,16 @@ class _Reader:
             if isinstance(name := self.tables["FileNames"].get(_number(location, "file_name_id")), str):
                 file, line = name, _number(location, "line")
         return Metadata(readable(op_type), readable(op_name), readable(file), line)
+
+
+def _look_up(body: _Body, names: str) -> tuple[Instruction, ...] | None:
+    """The instructions in a plain list of operands. If one is missing, the slow way must find the spot."""
+    if "/" in names:
+        names = _INDEX_COMMENT.sub("", names)
+    try:
+        return tuple([body.by_name[name] for name in names.replace("%", "").split(", ")])
+    except KeyError:
+        return None
 
 
 def _number(record: object, key: str) -> int:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 from pyxla.formats.hlo import interface
 from pyxla.formats.hlo.attributes import CALLEE, CALLEES, DICTIONARY, attributes_of
-from pyxla.formats.hlo.literal_text import ELIDED, spell_literal
+from pyxla.formats.hlo.literal_text import spell_elided, spell_literal
 from pyxla.formats.hlo.names import module_name, unique_names
 from pyxla.formats.hlo.scanner import quote
-from pyxla.ir import Computation, ElementType, Instruction, Metadata, Module, ops
+from pyxla.ir import Computation, ElementType, Instruction, Metadata, Module, Op, Shape, ops
 from pyxla.ir.instruction import callees_first
 from pyxla.ir.op import braces
 
@@ -57,6 +58,13 @@ def _header(module: Module, brief: bool) -> Iterator[str]:
         yield f"frontend_attributes={DICTIONARY.spell(attributes)}"
 
 
+def _is_always_printed(op: Op, key: str) -> bool:
+    """Whether XLA needs the attribute even where it has its default."""
+    if key == "channel_id":
+        return isinstance(op, ops.GroupCollective) and op.use_global_device_ids
+    return (op.opcode, key) in _ALWAYS_PRINTED
+
+
 def _spell_metadata(metadata: Metadata) -> str:
     texts = {"op_type": metadata.op_type, "op_name": metadata.op_name, "source_file": metadata.source_file}
     fields = [f"{key}={quote(text)}" for key, text in texts.items() if text]
@@ -70,6 +78,7 @@ class _Printer:
         self.names = names
         self.brief = brief
         self.spelled_metadata: dict[Metadata, str] = {}
+        self.shape: Callable[[Shape], str] = functools.cache(str)
 
     def computation(self, computation: Computation, is_entry: bool) -> str:
         names = unique_names(computation.instructions)
@@ -85,11 +94,13 @@ class _Printer:
         match instruction.op:
             case ops.Parameter(number):
                 inside = str(number)
-            case ops.Constant(literal):
-                inside = ELIDED if literal is None or (self.brief and literal.element_count > _LARGE) else spell_literal(literal)
+            case ops.Constant(literal) if literal and not (self.brief and literal.element_count > _LARGE):
+                inside = spell_literal(literal)
+            case ops.Constant():
+                inside = spell_elided(instruction.shape)
             case _:
                 inside = ", ".join(["%" + names[each] for each in instruction.operands])
-        text = f"%{names[instruction]} = {instruction.shape} {instruction.opcode}({inside})"
+        text = f"%{names[instruction]} = {self.shape(instruction.shape)} {instruction.opcode}({inside})"
         text += "".join(f", {key}={value}" for key, value in self.attributes(instruction))
         if instruction.after:
             text += f", control-predecessors={{{', '.join('%' + names[each] for each in instruction.after)}}}"
@@ -101,13 +112,14 @@ class _Printer:
 
     def attributes(self, instruction: Instruction) -> Iterator[tuple[str, str]]:
         op = instruction.op
-        if isinstance(op, ops.Conditional) and instruction.operands[0].shape.element_type is ElementType.PRED:
+        selector = instruction.operands[0].shape.element_type if instruction.operands else None
+        if isinstance(op, ops.Conditional) and len(op.branches) == 2 and selector is ElementType.PRED:
             yield "true_computation", self.callees(op.branches[:1])
             yield "false_computation", self.callees(op.branches[1:])
         else:
             for key, attribute in attributes_of(type(op)).items():
                 value = getattr(op, attribute.field)
-                if value == attribute.default and (op.opcode, key) not in _ALWAYS_PRINTED:
+                if value == attribute.default and not _is_always_printed(op, key):
                     continue
                 if attribute.codec is CALLEE:
                     yield key, self.callees((value,))
