@@ -17,7 +17,9 @@ try:
     import jax
     from jax._src import config, core
 except ImportError as error:
-    raise UnsupportedError(f"pyxla.jit needs JAX: pip install 'pyxla-compiler[jax]' ({error})") from error
+    raise UnsupportedError(
+        f"pyxla.jit needs JAX: install pyxla with its `jax` extra, or pip install jax ({error})"
+    ) from error
 
 flatten = jax.tree_util.default_registry.flatten
 jit = jax.jit
