@@ -77,7 +77,9 @@ def rng(build: Builder, instruction: Instruction) -> Instruction:
     # The method of Box and Muller.
     digits, more_bits = 53 if kind.bits == 64 else 24, _philox_bits(key + (1 << 32), high.filled(0), high, wide)[0]
     radius = (-2 * (1 - _fraction(bits, digits, real)).apply("log")).apply("sqrt")
-    return (a + b * radius * (2 * math.pi * _fraction(more_bits, digits, real)).apply("cosine")).convert(kind).instruction
+    return (
+        (a + b * radius * (2 * math.pi * _fraction(more_bits, digits, real)).apply("cosine")).convert(kind).instruction
+    )
 
 
 def three_fry(key: Sequence[Term], counter: Sequence[Term]) -> list[Term]:
@@ -112,7 +114,9 @@ def _three_fry_bits(key: Term, counter: Term, shape: Shape) -> tuple[Term, Term]
     split = next((d for d, size in enumerate(sizes) if size % 2 == 0), sizes.index(max(sizes)))
     half = (*sizes[:split], (sizes[split] + 1) // 2, *sizes[split + 1 :])
     words = three_fry(_halves(key), _halves(_count_from(counter, half)))
-    return Term(build, build.reshape(_interleave(words, split, sizes[split]), shape.dimensions)), counter + math.prod(half)
+    return Term(build, build.reshape(_interleave(words, split, sizes[split]), shape.dimensions)), counter + math.prod(
+        half
+    )
 
 
 def _philox_bits(key: Term, low: Term, high: Term, shape: Shape) -> tuple[Term, Term, Term]:
@@ -132,7 +136,12 @@ def _philox_bits(key: Term, low: Term, high: Term, shape: Shape) -> tuple[Term, 
 
 def _state_words(build: Builder, state: Instruction) -> list[Term]:
     shape = state.shape
-    if not shape.element_type.is_integer or (shape.element_type.bits, shape.size) not in [(64, 2), (64, 3), (32, 4), (32, 6)]:
+    if not shape.element_type.is_integer or (shape.element_type.bits, shape.size) not in [
+        (64, 2),
+        (64, 3),
+        (32, 4),
+        (32, 6),
+    ]:
         return []
     count = shape.size * shape.element_type.bits // 64
     words = build.bitcast_convert(build.reshape(state, (count,) if count == shape.size else (count, 2)), U64)

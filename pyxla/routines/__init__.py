@@ -24,7 +24,9 @@ _ROUTINES = {
 }
 
 # LAPACK's names for real matrices, which are the functions of `lapack`, and for complex ones where they differ.
-_LAPACK = "getrf potrf trsm gtsv geqrf geqp3 orgqr/ungqr ormqr/unmqr sytrd/hetrd gehrd syevd/heevd gesdd gesvd gees geev"
+_LAPACK = (
+    "getrf potrf trsm gtsv geqrf geqp3 orgqr/ungqr ormqr/unmqr sytrd/hetrd gehrd syevd/heevd gesdd gesvd gees geev"
+)
 _LAPACK_BEFORE_FFI = ("getrf", "potrf", "trsm", "geqrf", "orgqr", "syevd", "gesdd")
 
 _OTHER_TARGETS = {

@@ -114,6 +114,11 @@ def _tridiagonal_solve(
 LU = Routine("lu", "mn", _plan_lu, _lu)
 CHOLESKY = Routine("cholesky", "nn", _plan_cholesky, _cholesky)
 TRIANGULAR_SOLVE = Routine(
-    "triangular_solve", "mm mn", _plan_triangular_solve, _triangular_solve, ("lower", "unit", "transposed"), takes_batch=True
+    "triangular_solve",
+    "mm mn",
+    _plan_triangular_solve,
+    _triangular_solve,
+    ("lower", "unit", "transposed"),
+    takes_batch=True,
 )
 TRIDIAGONAL_SOLVE = Routine("tridiagonal_solve", "m m m mn", _plan_tridiagonal_solve, _tridiagonal_solve, ("perturb",))

@@ -36,7 +36,9 @@ class _Call:
 
     def letter(self, key: str, choices: str, operand: int = -1) -> str:
         """An option that LAPACK takes as a letter. In an old call, the scalar `operand` is its index in `choices`."""
-        index = self._scalar(operand) if self.scalars else [*map(ord, choices), self.number(key)].index(self.number(key))
+        index = (
+            self._scalar(operand) if self.scalars else [*map(ord, choices), self.number(key)].index(self.number(key))
+        )
         if not 0 <= index < len(choices):
             raise UnsupportedError(f"`{key}` must be one of the letters {choices}")
         return choices[index]

@@ -60,7 +60,10 @@ def cholesky(build: Builder, a: Instruction) -> list[Instruction]:
                 row[j] = build.subtract(row[j], build.multiply(row[k], rows[j][k]))
             row[j] = build.divide(row[j], rows[j][j]) if j < i else build.sqrt(row[j])
         failed.append(build.not_(build.compare(row[i], "GT", zero)))
-    return [_stack(build, [row + [zero] * (n - len(row)) for row in rows]), _first(build, failed, _row_numbers(build, a))]
+    return [
+        _stack(build, [row + [zero] * (n - len(row)) for row in rows]),
+        _first(build, failed, _row_numbers(build, a)),
+    ]
 
 
 def triangular_solve(build: Builder, a: Instruction, b: Instruction, lower: bool, unit: bool) -> list[Instruction]:

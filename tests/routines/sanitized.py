@@ -49,12 +49,17 @@ def _evaluate_in_c(routine, instruction, *operands, vector_bytes):
     ]
 
 
-def run_module(module, *arguments, vector_bytes=32):
-    with mock.patch.object(Routine, "evaluate", functools.partialmethod(_evaluate_in_c, vector_bytes=vector_bytes)):
-        return pyxla.compile(expand(module), backend="interpreter")(*arguments)
+def run_function(function, *arguments, vector_bytes):
+    """What `function` gives once it is expanded. For `vector_bytes="numpy"`, the routines keep their NumPy form."""
+    structures = []
 
+    def flat(*arguments):
+        leaves, structure = jax.tree.flatten(function(*arguments))
+        structures.append(structure)
+        return leaves
 
-def run_function(function, *arguments, vector_bytes=32):
-    module = pyxla.jit(function, backend="interpreter").lower(*arguments)
-    results = run_module(module, *arguments, vector_bytes=vector_bytes)
-    return jax.tree.unflatten(jax.tree.structure(jax.eval_shape(function, *arguments)), jax.tree.leaves(results))
+    module = expand(pyxla.jit(flat, backend="interpreter").lower(*arguments))
+    in_c = functools.partialmethod(_evaluate_in_c, vector_bytes=vector_bytes)
+    with mock.patch.object(Routine, "evaluate", Routine.evaluate if vector_bytes == "numpy" else in_c):
+        results = pyxla.compile(module, backend="interpreter")(*jax.tree.leaves(arguments))
+    return jax.tree.unflatten(structures[0], jax.tree.leaves(results))

@@ -58,20 +58,21 @@ INLINED void butterfly_4(point *at, idx span, circle roots, idx j) {
 
 /* Inputs r and p - r meet conjugate roots, so their sum needs only a cosine and their difference only a sine. */
 INLINED void butterfly_odd(point *at, idx span, circle roots, idx j, int p, point *folded) {
+    const int half = p / 2;
     const point first = at[0];
     point total = first;
 #pragma GCC unroll 2
-    for (int r = 1; r <= p / 2; r++) {
+    for (int r = 1; r <= half; r++) {
         folded[r] = plus(at[r * span], at[(p - r) * span]);
         folded[p - r] = minus(at[r * span], at[(p - r) * span]);
         total = plus(total, folded[r]);
     }
     at[0] = total;
 #pragma GCC unroll 2
-    for (int q = 1; q <= p / 2; q++) {
+    for (int q = 1; q <= half; q++) {
         point even = plus(first, stretched(folded[1], root(roots, q * span)[0]));
         point odd = stretched(folded[p - 1], root(roots, q * span)[1]);
-        for (int r = 2, turn = q; r <= p / 2; r++) {
+        for (int r = 2, turn = q; r <= half; r++) {
             turn += turn + q < p ? q : q - p;
             even = plus(even, stretched(folded[r], root(roots, turn * span)[0]));
             odd = plus(odd, stretched(folded[p - r], root(roots, turn * span)[1]));

@@ -27,11 +27,13 @@ INLINED vector times_i(vector v) {
 }
 
 INLINED vector scaled(scalar factor, vector v) {
-    return PARTS == 1 ? re(factor) * v : re(factor) * v + im(factor) * times_i(v);
+    if (PARTS == 1) return re(factor) * v;
+    return re(factor) * v + im(factor) * times_i(v);
 }
 
 INLINED vector plus_scaled(vector sum, scalar factor, vector v) {
-    return PARTS == 1 ? sum + re(factor) * v : sum + re(factor) * v + im(factor) * times_i(v);
+    if (PARTS == 1) return sum + re(factor) * v;
+    return sum + re(factor) * v + im(factor) * times_i(v);
 }
 
 INLINED void scale_row(scalar *x, scalar factor, idx count) {

@@ -36,7 +36,11 @@ INLINED vector scan_lanes(vector v) {
     return v;
 }
 
-INLINED vector in_order(vector v, idx step) { return step > 0 ? v : pick(v, v, LANES - 1 - lane_numbers()); }
+INLINED vector in_order(vector v, idx step) {
+    if (step > 0) return v;
+    return pick(v, v, LANES - 1 - lane_numbers());
+}
+
 INLINED vector last_lane(vector v) { return pick(v, v, (mask){0} + (LANES - 1)); }
 
 /* Scans `count` elements from x into y, going on from `start`, and gives the total. Float sums add `offset` last. */
