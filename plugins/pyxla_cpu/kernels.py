@@ -17,7 +17,7 @@ from pyxla_cpu.c.code import comment, pointer
 from pyxla_cpu.c.files import KERNEL_PARAMETERS, Function
 from pyxla_cpu.c.library import Library
 from pyxla_cpu.c.printer import print_body
-from pyxla_cpu.schedule.choice import choose_schedule
+from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scalar
 from pyxla_cpu.schedule.general import Lowered, lower_general
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.prefetch import fetch_next_task
@@ -26,7 +26,9 @@ from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
 WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
+_LARGEST_RECORD = 8
 _PAGE_BYTES = 4096
+_INLINED_UNROLLING = 160
 _UNROLLING = 24  # statements that unrolling may bring a kernel to
 
 
@@ -54,8 +56,15 @@ def work(function: Computation) -> int:
     return total
 
 
+def record_size(computation: Computation) -> int:
+    """The size of the largest small array that is put together from scalars, as a state of named quantities is."""
+    inside = [x for each in computation.instructions if isinstance(each.op, ops.Fusion) for x in each.callees[0].instructions]
+    joins = [each for each in inside if isinstance(each.op, ops.Concatenate | ops.Pad) and each.shape.size <= _LARGEST_RECORD]
+    return max((each.shape.size for each in joins if all(x.shape.size == 1 for x in each.operands)), default=0)
+
+
 def describe(instruction: Instruction) -> str:
-    return " ".join(filter(None, [f"%{instruction.name}", str(instruction.shape), instruction.metadata.source]))
+    return " ".join(filter(None, [f"%{instruction.name}", instruction.metadata.source, str(instruction.shape)]))
 
 
 class Kernels:
@@ -66,10 +75,12 @@ class Kernels:
         self._by_structure: dict[object, Kernel] = {}
         self._by_text: dict[object, Function] = {}
 
-    def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], unrolling: int) -> Block:
+    def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Block:
+        """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""
         body: list[Statement] = []
         for nest in map(normalize, nests(fusion.callees[0], operands, results)):
-            body += lower_general(nest, choose_schedule(nest, self._target), self._target, unrolling).body
+            schedule = Schedule() if is_better_scalar(nest, record) else choose_schedule(nest, self._target)
+            body += lower_general(nest, schedule, self._target, _INLINED_UNROLLING).body
         return Block(body, results, describe(fusion))
 
     def kernel(self, fusion: Instruction) -> Kernel:

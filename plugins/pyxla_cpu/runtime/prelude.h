@@ -1,5 +1,5 @@
 /* What all generated code starts with. It is C11 with GNU vectors, and needs no special flag. */
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "This code relies on NaN, infinity and the order of its arithmetic: build it without -ffast-math."
 #endif
 
