@@ -1,0 +1,87 @@
+"""Loops and branches, whose state is in registers, in local arrays or in the arena, depending on its size."""
+
+import numpy as np
+import pytest
+
+from built_programs import built, check_compiled, repeat, together
+from pyxla.ir import ElementType
+from random_programs.running import run_on
+
+SIZES = [1, 7, 100, 40_000]
+
+
+def rotate(build, x, y, z):
+    return repeat(build, 7, lambda inner, i, x, y, z: [y, z, inner.subtract(x, y)], x, y, z)
+
+
+def stencil(build, x, count):
+    def step(inner, i, x):
+        return [inner.subtract(inner.pad(x, 0, [(1, -1)]), inner.reverse(x, [0]))]
+
+    def body(inner, i, count, x):
+        return [inner.add(i, 1), count, *step(inner, i, x)]
+
+    start = [build.constant(-9, ElementType.S32), count, x]
+    return [x, build.while_loop(lambda inner, i, count, x: inner.compare(i, "LT", count), body, start)[2]]
+
+
+def same_start(build, x):
+    return repeat(build, 3, lambda inner, i, x, y: [inner.add(x, y), x], x, x)
+
+
+def shift_in_place(build, x):
+    def step(inner, i, x):
+        half = inner.dynamic_slice(x, [i], [(x.shape.size + 1) // 2])
+        return [inner.dynamic_update_slice(x, inner.negate(half), [inner.add(i, 1)])]
+
+    return repeat(build, 4, step, x)
+
+
+def branching(build, x, y):
+    def step(inner, i, x, y):
+        branches = [lambda b, x, y: [y, x], lambda b, x, y: [x, x], lambda b, x, y: [b.add(x, y), b.reverse(x, [0])]]
+        return inner.conditional(inner.subtract(inner.remainder(i, 4), 1), branches, [x, y])
+
+    return repeat(build, 5, step, x, y)
+
+
+def nested(build, x, mask):
+    def inner_step(inner, i, x, mask):
+        return [inner.select(mask, inner.add(x, 1), x), inner.xor(mask, inner.compare(x, "GT", 2))]
+
+    return repeat(build, 3, lambda inner, i, x, mask: repeat(inner, 2, inner_step, inner.reverse(x, [0]), mask), x, mask)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_state_that_moves_between_slots(size):
+    cases = [(rotate, "f32[n] " * 3), (stencil, "s32[n] s32[]"), (same_start, "f64[n]"), (shift_in_place, "s16[n]")]
+    cases += [(branching, "f32[n] " * 2), (nested, "s8[n] pred[n]")]
+    check_compiled(together((function, shapes.replace("[n]", f"[{size}]")) for function, shapes in cases), threads=2)
+
+
+@pytest.mark.parametrize("size", [7, 40_000])
+def test_donated_state(size):
+    check_compiled(built(rotate, f"f32[{size}] " * 3, [0, 2]), threads=2)
+
+
+def test_a_loop_of_more_kernels_than_one_function_takes():
+    def step(inner, i, x):
+        for _ in range(420):
+            x = inner.dynamic_update_slice(x, inner.reshape(i, [1]), [inner.reshape(inner.slice(x, [(0, 1)]), [])])
+            i = inner.remainder(inner.add(i, 3), 5)
+        return [x]
+
+    check_compiled(built(lambda build, x: repeat(build, 2, step, x), "s32[5]"))
+
+
+def test_a_scan_writes_one_row_a_step():
+    def scan(build, rows, carry):
+        def step(inner, i, rows, carry):
+            carry = inner.add(carry, inner.reshape(inner.dynamic_slice(rows, [i, 0], [1, 5]), [5]))
+            return [inner.dynamic_update_slice(rows, inner.reshape(carry, [1, 5]), [i, 0]), carry]
+
+        return repeat(build, 50, step, rows, carry)[0]
+
+    rows = np.arange(250, dtype=np.float32).reshape(50, 5)
+    (found,) = run_on("cpu", built(scan, "f32[50,5] f32[5]"), [rows, np.zeros(5, np.float32)])
+    np.testing.assert_array_equal(found, rows.cumsum(axis=0))

@@ -1,0 +1,94 @@
+"""Dots and convolutions that are large enough for tiles. They work on whole numbers, so results are exact."""
+
+import jax
+import numpy as np
+import pytest
+from jax import lax
+
+import pyxla
+from built_programs import built, check_compiled, needs_clang, together
+from random_programs.running import assert_same, fenced, run_on
+
+OPTIONS = [{"threads": 3}, {"threads": 1, "target": "portable"}, {"threads": 2, "target": "none"}]
+
+
+def product(rows, terms, columns, kind="f32", flipped=(False, False)):
+    left = f"{terms},{rows}" if flipped[0] else f"{rows},{terms}"
+    right = f"{columns},{terms}" if flipped[1] else f"{terms},{columns}"
+    contracting = [int(not flipped[0])], [int(flipped[1])]
+    return lambda build, x, y: build.dot(x, y, contracting), f"{kind}[{left}] {kind}[{right}]"
+
+
+def ragged_products():
+    sizes = [(4, 200, 3), (13, 37, 17), (50, 33, 131), (97, 64, 64)]
+    cases = [product(*each, flipped=(n % 2, n // 2)) for n, each in enumerate(sizes)]
+    return together([*cases, product(29, 40, 23, "f64", (False, True)), product(20, 30, 40, "s8")])
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_rows_and_columns_that_do_not_fill_their_tiles(options):
+    check_compiled(ragged_products(), copy=fenced, **options)
+
+
+@needs_clang
+def test_products_under_clang(monkeypatch):
+    monkeypatch.setenv("CC", "clang")
+    check_compiled(ragged_products(), copy=fenced)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_terms_and_columns_that_come_in_several_blocks(options):
+    cases = [product(37, 4099, 70), product(150, 3200, 200, flipped=(True, True)), product(9, 70, 3001)]
+    check_compiled(together(cases), copy=fenced, **options)
+
+
+def test_products_with_a_vector_and_batches_of_small_ones():
+    def batched(build, x, y):
+        return build.dot(x, y, ([2], [1]), ([0], [0]))
+
+    def two_contracted(build, x, y):
+        return build.dot(x, y, ([0, 2], [2, 0]))
+
+    cases = [product(1, 300, 77), product(77, 300, 1), product(2, 9001, 3), (two_contracted, "f32[5,21,7] f32[7,19,5]")]
+    cases += [(batched, "f32[301,3,3] f32[301,3,3]"), (batched, "f32[3,20,24] f32[3,24,40]")]
+    check_compiled(together(cases), copy=fenced, threads=2)
+
+
+@pytest.mark.parametrize("size", [32, 101])
+def test_a_product_is_added_in_place_exactly_once(size):
+    module = built(lambda build, x, total: build.add(build.dot(x, x, ([1], [0])), total), f"f32[{size},{size}] " * 2, [1])
+    ones = np.ones((size, size), np.float32)
+    assert_same(run_on("cpu", module, [ones, ones], threads=4), [ones + size])
+
+
+def test_work_before_and_after_a_product():
+    def layer(build, x, weights, bias):
+        y = build.dot(x, build.add(weights, weights), ([1], [1]))
+        y = build.add(y, build.broadcast(bias, y.shape.dimensions, [1]))
+        return [build.maximum(y, 0.0), build.compare(y, "GT", 0.0), build.reduce(y, 0.0, [1])]
+
+    check_compiled(built(layer, "f32[701,40] f32[101,40] f32[101]"), copy=fenced, threads=2)
+
+
+NHWC = ("NHWC", "HWIO", "NHWC")
+CONVOLUTIONS = {
+    "same": ((3, 11, 9, 5), (3, 3, 5, 19), (1, 1), "SAME", {"dimension_numbers": NHWC}),
+    "strided": ((2, 13, 12, 3), (4, 3, 3, 16), (2, 3), [(1, 2), (0, -1)], {"dimension_numbers": NHWC}),
+    "channels first": ((2, 6, 10, 21), (7, 6, 2, 3), (1, 1), "VALID", {"rhs_dilation": (2, 1)}),
+    "transposed": ((2, 8, 17), (5, 8, 3), (1,), [(2, 1)], {"lhs_dilation": (2,)}),
+    "depthwise": ((2, 9, 9, 20), (3, 3, 1, 20), (1, 1), "SAME", {"dimension_numbers": NHWC, "feature_group_count": 20}),
+    "grouped": ((2, 8, 7, 12), (3, 2, 4, 18), (1, 2), "SAME", {"dimension_numbers": NHWC, "feature_group_count": 3}),
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_a_convolution_and_its_gradients_agree_with_xla(name):
+    image, kernel, strides, padding, options = CONVOLUTIONS[name]
+
+    def with_gradients(x, w):
+        y, back = jax.vjp(lambda x, w: lax.conv_general_dilated(x, w, strides, padding, **options), x, w)
+        return y, *back(y)
+
+    rng = np.random.default_rng(0)
+    x, w = (fenced(rng.integers(-3, 4, shape).astype(np.float32)) for shape in (image, kernel))
+    assert_same(pyxla.jit(with_gradients, threads=2)(x, w), [*map(np.asarray, jax.jit(with_gradients)(x, w))])
