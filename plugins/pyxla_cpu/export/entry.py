@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from pyxla_cpu.c.library import runtime_text
@@ -10,6 +11,7 @@ from pyxla_cpu.export.text import listed, source_file, template
 from pyxla_cpu.program import Program
 
 _LOCAL_INCLUDE = re.compile(r'^#include "([\w.]+)"\n', re.MULTILINE)
+_MOST_OVERLAP_CHECKS = 256
 
 
 def entry_text(interface: Interface, program: Program) -> str:
@@ -22,7 +24,7 @@ def entry_text(interface: Interface, program: Program) -> str:
         "arguments": "all_args" if interface.states else "args",
         "results": "all_results" if interface.states else "results",
         "constants": program.constants and f"{private}constants",
-        "context": context and f"&{context.name}",
+        "context": context and "context",
         "parallel": is_threaded and f"{private}parallel",
         "threads": program.threads,
     }
@@ -37,8 +39,11 @@ def entry_text(interface: Interface, program: Program) -> str:
         runtime=_pool_text(name, "pool.h") if is_threaded else runtime_text("float_mode.h") + runtime_text("frame.h"),
         declarations="\n".join(declarations),
         largest=largest,
+        enter=context.enter if context else "",
+        entering=template("entering.c.in", value=context.name).rstrip() if context else "",
         init=_init(interface, len(program.constants)),
         call=listed(f"int {name}_call(", interface.flat_parameters, ") {"),
+        checks="\n".join(_overlap_checks(interface)),
         before="\n".join(_before(interface)),
         frame=listed("    const pyxla_frame frame = {", [f".{key} = {x}" for key, x in fields.items() if x], "};"),
         after="\n".join(_after(interface)),
@@ -68,6 +73,17 @@ def _init(interface: Interface, first_constant: int) -> str:
         for number, state in enumerate(interface.states, first_constant)
     ]
     return "\n".join([f"void {interface.name}_init(void *arena) {{", *copies, "}\n"]) if copies else ""
+
+
+def _overlap_checks(interface: Interface) -> list[str]:
+    """Catches the likely mistake: an argument passed as a result of its shape, which the two are not paired for."""
+    checks = (
+        f"    if (results[{r}] == args[{a}]) return {interface.macro('overlap')};"
+        for r, result in enumerate(interface.results)
+        for a, argument in enumerate(interface.arguments)
+        if result.shape == argument.shape and result.bytes and interface.donations.get(r) != a
+    )
+    return list(itertools.islice(checks, _MOST_OVERLAP_CHECKS))
 
 
 def _before(interface: Interface) -> list[str]:

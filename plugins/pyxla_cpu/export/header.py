@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pyxla.ir import ElementType, ops
+from pyxla.ir import ElementType
 from pyxla_cpu.export.building import SPEED_FLAGS
 from pyxla_cpu.export.interface import ALIGNMENT, Interface, Leaf
 from pyxla_cpu.export.text import harmless, listed, prose, table, template
@@ -26,6 +26,7 @@ def header_text(interface: Interface, program: Program, target: Target) -> str:
         result_count=len(interface.results),
         arrays="".join(block + "\n\n" for block in _array_macros(interface)),
         statuses=_statuses(interface, program),
+        refusals="\n".join(f"#define {interface.macro(word)} ({status})" for status, word, _ in _refusals(interface)),
         init=_init(interface),
         run=f"{_run_comment(interface)}\n" + listed(f"int {name}_run(", interface.typed_parameters, ");"),
         call=listed(f"int {name}_call(", interface.flat_parameters, ");"),
@@ -38,6 +39,8 @@ def _introduction(interface: Interface, program: Program, target: Target) -> str
         f"A call shares its work among up to {program.threads} threads, its own included. The others start with the "
         "first call and last as long as the process; a call that finds them taken works alone."
         if is_threaded
+        else f"But for what `{interface.context.name}` needs, the code allocates nothing and starts no thread."
+        if interface.context
         else "The code allocates nothing, has no global state and starts no thread."
     )
     keeping = (
@@ -87,17 +90,25 @@ def _encoding(leaf: Leaf) -> str:
 
 
 def _statuses(interface: Interface, program: Program) -> str:
-    rows = [("0", "Success."), ("-1", f"The arena is null, or not at a multiple of {ALIGNMENT}. Nothing was written.")]
-    for number, call in enumerate(program.calls):
-        assert isinstance(call.op, ops.CustomCall)
-        if number in program.host_calls:
-            meaning = f"{call.place}: reached a host callback, which needs Python."
-        else:
-            meaning = f"{call.place}: the custom call {call.op.target} failed."
-        rows.append((str(number + 1), harmless(meaning)))
-    aftermath = "After a status above 0, the results, and so any argument that was passed as one, are unspecified."
-    spared = " The variables are as they were." if interface.states else ""
-    return prose("What a call returns:", table(rows), aftermath + spared if program.calls else "")
+    rows = [("0", "Success."), *((str(status), meaning) for status, _, meaning in _refusals(interface))]
+    for number, (call, failure) in enumerate(zip(program.calls, program.failures, strict=True)):
+        callback = number in program.host_calls and f"{call.place}: reached a host callback, which needs Python"
+        rows.append((str(number + 1), harmless(callback or failure)))
+    aftermath = "After a status below 0, nothing was written."
+    if program.calls:
+        aftermath += " After one above 0, the results, and so any argument that was passed as one, are unspecified."
+        aftermath += " The variables are as they were." * bool(interface.states)
+    return prose("What a call returns:", table(rows), aftermath)
+
+
+def _refusals(interface: Interface) -> list[tuple[int, str, str]]:
+    """The statuses below 0, with their names and meanings."""
+    statuses = [
+        ("bad_arena", f"The arena is null, or not at a multiple of {ALIGNMENT}."),
+        ("overlap", "A result is an argument that it is not paired with. Not every overlap is caught."),
+        *(interface.context.statuses if interface.context else ()),
+    ]
+    return [(-number, word, meaning) for number, (word, meaning) in enumerate(statuses, 1)]
 
 
 def _init(interface: Interface) -> str:

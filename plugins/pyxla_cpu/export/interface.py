@@ -37,12 +37,18 @@ _LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class Context:
-    """A value that the entry points take after the arena. Custom calls find its address in `call->context`."""
+    """A value that the entry points take after the arena, and that a call's `call->context` is made from.
+
+    `enter` is C that defines `static int pyxla_enter(TYPE value, void **context)`, which runs before anything is
+    written. It gives 0, or else -3, -4 and so on, whose names and meanings are `statuses`.
+    """
 
     type: str  # in C
     name: str
     description: str  # a sentence or two for the header
     include: str  # the header that declares the type, as in "<mpi.h>"
+    enter: str
+    statuses: tuple[tuple[str, str], ...]
     example_value: str
     example_start: str = ""  # statements for the start of the example's `main`
     example_end: str = ""

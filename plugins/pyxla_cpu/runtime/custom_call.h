@@ -4,6 +4,14 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "This code relies on NaN, infinity and the order of its arithmetic: build it without -ffast-math."
+#endif
+/* Vectors never cross the boundary of a file, so how they would be passed does not matter. */
+#if !defined(__clang__) || __clang_major__ >= 11
+#pragma GCC diagnostic ignored "-Wpsabi"
+#endif
+
 typedef struct {
     const void *const *operands;
     void *const *results;

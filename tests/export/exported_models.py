@@ -1,0 +1,108 @@
+"""Building and running exported folders, for the tests beside this file."""
+
+import ctypes
+import os
+import platform
+import shutil
+import subprocess
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+STRICT = ["-O2", "-Wall", "-Wextra", "-Werror"]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+
+# usage: driver ARGUMENT_COUNT BYTES...; arguments on stdin, results on stdout. Every block has its exact size.
+DRIVER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include "model.h"
+
+int main(int argc, char **argv) {
+    int arguments = atoi(argv[1]), leaves = argc - 2;
+    void *arena = memset(aligned_alloc(64, MODEL_ARENA_BYTES), 0xff, model_arena_bytes());
+    void **leaf = calloc(leaves + 1, sizeof *leaf);
+    for (int i = 0; i < leaves; i++) {
+        size_t size = atol(argv[2 + i]);
+        leaf[i] = size ? memset(malloc(size), 0xff, size) : NULL;
+        if (size && i < arguments && fread(leaf[i], 1, size, stdin) != size) return 100;
+    }
+    int status = model_call(arena, (const void *const *)leaf, leaf + arguments);
+    for (int i = arguments; i < leaves; i++) {
+        if (leaf[i]) fwrite(leaf[i], 1, atol(argv[2 + i]), stdout);
+    }
+    return status;
+}
+"""
+
+
+class Machine(NamedTuple):
+    """A compiler with its flags, and what runs its programs."""
+
+    compiler: list[str]
+    runner: tuple[str, ...] = ()
+
+
+MACHINES = {
+    "gcc": Machine(["gcc"]),
+    "gcc-sanitized": Machine(["gcc", *SANITIZERS]),
+    "gcc-c11": Machine(["gcc", "-std=c11"]),
+    "clang": Machine(["clang"]),
+    "clang-sanitized": Machine(["clang", *SANITIZERS]),
+    "aarch64": Machine(["aarch64-linux-gnu-gcc", "-static"], ("qemu-aarch64",)),
+    "i686": Machine(["i686-linux-gnu-gcc", "-static"], ("qemu-i386",)),
+}
+
+
+def require(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
+
+
+def require_x86():
+    if platform.machine() != "x86_64":
+        pytest.skip("this needs an x86-64 machine")
+
+
+def run(*command, data=None, cwd=None):
+    environment = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "MAKELEVEL")}
+    environment["ASAN_OPTIONS"] = "detect_leaks=0"
+    done = subprocess.run(list(map(str, command)), input=data, capture_output=True, env=environment, cwd=cwd)
+    assert done.returncode == 0, (done.returncode, done.stderr.decode(errors="replace")[:3000])
+    return done.stdout
+
+
+def run_as_program(folder, arguments, like, machine="gcc"):
+    """Compile the sources as a user's own build would, from elsewhere, and give results typed as those in `like`."""
+    compiler, runner = MACHINES[machine]
+    require(compiler[0], *runner)
+    source, program = folder.with_name("driver.c"), folder.with_name("driver")
+    source.write_text(DRIVER)
+    run(*compiler, *STRICT, "-iquote", folder, source, *sorted(folder.glob("*.c")), "-lm", "-pthread", "-o", program)
+    arguments, like = list(map(np.asarray, arguments)), list(map(np.asarray, like))
+    data = b"".join(each.tobytes() for each in arguments)
+    output = run(*runner, program, len(arguments), *(each.nbytes for each in arguments + like), data=data)
+    starts = np.cumsum([0, *(each.nbytes for each in like)])
+    return [np.frombuffer(output, x.dtype, x.size, at).reshape(x.shape) for x, at in zip(like, starts, strict=False)]
+
+
+class Loaded:
+    """The shared library that the folder's Makefile builds, and an arena full of garbage."""
+
+    def __init__(self, folder, name="model"):
+        run("make", "-C", folder, f"CFLAGS={' '.join(STRICT)}", f"lib{name}.so")
+        self._library, self._name = ctypes.CDLL(str(folder / f"lib{name}.so")), name
+        self.function("arena_bytes").restype = ctypes.c_size_t
+        size = self.function("arena_bytes")()
+        block = np.full(size + 64, 0xFF, np.uint8)
+        self.arena = block[-block.ctypes.data % 64 :][:size]
+
+    def function(self, name):
+        return getattr(self._library, f"{self._name}_{name}")
+
+    def run(self, *arrays, arena=None):
+        """The status of the typed entry point."""
+        return self.function("run")(*(each.ctypes for each in (self.arena if arena is None else arena, *arrays)))
