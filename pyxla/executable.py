@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyxla.arguments import Array, Signature
 from pyxla.donation import donated_leaves, make_exclusive
-from pyxla.errors import OutOfMemoryError, UnsupportedError
+from pyxla.errors import OutOfMemoryError, PluginError, UnsupportedError
 from pyxla.ir import Module, Shape, ops
+from pyxla.memory import MemoryAnalysis, MemoryReport, Plan
 from pyxla.planning import plan
 from pyxla.plugin import Program
-
-if TYPE_CHECKING:
-    from pyxla.memory import MemoryAnalysis, MemoryReport, Plan
 
 
 class Executable:
@@ -27,15 +25,13 @@ class Executable:
         self._module, self._program, self._backend = module, program, backend
         self._signature = Signature(module)
         self._result = result_shape(module)
+        self._result_count = len(self._result.leaves())
         self._is_flat = self._result.is_tuple and not any(each.is_tuple for each in self._result.elements)
         self._state = [variable.initial.view().copy() for variable in module.variables]
         self._state_lock = threading.Lock()
         leaves = donated_leaves(module)
         self._donated = leaves[: len(leaves) - len(self._state)]
-        # Only a custom call can stop a program once it has begun to write.
-        self._may_fail = bool(self._state) and any(
-            isinstance(each.op, ops.CustomCall) for body in module.computations for each in body.instructions
-        )
+        self._at_risk = _variables_at_risk(module)
         self.call_flat: Program = self._call_with_care if self._donated or self._state else program
 
     def __call__(self, /, *arguments: Any, **by_name: Any) -> Any:
@@ -43,6 +39,8 @@ class Executable:
             results = self.call_flat(*self._signature.leaves(arguments, by_name))
         except MemoryError as error:
             raise OutOfMemoryError(f"{self._module.name} needs more memory than there is: {error}") from None
+        if len(results) != self._result_count:
+            raise PluginError(f"the {self._backend} backend gave {len(results)} arrays for the result {self._result}")
         return tuple(results) if self._is_flat else nest(self._result, iter(results))
 
     def _call_with_care(self, *leaves: Array) -> Sequence[Array]:
@@ -50,7 +48,9 @@ class Executable:
         if not self._state:
             return self._program(*arguments)
         with self._state_lock:
-            state = [value.copy() for value in self._state] if self._may_fail else self._state
+            state = list(self._state)
+            for number in self._at_risk:
+                state[number] = state[number].copy()
             results = list(self._program(*arguments, *state))
             self._state = results[-len(state) :]
         return results[: -len(state)]
@@ -91,6 +91,18 @@ class Executable:
 
     def __repr__(self) -> str:
         return f"<pyxla.Executable {self._signature} -> {self._result}, on {self._backend}>"
+
+
+def _variables_at_risk(module: Module) -> list[int]:
+    """Those that a call which fails may have changed. Only a custom call can stop a program once it has begun."""
+    count, entry = len(module.variables), module.entry
+    instructions = (each for computation in module.computations for each in computation.instructions)
+    if not (count and any(isinstance(each.op, ops.CustomCall) for each in instructions)):
+        return []
+    if not isinstance(entry.root.op, ops.Tuple):
+        return list(range(count))
+    pairs = zip(entry.parameters[-count:], entry.root.operands[-count:], strict=True)
+    return [number for number, (old, new) in enumerate(pairs) if new is not old]
 
 
 def result_shape(module: Module) -> Shape:

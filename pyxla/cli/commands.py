@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
+import textwrap
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from pyxla.arguments import Signature
 from pyxla.cli import arrays, models
 from pyxla.cli.files import require_writable, writing
 from pyxla.cli.terminal import interruptible, progress
-from pyxla.errors import ArgumentError
+from pyxla.errors import ArgumentError, Error, PluginError, UnsupportedError
 from pyxla.executable import leaves_of, nest, result_shape
 from pyxla.ir import Module
 
@@ -29,7 +30,8 @@ def run(options: Namespace) -> None:
     given = arrays.read_inputs(options.input)
     module = models.load(options, given)
     signature = Signature(module)
-    if options.random or (models.is_function(options.model) and not options.input):
+    is_inspection = bool(options.profile or options.stages) and not options.input
+    if options.random or is_inspection or (models.is_function(options.model) and not options.input):
         leaves = arrays.random_leaves(signature)
     else:
         leaves = arrays.match(given, signature, narrow=models.is_function(options.model))
@@ -53,7 +55,7 @@ def run(options: Namespace) -> None:
     if options.save_variables:
         arrays.save(options.save_variables, executable.variables)
     for line, result in zip(_result_lines(module), results, strict=True):
-        print(line if options.output else f"{line} =\n{np.array2string(result, threshold=100)}")
+        print(line if options.output or is_inspection else f"{line} =\n{np.array2string(result, threshold=100)}")
     if profile is not None:
         print(profile)
 
@@ -107,6 +109,9 @@ def info(options: Namespace) -> None:
 
 def plugins(options: Namespace) -> None:
     """List what each plugin adds, and those that failed to load."""
+    if options.check:
+        _check_backend(options.check)
+        return
     claims: dict[tuple[str, str], list[str]] = {}
     for plugin in registry.plugins():
         added = {hook.removeprefix("pyxla_").replace("_", " "): plugin.names(hook) for hook in plugin.hooks}
@@ -116,12 +121,30 @@ def plugins(options: Namespace) -> None:
             continue
         for kind, names in added.items():
             if names:
-                print(f"  {kind}: {', '.join(sorted(names))}")
+                print(textwrap.fill(f"  {kind}: {', '.join(sorted(names))}", 120, subsequent_indent="    "))
             for name in names:
                 claims.setdefault((kind, name), []).append(str(plugin))
     for (kind, name), rivals in claims.items():
         if len(rivals) > 1:
             print(f"conflict in {kind}: {name} is claimed by {' and by '.join(rivals)}")
+
+
+def _check_backend(backend: str) -> None:
+    from pyxla import testing
+
+    registry.backend(backend)  # An unknown name is one error, not one for each case.
+    wrong = 0
+    for case in testing.CASES:
+        try:
+            testing.check_backend(backend, case)
+            print(f"ok       {case}", flush=True)
+        except UnsupportedError as error:
+            print(f"refused  {case}: {error}", flush=True)
+        except (AssertionError, Error) as error:
+            print(f"WRONG    {case}:\n{textwrap.indent(str(error).strip(), '    ')}", flush=True)
+            wrong += 1
+    if wrong:
+        raise PluginError(f"the {backend} backend is wrong in {wrong} of {len(testing.CASES)} cases")
 
 
 def _backend_options(options: Namespace) -> dict[str, Any]:

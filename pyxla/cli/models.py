@@ -20,7 +20,7 @@ from pyxla.errors import ArgumentError, Error
 from pyxla.frontend import JitFunction
 from pyxla.ir import Module, Shape
 
-_READER_FLAGS = ("format", "outputs", "targets", "signature", "variables")
+_READER_FLAGS = ("format", "outputs", "targets", "signature", "variables", "max_iterations")
 
 
 def is_function(model: str) -> bool:
@@ -34,7 +34,8 @@ def load(options: Namespace, given: Sequence[arrays.Input] = ()) -> Module:
     donated = getattr(options, "donate", None)
     if is_function(options.model):
         if reader_options:
-            raise ArgumentError(f"--{next(iter(reader_options))} is for model files, not for a JAX function")
+            flag = next(iter(reader_options)).replace("_", "-")
+            raise ArgumentError(f"--{flag} is for model files, not for a JAX function")
         return _lower(options.model, options.shapes, given, donated)
     if options.model.endswith(".py"):
         raise ArgumentError(f"name a function in the file, as in {options.model}:step")
@@ -43,8 +44,19 @@ def load(options: Namespace, given: Sequence[arrays.Input] = ()) -> Module:
     if options.variables:
         reader_options["variables"] = arrays.read_archive(options.variables)
     with progress(f"reading {options.model}"):
-        module = pyxla.load(options.model, **reader_options)
+        module = _read(options.model, reader_options, given)
     return donate(module, donated) if donated else module
+
+
+def _read(model: str, options: dict[str, Any], given: Sequence[arrays.Input]) -> Module:
+    """A reader that asks for `inputs=`, because the file leaves dimensions open, gets those of the named arrays."""
+    try:
+        return pyxla.load(model, **options)
+    except ArgumentError as error:
+        dimensions = {each.name: each.array.shape for each in given if each.name is not None}
+        if not dimensions or "inputs" in options or "inputs=" not in str(error):
+            raise
+    return pyxla.load(model, **options, inputs=dimensions)
 
 
 def _named_dimensions(text: str) -> tuple[str, tuple[int, ...]]:

@@ -6,6 +6,7 @@ import argparse
 import inspect
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pyxla
 from pyxla.cli import commands
@@ -17,6 +18,7 @@ examples:
   pyxla export saved_model/ out/ --shapes x=1,4 --name classifier
   pyxla memory dump.txt --html report.html
 """
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # so that repeating a flag adds to it
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -34,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     add = _with_backend(_with_model(command(commands.run))).add_argument
-    add("--input", nargs="+", default=[], metavar="FILE", help="the arguments' arrays: a.npy, NAME=a.npy or all.npz")
+    add("--input", **_SEVERAL, default=[], metavar="FILE", help="the arguments' arrays: a.npy, NAME=a.npy or all.npz")
     add("--random", action="store_true", help="run on seeded random arguments")
     add("--output", type=Path, metavar="FILE.npz", help="save the results as arr_0, arr_1, ... and do not print them")
     add("--save-variables", type=Path, metavar="FILE.npz", help="save the variables after the call")
@@ -55,7 +57,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--to", choices=["text", "proto"], help="(default: proto for a name that ends in .pb or .binpb, else text)")
 
     _with_model(command(commands.info))
-    command(commands.plugins)
+    add = command(commands.plugins).add_argument
+    add("--check", metavar="BACKEND", help="instead, run the conformance test on that backend")
     return parser
 
 
@@ -66,12 +69,13 @@ def _with_model(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
         help="an HLO, StableHLO or TensorFlow file or folder, or a JAX function: model.py:step",
     )
     add = parser.add_argument_group("reading the model").add_argument
-    add("--shapes", nargs="+", default=[], metavar="SHAPE", help="f32[8,128] for a function; NAME=1,4 for TensorFlow")
+    add("--shapes", **_SEVERAL, default=[], metavar="SHAPE", help="f32[8,128] for a function; NAME=1,4 for TensorFlow")
     add("--format", help="the file's format (default: told by its content)")
-    add("--outputs", nargs="+", metavar="TENSOR", help="the tensors of a TensorFlow graph to compute")
-    add("--targets", nargs="+", metavar="NODE", help="the nodes of a TensorFlow graph to run for their effects")
+    add("--outputs", **_SEVERAL, metavar="TENSOR", help="the tensors of a TensorFlow graph to compute")
+    add("--targets", **_SEVERAL, metavar="NODE", help="the nodes of a TensorFlow graph to run for their effects")
     add("--signature", help="the signature of a SavedModel")
     add("--variables", type=Path, metavar="FILE.npz", help="the first values of a TensorFlow model's variables")
+    add("--max-iterations", type=int, metavar="N", help="the room in a TensorFlow list that a loop makes grow")
     return parser
 
 
@@ -85,5 +89,5 @@ def _with_backend(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 
 def _with_donation(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    parser.add_argument("--donate", nargs="+", type=int, metavar="N", help="the arguments that may be overwritten")
+    parser.add_argument("--donate", **_SEVERAL, type=int, metavar="N", help="the arguments that may be overwritten")
     return parser

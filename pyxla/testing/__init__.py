@@ -103,7 +103,6 @@ def _strided(array: Array) -> Array:
 
 
 def _compare(case: str, situation: str, results: Sequence[Array], expected: Sequence[Array]) -> None:
-    _require(len(results) == len(expected), f"{case}: there are {len(results)} results, not {len(expected)}")
     for number, (found, wanted) in enumerate(zip(results, expected, strict=True)):
         what = f"{case}, with {situation}: result {number}"
         _require(isinstance(found, np.ndarray), f"{what} is a {type(found).__name__}, not a NumPy array")

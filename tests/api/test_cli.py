@@ -1,3 +1,4 @@
+import io
 import json
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 import pyxla
 from pyxla.cli import main
+from pyxla.cli.terminal import progress
 
 MODEL = """HloModule difference
 ENTRY main {
@@ -34,7 +36,7 @@ def folder(tmp_path, monkeypatch):
     np.savez("named.npz", b=np.load("b.npy"), a=np.load("a.npy"))
 
 
-@pytest.mark.parametrize("inputs", ["a.npy b.npy", "b=b.npy a.npy", "named.npz"])
+@pytest.mark.parametrize("inputs", ["a.npy b.npy", "b=b.npy a.npy", "named.npz", "a.npy --input b.npy"])
 def test_run_saves_the_leaves(inputs, backend):
     assert main(f"run model.hlo --backend {backend} --input {inputs} --output out".split()) == 0
     with np.load("out") as saved:
@@ -50,6 +52,36 @@ def test_run_shows_stages_and_a_profile(capsys):
     assert main(["run", "model.py:step", "--shapes", "f32[8,4]", "f32[4]", "--stages", "stages", "--profile"]) == 0
     assert {".c", ".hlo"} <= {path.suffix for path in Path("stages").iterdir()}
     assert "model.py:2" in capsys.readouterr().out
+
+
+def test_a_profile_needs_no_input(capsys):
+    assert main(["run", "model.hlo", "--profile"]) == 0
+    assert "in all" in capsys.readouterr().out
+
+
+def test_the_arrays_settle_the_open_dimensions_of_a_graph(capsys):
+    Path("graph.pbtxt").write_text("""
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+               attr { key: "shape" value { shape { dim { size: -1 } } } } }
+        node { name: "y" op: "Neg" input: "x" }""")
+    assert main(["run", "graph.pbtxt", "--input", "x=a.npy", "--max-iterations", "5", "--backend", "interpreter"]) == 0
+    assert "[-5. -6. -7.]" in capsys.readouterr().out
+
+
+def test_a_terminal_shows_that_a_slow_step_is_alive(monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    with progress("compiling"):
+        while "compiling" not in screen.getvalue():
+            time.sleep(0.05)
+    assert screen.getvalue().endswith("\r\x1b[K")
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"pyxla {pyxla.__version__}\n"
 
 
 def test_export_writes_a_header():

@@ -56,6 +56,13 @@ def test_a_backend_needs_only_a_callable_and_the_core_checks_its_arguments(insta
         run.profile(np.float32([1, 2]))
 
 
+def test_the_command_line_checks_a_backend(install, capsys):
+    install("echoes", BACKEND)
+    assert main(["plugins", "--check", "interpreter"]) == 0
+    assert main(["plugins", "--check", "echo"]) == 1
+    assert "WRONG    layouts" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     "fault",
     [

@@ -1,4 +1,4 @@
-"""A program translated by pyxla-numpy: call `run(*arrays)`. The first functions are XLA's rules, where NumPy's differ."""
+"""A program translated by pyxla-numpy: call `run(*arrays)`. First come XLA's rules, where those of NumPy differ."""
 
 import base64
 import math

@@ -75,7 +75,7 @@ def _expression(instruction: Instruction, names: Names) -> str:
             return f"np.where({listed})"
         case ops.Convert():
             return f"convert({x}, {_dtype(instruction)})"
-        case ops.BitcastConvert() | ops.Bitcast() if instruction.shape.is_row_major:
+        case ops.BitcastConvert() | ops.Bitcast():
             return f"np.ravel({x}).view({_dtype(instruction)}).reshape({dimensions})"
         case ops.Iota(axis):
             return f"broadcast(np.arange({dimensions[axis]}).astype({_dtype(instruction)}), {dimensions}, ({axis},))"
