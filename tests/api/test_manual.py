@@ -31,7 +31,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=name)
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=name)
 def test_the_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
