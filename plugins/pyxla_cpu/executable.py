@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import _cffi_backend
-import cffi
 import numpy as np
 import numpy.typing as npt
 
@@ -24,17 +23,26 @@ from pyxla_cpu.artifact import Artifact
 
 Array = npt.NDArray[Any]
 
-_RECYCLED_BYTES = 16 << 10  # a larger result would come from fresh pages, each of which costs a fault
+_RECYCLED_BYTES = 2048  # NumPy would not align a larger result to cache lines, and might take fresh pages for it
+_LARGE_PAGE_BYTES = 2 << 20
+_WORTH_LARGE_PAGES = 700 << 10
 _KEPT_BYTES = 1 << 30
 
-ffi: Any = cffi.FFI()
-ffi.cdef("""
-    size_t pyxla_runner_bytes(void);
-    void pyxla_prepare(void *, void *, size_t, void **, void *, size_t, size_t, int, void *, void *, void *);
-    int pyxla_run(void *, void **);
-""")
-_runtime: Any = ffi.dlopen(str(Path(__file__).parent / "runtime" / "libpyxla_run.so"))
-_run, _BYTES = _runtime.pyxla_run, ffi.typeof("char[]")
+# cffi's backend reads types in C. Its front end would take longer to read these than loading a cached program does.
+ffi: Any = _cffi_backend.FFI()
+_runtime: Any = _cffi_backend.load_library(str(Path(__file__).parent / "runtime" / "libpyxla_run.so"))
+
+
+def _function(name: str, result: str, parameters: str) -> Any:
+    return _runtime.load_function(ffi.typeof(f"{result}(*)({parameters})"), f"pyxla_{name}")
+
+
+_runner_bytes = _function("runner_bytes", "size_t", "void")
+_prefer_large_pages = _function("prefer_large_pages", "void", "void *, size_t")
+_prepare = _function(
+    "prepare", "void", "void *, void *, size_t, void **, void *, size_t, size_t, int, void *, void *, void *"
+)
+_run, _BYTES = _function("run", "int", "void *, void **"), ffi.typeof("char[]")
 _from_buffer: Any = _cffi_backend.from_buffer  # type: ignore[attr-defined]  # ffi.from_buffer, less a Python frame
 
 
@@ -87,7 +95,7 @@ class _Workspace:
         arena_bytes = temp_bytes + artifact.scratch_bytes * artifact.threads
         sizes = [0 if n in artifact.donations else math.prod(d) * t.itemsize for n, (d, t) in enumerate(owner.results)]
         native.require_memory(arena_bytes + sum(sizes), f"a call of {owner.module.name}")
-        self.arena = native.allocate(arena_bytes, 128)
+        self.arena = _allocate(arena_bytes)
         self.donations = list(artifact.donations.items())
         self.makers: list[tuple[Any, tuple[Any, ...]]] = [
             (_Recycler(size).array if size >= _RECYCLED_BYTES else np.empty, (0,) if n in artifact.donations else kind)
@@ -95,8 +103,8 @@ class _Workspace:
         ]
         self.failures: list[BaseException] = []
         self._host = _host_hook(owner.module, artifact, self.failures) if artifact.host_calls else ffi.NULL
-        self.runner = ffi.new("char[]", _runtime.pyxla_runner_bytes())
-        _runtime.pyxla_prepare(
+        self.runner = ffi.new("char[]", _runner_bytes())
+        _prepare(
             self.runner,
             owner.library.load_function(ffi.typeof("void *"), "pyxla_main"),
             owner.argument_count,
@@ -123,12 +131,20 @@ class _Recycler:
             if loan[1]() is None:
                 break
         else:
-            loan = [ffi.buffer(native.allocate(self._size).pointer, self._size), None]
+            loan = [ffi.buffer(_allocate(self._size).pointer, self._size), None]
             self._lent = [*self._lent[-1:], loan] if self._size <= _KEPT_BYTES else []
         # Every view of this array keeps it alive, since its own base is no array.
         array: Array = np.ndarray(dimensions, dtype, loan[0])
         loan[1] = weakref.ref(array)
         return array
+
+
+def _allocate(size: int) -> native.Block:
+    if size < _WORTH_LARGE_PAGES:
+        return native.allocate(size, 128)
+    block = native.allocate(-(-size // _LARGE_PAGE_BYTES) * _LARGE_PAGE_BYTES, _LARGE_PAGE_BYTES)
+    _prefer_large_pages(block.pointer, block.size)
+    return block
 
 
 def _host_hook(module: Module, artifact: Artifact, failures: list[BaseException]) -> Any:

@@ -14,9 +14,9 @@ from pyxla.passes.supported import CORE_TYPES
 from pyxla_cpu.c.code import pointer
 from pyxla_cpu.c.files import Function
 
-_LOCAL_BYTES = 512
-_LOCAL_INVARIANT_BYTES = 32  # a larger array that is only read would be spilled again
-_ALL_LOCAL_BYTES = 8 << 10
+_LOCAL_BYTES = 1024
+_LOCAL_INVARIANT_BYTES = 4096  # a copy is aligned, and known not to change
+_ALL_LOCAL_BYTES = 12 << 10
 
 
 class Frame:

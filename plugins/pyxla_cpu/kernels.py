@@ -28,7 +28,7 @@ from pyxla_cpu.target import Target
 WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
 _LARGEST_RECORD = 8
 _PAGE_BYTES = 4096
-_INLINED_UNROLLING = 160
+_INLINED_UNROLLING = 240
 _UNROLLING = 24  # statements that unrolling may bring a kernel to
 
 
@@ -58,8 +58,12 @@ def work(function: Computation) -> int:
 
 def record_size(computation: Computation) -> int:
     """The size of the largest small array that is put together from scalars, as a state of named quantities is."""
-    inside = [x for each in computation.instructions if isinstance(each.op, ops.Fusion) for x in each.callees[0].instructions]
-    joins = [each for each in inside if isinstance(each.op, ops.Concatenate | ops.Pad) and each.shape.size <= _LARGEST_RECORD]
+    inside = [
+        x for each in computation.instructions if isinstance(each.op, ops.Fusion) for x in each.callees[0].instructions
+    ]
+    joins = [
+        each for each in inside if isinstance(each.op, ops.Concatenate | ops.Pad) and each.shape.size <= _LARGEST_RECORD
+    ]
     return max((each.shape.size for each in joins if all(x.shape.size == 1 for x in each.operands)), default=0)
 
 

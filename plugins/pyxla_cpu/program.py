@@ -24,7 +24,7 @@ from pyxla_cpu.c.library import Library
 from pyxla_cpu.c.printer import print_body
 from pyxla_cpu.calls import Calls
 from pyxla_cpu.frames import Frame
-from pyxla_cpu.kernels import Kernel, Kernels, describe, work
+from pyxla_cpu.kernels import Kernel, Kernels, describe, record_size, work
 from pyxla_cpu.target import Target
 
 _NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast)
@@ -32,7 +32,6 @@ _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10
 _INLINED_WORK = 4096
-_INLINED_UNROLLING = 160
 
 
 @dataclass
@@ -65,6 +64,7 @@ class _Generator:
         self._prefix, self._profiled = prefix, profiled
         self._kernels, self._calls = Kernels(target, threads, prefix), Calls(threads, prefix)
         self._lengths: dict[Computation, int] = {}
+        self._record = 0  # see `record_size`
         self._listed: set[str] = set()
         self._loop: int | None = None  # the number, as a part, of the loop that is being written as one function
         for computation in plan.module.computations:
@@ -99,7 +99,11 @@ class _Generator:
 
     def _sequence(self, computation: Computation, frame: Frame) -> list[Statement]:
         instructions = list(filter(self._length, computation.instructions))
-        if self._loop is not None or len(instructions) <= _LONGEST_PART:
+        if self._loop is not None:
+            outer, self._record = self._record, record_size(computation)
+            statements, self._record = self._statements(instructions, frame), outer
+            return statements
+        if len(instructions) <= _LONGEST_PART:
             return self._statements(instructions, frame)
         calls = []
         for start in range(0, len(instructions), _LONGEST_PART):
@@ -125,7 +129,7 @@ class _Generator:
             case ops.Fusion(function=function):
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
                 if self._loop is not None and not isinstance(op, RowFusion) and work(function) <= _INLINED_WORK:
-                    yield self._kernels.inline(instruction, operands, results, _INLINED_UNROLLING)
+                    yield self._kernels.inline(instruction, operands, results, self._record)
                 else:
                     call = self._run(self._kernels.kernel(instruction), operands + results, frame)
                     yield from self._timed(instruction, [Verbatim(f"{{ {call}; }}", operands + results)])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from pyxla.ir import Computation, ElementType, Instruction, ops
-from pyxla.loops.scalar import PRED, Apply, Const, Scalar, select
+from pyxla.loops.index import Index
+from pyxla.loops.scalar import PRED, Apply, Const, Number, Scalar, number, select
 
 
 def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
@@ -16,6 +18,8 @@ def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
     match instruction.op:
         case ops.Elementwise(function):
             return apply(function, *operands)
+        case ops.Compare(direction) if known := _compare_positions(direction, *operands):
+            return known
         case ops.Compare(direction):
             return Apply(direction, PRED, *(convert(x, ElementType.U8) if x.type is PRED else x for x in operands))
         case ops.Select():
@@ -41,6 +45,8 @@ def apply(function: str, *operands: Scalar) -> Scalar:
     """An elementwise opcode."""
     x = operands[0]
     if x.type.is_integer:
+        if known := _on_positions(function, *operands):
+            return known
         if function in ("divide", "remainder"):
             return _divide(function, *operands)
         if function.startswith("shift"):
@@ -59,6 +65,8 @@ def apply(function: str, *operands: Scalar) -> Scalar:
 def convert(x: Scalar, target: ElementType) -> Scalar:
     if x.type is target:
         return x
+    if isinstance(x, Number) and (same := _as_number(target, x.index)):
+        return same
     if x.type is PRED:
         return select(x, Const(target, 1), Const(target, 0))
     if target is PRED:
@@ -74,9 +82,48 @@ def convert(x: Scalar, target: ElementType) -> Scalar:
 
 def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
     """Against a constant, one comparison gets NaN right, and also that -0 is less than 0."""
+    if bound.value == (-np.inf if below else np.inf):
+        return x
     if bound.value == 0 and np.signbit(bound.value) != below:
         return select(Apply("LE" if below else "GE", PRED, x, bound), bound, x)
     return Apply("larger" if below else "smaller", x.type, bound, x)  # x, unless the bound is strictly beyond it
+
+
+def _as_index(x: Scalar) -> Index | None:
+    return x.index if isinstance(x, Number) else Index(int(x.value)) if isinstance(x, Const) else None
+
+
+def _as_number(kind: ElementType, index: Index) -> Scalar | None:
+    """None unless every value fits the type, and a 32-bit machine's indices."""
+    if not kind.is_integer or max(-index.low, index.high) >= 2**31:
+        return None
+    limits = np.iinfo(kind.dtype)
+    return number(kind, index) if limits.min <= index.low and index.high <= limits.max else None
+
+
+def _on_positions(function: str, *operands: Scalar) -> Scalar | None:
+    """Arithmetic on iotas stays an index, whose bounds are known and whose width does not count."""
+    x, y = _as_index(operands[0]), _as_index(operands[-1])
+    if x is None or y is None or not (x.terms or y.terms):
+        return None
+    if function in ("add", "subtract"):
+        return _as_number(operands[0].type, x + y if function == "add" else x - y)
+    if function == "multiply" and not (x.terms and y.terms):
+        return _as_number(operands[0].type, x * y.constant if x.terms else y * x.constant)
+    if function == "shift-right-logical" and not y.terms and x.low >= 0 and x.high.bit_length() <= y.constant:
+        return Const(operands[0].type, 0)
+    return None
+
+
+def _compare_positions(direction: str, left: Scalar, right: Scalar) -> Scalar | None:
+    """The outcome, where the bounds of two iotas settle it."""
+    if not (isinstance(left, Number) or isinstance(right, Number)):
+        return None
+    if (x := _as_index(left)) is None or (y := _as_index(right)) is None:
+        return None
+    gap, holds = x - y, getattr(operator, direction.lower())
+    outcomes = {holds(each, 0) for each in (gap.low, gap.high, min(max(0, gap.low), gap.high))}
+    return Const(PRED, outcomes.pop()) if len(outcomes) == 1 else None
 
 
 def _compare(x: Scalar, direction: str, value: float) -> Scalar:

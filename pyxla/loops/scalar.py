@@ -209,6 +209,18 @@ def walk(roots: Iterable[Scalar]) -> Iterator[Scalar]:
                 stack.append(child)
 
 
+def operands_first(roots: Sequence[Scalar]) -> list[Scalar]:
+    """Every `Apply` in `roots`, in an order that they can be computed in."""
+    done: dict[Scalar, None] = {}
+    stack = list(reversed(roots))
+    while stack:
+        if missing := [each for each in stack[-1].children() if each not in done]:
+            stack += reversed(missing)
+        else:
+            done[stack.pop()] = None
+    return [each for each in done if isinstance(each, Apply)]
+
+
 Binding = Mapping[Any, Any]
 """An `Index` for each of some variables, and a `Scalar` for each of some holes."""
 

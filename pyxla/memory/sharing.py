@@ -120,6 +120,8 @@ def part(shape: Shape, path: Ints) -> Shape | None:
 def read_pointwise(instruction: Instruction) -> list[int]:
     """The operands of which element i is read only to make element i of the results, which may so overwrite them."""
     op = instruction.op
+    if type(op) in (ops.Copy, ops.Sort):  # Neither reads pointwise, but a copy in place is no work and a sort swaps.
+        return [0] if instruction.shape.is_array else []
     if not isinstance(op, ops.Fusion):
         return list(range(len(instruction.operands))) if type(op) in _POINTWISE else []
     if isinstance(op, RowFusion):

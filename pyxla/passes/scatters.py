@@ -13,6 +13,7 @@ from pyxla.passes.fold_constants import known_value
 
 _MANY_UPDATES = 1 << 14
 _SMALL_BYTES = 64 << 10
+_TINY = 16  # elements, which are all chosen at once
 _PARTS = 4
 
 
@@ -49,11 +50,15 @@ def _at_known_place(build: Builder, scatter: Instruction, op: ops.Scatter) -> In
 
 
 def _one_a_row(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruction | None:
-    """The gradient of picking one element of each row puts it into zeros, which is a choice at every element."""
+    """The gradient of picking one element of each row puts it into zeros, which is a choice at every element.
+
+    So is an update of a tiny array, which can then stay in registers.
+    """
     whole, indices, update = scatter.operands
     rows, sizes = sorted(op.operand_batching_dims), whole.shape.dimensions
     in_order = sorted(zip(op.operand_batching_dims, op.indices_batching_dims, strict=True))
-    if not isinstance(whole.op, ops.Broadcast) or len(op.start_index_map) != 1 or len(rows) + 1 != len(sizes):
+    is_cheap = isinstance(whole.op, ops.Broadcast) or whole.shape.size <= _TINY
+    if not is_cheap or len(op.start_index_map) != 1 or len(rows) + 1 != len(sizes):
         return None
     (axis,), row_sizes, kind = op.start_index_map, [sizes[d] for d in rows], indices.shape.element_type
     if not indices.shape.size == update.shape.size == math.prod(row_sizes) or sizes[axis] > np.iinfo(kind.dtype).max:

@@ -119,6 +119,8 @@ class Operations:
             return self.define(f"({mask})({x.text} {symbol} {y.text})", signed(held.bits), width, x, y)
         if result.is_integer and (function in _WRAPPING or function == "negate"):
             return self._wrapping(function, x, y)
+        if function == "divide" and result.is_float and width * result.byte_width == 64 and y.depth < x.depth:
+            return self._divide_by(x, y)
         if symbol := "%" if function == "remainder" and result.is_integer else _INFIX.get(function):
             return self.define(f"{x.text} {symbol} {y.text}", held, width, x, y)
         if function in ("negate", "not"):
@@ -145,6 +147,14 @@ class Operations:
             condition = self.convert(condition, signed(kind.bits))
             text = f"SELECT({condition.text}, {on_true.text}, {on_false.text})"
         return self.define(text, kind, width, condition, on_true, on_false)
+
+    def _divide_by(self, x: Value, divisor: Value) -> Value:
+        """The widest vectors are divided no faster than two of half the width, so a loop's divisor is inverted once."""
+        kind, width = x.type, x.width
+        reciprocal = self.define(f"1 / {divisor.text}", kind, width, divisor)
+        test = self.define(f"{self.library.function('is_moderate', kind, width)}({divisor.text})", PRED, 1, divisor)
+        arguments = ", ".join(each.text for each in (x, divisor, reciprocal, test))
+        return self.define(f"{self.library.function('divide_by', kind, width)}({arguments})", kind, width, x, test)
 
     def _wrapping(self, function: str, x: Value, y: Value) -> Value:
         """Only unsigned arithmetic wraps in C, and a narrow scalar would be promoted to a signed one."""

@@ -15,9 +15,13 @@ INLINE V log_tail_V(V z) { return 0.6666668522f + z * (0.3998871607f + z * 0.295
 
 INLINE V sine_limit_V(void) { return splat_V(8192); }
 
-/* x - n pi. All parts of the constant but the last are short, so their products are exact. */
+/* x - n pi. A fused multiply-add takes each product whole; else all parts of pi but the last are short, to be exact. */
 INLINE V less_pis_V(V x, V n) {
+#if (HAS_AVX(BYTES) && defined(__FMA__)) || (defined(__aarch64__) && BYTES == 16)
+    return fma_V(n, splat_V(3.4302490200117637e-15f), fma_V(n, splat_V(8.742277657347586e-08f), fma_V(n, splat_V(-3.1415927410125732f), x)));
+#else
     return (((x - n * 3.140625f) - n * 9.675025939941406e-4f) - n * 1.5099067240953445e-07f) - n * 5.126688303189038e-12f;
+#endif
 }
 
 /* (sin(r) / r - 1) / z, for z = r^2 and |r| <= pi / 2. */

@@ -133,9 +133,21 @@ static inline V log1p_V(V x) {
 /* Beyond the limit, n pi is not exact enough, and libm takes over. */
 static __attribute__((noinline, cold)) V far_sine_V(V result, V x, int is_cosine) {
     for (int lane = 0; lane < LANES; lane++) {
-        if (__builtin_fabs(x[lane]) > sine_limit_V()[0]) result[lane] = (T)(is_cosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
+        if (__builtin_fabs(x[lane]) <= sine_limit_V()[0]) continue;
+        result[lane] = (T)(is_cosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
     }
     return result;
+}
+
+/* Rounding could take a sine just past 1, where an arc cosine or a square root after it would give NaN.
+ * Compared as integers, which is quicker, the bits of positive numbers are in order, and so are those of negative ones. */
+INLINE V within_one_V(V x) {
+#if HAS_AVX(BYTES) && defined(__AVX2__) && BITS == 32
+    __asm__("vpminsd %1, %0, %0; vpminud %2, %0, %0" : "+&v"(x) : "v"(splat_V(1)), "v"(splat_V(-1)));
+    return x;
+#else
+    return smaller_V(splat_V(1), larger_V(splat_V(-1), x));
+#endif
 }
 
 /* sin(x) = (-1)^n sin(x - n pi), and cos(x) = (-1)^n sin(x - (n - 1/2) pi). */
@@ -145,11 +157,27 @@ INLINE V sine_or_cosine_V(V x, int is_cosine) {
     V r = less_pis_V(size, is_cosine ? n - (T)0.5 : n), z = r * r;
     U sign = (U)shifted << (BITS - 1);
     if (!is_cosine) sign ^= (U)x ^ (U)size;
-    /* Rounding could take it just past 1, where an arc cosine or a square root after it would give NaN. */
-    V result = (V)((U)smaller_V(splat_V(1), larger_V(splat_V(-1), r + r * z * sine_tail_V(z))) ^ sign);
-    return __builtin_expect(any_M((M)(size > sine_limit_V())), 0) ? far_sine_V(result, x, is_cosine) : result;
+    V result = (V)((U)within_one_V(r + r * z * sine_tail_V(z)) ^ sign);
+    return __builtin_expect(any_M(~(M)(size <= sine_limit_V())), 0) ? far_sine_V(result, x, is_cosine) : result;
 }
 
 static inline V sin_V(V x) { return sine_or_cosine_V(x, 0); }
 
 static inline V cos_V(V x) { return sine_or_cosine_V(x, 1); }
+
+/* Whether `divide_by_V` may multiply by the reciprocal of d. */
+INLINE int is_moderate_V(V d) { return !any_M(~((M)(fabs_V(d) > (T)1e-30) & (M)(fabs_V(d) < (T)1e30))); }
+
+/* x / d, for a d that many vectors share. One step on the exact remainder rounds the product as the quotient would be.
+ * That step would lose a zero's sign, and make an infinity a NaN. */
+INLINE V divide_by_V(V x, V d, V reciprocal, int is_moderate) {
+#if HAS_MASKS(BYTES)
+    if (__builtin_expect(is_moderate, 1)) {
+        V rough = x * reciprocal, exact = fma_V(fma_V(rough, -d, x), reciprocal, rough);
+        unsigned short usable;
+        __asm__("vcmpneq_oq" X86_T " %3, %2, %1; vmova" X86_T " %2, %0%{%1%}" : "+v"(rough), "=&Yk"(usable) : "v"(exact), "v"((V){0}));
+        return rough;
+    }
+#endif
+    return x / d;
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
@@ -20,6 +20,9 @@ _INSTRUCTIONS = {
     "power": 120,
     "bitcast": 0,
 }
+_WAYS = 2
+_LONG_CHAIN = 60
+_WORTH_INTERLEAVING = 1000
 _RUNNING_TOTALS = 8  # independent ones that keep two four-cycle adders busy
 _LARGEST_BODY = 96  # expressions in a loop body that copies may bring it to
 
@@ -37,6 +40,7 @@ class Schedule:
     along: Var | None = None
     copies: dict[Var, int] = field(default_factory=dict)
     cost: float = 0  # instructions, roughly
+    interleaved: bool = False
 
 
 def choose_schedule(nest: Nest, target: Target) -> Schedule:
@@ -52,7 +56,19 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
                 pairs.append((vectors[0], along))
         choices += [_estimate(nest, _width(nest, pair, target), *pair, combining) for pair in pairs]
     best = min(choices, key=lambda each: each.cost)
-    return Schedule(best.width, best.vector, best.along, _copies(nest, best, combining), best.cost)
+    copies = _copies(nest, best, combining)
+    if best.vector and not copies and not nest.fold and not nest.scatters and best.cost >= _WORTH_INTERLEAVING:
+        # The processor looks ahead less far than one long chain, so it is given two side by side.
+        if arithmetic_cost(nest.outer) >= _LONG_CHAIN and best.vector.extent >= 4 * best.width:
+            return replace(best, copies={best.vector: _WAYS}, interleaved=True)
+    return replace(best, copies=copies)
+
+
+def is_better_scalar(nest: Nest, most_points: int) -> bool:
+    """In a vector, each field of a record would wait for the slowest, and be shuffled in and out."""
+    points = math.prod(each.extent for each in nest.variables)
+    costs = [_INSTRUCTIONS.get(each.function, 1) for each in nest.outer if isinstance(each, Apply) and each.free]
+    return not nest.fold and points <= most_points and sum(costs) <= 40 and max(costs, default=0) * points <= 16
 
 
 def size(scalars: Iterable[Scalar]) -> int:

@@ -16,6 +16,7 @@ from pyxla.loops.scalar import (
     Shuffle,
     Substitution,
     computed_scalars,
+    operands_first,
     select,
     within,
 )
@@ -44,6 +45,7 @@ def lower_general(
     narrowest = schedule.width if schedule.along else max(schedule.width * 16 // max(target.vector_bytes, 16), 2)
     loops = Loops(nest.variables, schedule.vector, schedule.width, narrowest, schedule.copies)
     body_size = size(nest.outer) + len(nest.stores)
+    loops.interleaved = schedule.interleaved
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
     counts = {variable: loops.steps(variable) for variable in nest.variables if nest.separates(variable)}
     if steps and counts:
@@ -74,6 +76,9 @@ def write_nest(nest: Nest, loops: Loops, folding: Loops | None = None) -> list[S
             # A load waits until the addresses of the stores before it are known, so find several addresses at once.
             placing = computed_scalars(nest.stores[0].offset)
             statements.append(Hint([change.scalar(each) for change in changes for each in placing]))
+        elif loops.interleaved and len(changes) > 1:
+            steps = operands_first([store.value for store in nest.stores])
+            statements.append(Hint([change.scalar(each) for each in steps for change in changes]))
         for change in changes:
             statements += [Hint(loads=[_first_lane(each, change) for each in nest.ahead])] * bool(nest.ahead)
             write = Write([store.replaced(change) for store in nest.stores])
@@ -109,24 +114,31 @@ def _single_lanes(point: Point) -> list[Point]:
 def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:
     """Each point gets as many running totals as one step has terms, and they are combined at the end."""
     running: list[list[list[Local]]] = [[] for _ in points]
+    # Without a loop the totals need no variables until the end, and the first terms may simplify.
+    is_straight, values = loops.is_straight, dict[Local, Scalar]()
 
     def step(terms: list[Point]) -> list[Statement]:
         pairs: list[tuple[Local, Scalar]] = []
         for point, totals in zip(points, running, strict=True):
             width = lane.width if (lane := lane_of(point)) else loops.width if loops.vector else 1
-            totals += [[Local(each.type, width) for each in fold.initials] for _ in terms[len(totals) :]]
-            for term, old in zip(terms, totals, strict=False):
-                change = Substitution(point | term)
+            for _ in terms[len(totals) :]:
+                totals.append([Local(each.type, width) for each in fold.initials])
+                values.update(zip(totals[-1], fold.initials, strict=True))
+            for term, variables in zip(terms, totals, strict=False):
+                change, old = Substitution(point | term), [values[x] if is_straight else x for x in variables]
                 new = fold.step(old, [change.scalar(each) for each in fold.terms])
                 if loops.vector:
                     used = within(Index.of(Lane(width, width)), lane.extent if (lane := lane_of(term)) else 1)
                     new = [select(used, *pair) for pair in zip(new, old, strict=True)]
-                pairs += zip(old, new, strict=True)
-        return [Assign(pairs)]
+                pairs += zip(variables, new, strict=True)
+        if not is_straight:
+            return [Assign(pairs)]
+        values.update(pairs)
+        return [Hint([value for _, value in pairs])]
 
-    statements = loops.write(step)
-    start = Assign([pair for totals in running for each in totals for pair in zip(each, fold.initials, strict=True)])
-    return [start, *statements], [_combined(fold, totals) for totals in running]
+    statements, assign = loops.write(step), Assign(list(values.items()))
+    statements = [*statements, assign] if is_straight else [assign, *statements]
+    return statements, [_combined(fold, totals) for totals in running]
 
 
 def _combined(fold: Fold, totals: Sequence[Totals]) -> Totals:

@@ -46,6 +46,12 @@ class Loops:
     cuts: dict[Var, list[int]] = field(default_factory=dict)
     unrolled: set[Var] = field(default_factory=set)
     span: Span | None = None
+    interleaved: bool = False  # the points of one step take turns, operation by operation
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether the code has no loop at all."""
+        return not self.span and self.unrolled.issuperset(self.variables)
 
     def steps(self, variable: Var) -> int:
         return sum(each.steps for each in self._stretches(variable))
