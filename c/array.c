@@ -4,14 +4,14 @@
 
 size_t pyxla_type_size(pyxla_type type) {
     enum { PRED = 1, S8, S16, S32, S64, U8, U16, U32, U64, F16, F32, F64, C64 = 15, BF16, C128 = 18 };
-    enum { FIRST_SMALL = 19, LAST_SMALL = 33 }; /* The 8-bit floats and the sub-byte types, which take one byte. */
+    enum { FIRST_SMALL = 19, BUFFER = 34, LAST_SMALL = 36 }; /* The types of 8 bits and fewer take one byte. */
     switch (type) {
     case PRED: case S8: case U8: return 1;
     case S16: case U16: case F16: case BF16: return 2;
     case S32: case U32: case F32: return 4;
     case S64: case U64: case F64: case C64: return 8;
     case C128: return 16;
-    default: return type >= FIRST_SMALL && type <= LAST_SMALL ? 1 : 0;
+    default: return type >= FIRST_SMALL && type <= LAST_SMALL && type != BUFFER ? 1 : 0;
     }
 }
 

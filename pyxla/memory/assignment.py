@@ -8,8 +8,9 @@ program nears its end.
 from __future__ import annotations
 
 import enum
+import random
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -17,14 +18,14 @@ from typing import NamedTuple
 from pyxla.ir import Instruction, Shape
 from pyxla.memory.coalescing import Group, Groups
 from pyxla.memory.liveness import Role, Timeline, Value
-from pyxla.memory.occupancy import Occupancy, skip_taken
+from pyxla.memory.occupancy import Occupancy, covering_nodes, skip_taken
 
 ALIGNMENT = 64
 
 # The search for gaps may take this many probes, and some more for each block; then blocks go on top of the others.
 _PROBES, _PROBES_PER_BLOCK = 200_000, 20
-# Other orders are tried only for an arena that is this many bytes above its lower bound, and not of too many blocks.
-_WORTH_RETRYING, _MOST_BLOCKS_TO_RETRY = 16 << 10, 2000
+# Other orders are tried only for an arena that is this many bytes above its lower bound.
+_WORTH_RETRYING, _MOST_ATTEMPTS = 4 << 10, 100
 
 
 class Space(enum.Enum):
@@ -83,8 +84,8 @@ def memory_space(shape: Shape) -> int:
     return shape.layout.memory_space if shape.layout else 0
 
 
-def assign(timeline: Timeline) -> Assignment:
-    """Place the values of a module that has all the copies it needs."""
+def assign(timeline: Timeline, effort: int) -> Assignment:
+    """Place the values of a module that has all the copies it needs. Further attempts may place `effort` blocks."""
     groups = Groups(timeline)
     for tie in timeline.ties:
         if not groups.join(tie.source, tie.target):
@@ -97,7 +98,7 @@ def assign(timeline: Timeline) -> Assignment:
     by_space: dict[int, list[Block]] = {0: []}
     for block in blocks:
         by_space.setdefault(block.memory_space, []).append(block)
-    arenas = {space: _place(by_space[space], space) for space in sorted(by_space)}
+    arenas = {space: _place(by_space[space], space, effort) for space in sorted(by_space)}
     return Assignment(blocks, {value: block.location for block in blocks for value in block.values}, arenas)
 
 
@@ -130,37 +131,53 @@ def _block(group: Group, homes: dict[Value, Location]) -> Block:
     return Block(group.values, group.spans, size, space, alignment, not owned, location)
 
 
-_ORDERS: Sequence[Callable[[Block], tuple[int, ...]]] = (
-    lambda block: (-block.size, block.spans[0][0] - block.spans[-1][1]),
-    lambda block: (-block.size, block.spans[0][0]),
-    lambda block: (-block.size * (block.spans[-1][1] - block.spans[0][0] + 1),),
-    lambda block: (-block.size, -block.spans[-1][1]),
-    lambda block: (block.spans[0][0] - block.spans[-1][1], -block.size),
-)
+def _largest_first(block: Block) -> tuple[int, int]:
+    return -block.size, block.spans[0][0] - block.spans[-1][1]
 
 
-def _place(blocks: list[Block], space: int) -> Arena:
+def _earliest_first(block: Block) -> tuple[int, int]:
+    return -block.size, block.spans[0][0]
+
+
+def _place(blocks: list[Block], space: int, effort: int) -> Arena:
     temporaries = [block for block in blocks if block.is_temporary and block.size]
     if not temporaries:
         return Arena(0, 0)
     results = [block for block in blocks if block.location.space is Space.RESULT]
     bound = _lower_bound(temporaries, results)
     hosts = sorted((block for block in results if block.size >= ALIGNMENT), key=lambda block: block.size)
-    large = [block for block in temporaries if block.size >= ALIGNMENT]
-    # Small blocks go last and by falling size, which aligns each to its padded size.
-    small = sorted((block for block in temporaries if block.size < ALIGNMENT), key=_ORDERS[0])
+    # Two lives overlap only if one starts during the other, so no other step matters.
+    moments = sorted({span[0] for block in hosts + temporaries for span in block.spans})
+    nodes = {block: _nodes(block, moments) for block in hosts + temporaries}
 
-    best: _Packing | None = None
-    for order in _ORDERS:
-        packing = _Packing(hosts, sorted(large, key=order) + small, space)
-        if best is None or packing.size < best.size:
-            best = packing
-        if best.size - bound < max(_WORTH_RETRYING, bound // 100) or len(temporaries) > _MOST_BLOCKS_TO_RETRY:
-            break
-    assert best is not None
+    def pack(order: list[Block]) -> _Packing:
+        packing = _Packing(hosts, nodes, space)
+        packing.add(order)
+        return packing
+
+    best = _search(pack, [block for block in temporaries if block.size >= ALIGNMENT], bound, effort)
+    # Small blocks go last and by falling size, which aligns each to its padded size.
+    best.add(sorted((block for block in temporaries if block.size < ALIGNMENT), key=_largest_first))
     for block, location in best.locations.items():
         block.location = location
     return Arena(best.size, bound)
+
+
+def _search(pack: Callable[[list[Block]], _Packing], blocks: list[Block], bound: int, effort: int) -> _Packing:
+    """The best of some orders. In each new one, the blocks that stuck out above the bound move towards the front."""
+    order = sorted(blocks, key=_largest_first)
+    best = packing = pack(order)
+    generator = random.Random(0)
+    for attempt in range(min(effort // (len(blocks) or 1), _MOST_ATTEMPTS)):
+        if best.size - bound < max(_WORTH_RETRYING, bound // 200):
+            break
+        if attempt:
+            stuck_out = set(packing.above(bound))
+            ranks = {block: n * generator.random() if block in stuck_out else n for n, block in enumerate(order)}
+        order = sorted(blocks, key=ranks.__getitem__ if attempt else _earliest_first)
+        packing = pack(order)
+        best = min(best, packing, key=lambda each: each.size)
+    return best
 
 
 def _lower_bound(temporaries: list[Block], results: list[Block]) -> int:
@@ -181,42 +198,47 @@ def _peak(blocks: list[Block]) -> int:
     return max(accumulate(changes[step] for step in sorted(changes)), default=0)
 
 
+def _nodes(block: Block, moments: list[int]) -> list[int]:
+    times: list[tuple[int, int]] = []
+    for first, last, _ in block.spans:
+        start, stop = bisect_left(moments, first), bisect_right(moments, last)
+        if times and start <= times[-1][1]:
+            start = times.pop()[0]
+        times.append((start, stop))
+    return covering_nodes(len(moments), times)
+
+
 class _Packing:
     """First fit, in the order given, in one line of addresses: the hosts from small to large, and then the arena."""
 
-    def __init__(self, hosts: list[Block], blocks: list[Block], space: int) -> None:
-        self._hosts = hosts
+    def __init__(self, hosts: list[Block], nodes: dict[Block, list[int]], space: int) -> None:
+        self._hosts, self._nodes, self._space = hosts, nodes, space
         self._host_sizes = [host.size for host in hosts]
         self._starts = list(accumulate((host.padded_size for host in hosts), initial=0))
         self._arena = self._starts[-1]
-        # Two lives overlap only if one starts during the other, so no other step matters.
-        self._moments = sorted({span[0] for block in hosts + blocks for span in block.spans})
-        self._occupancy = Occupancy(len(self._moments))
+        self._occupancy = Occupancy()
         self._probes = _PROBES
         self.size = 0
         self.locations: dict[Block, Location] = {}
-
         for host, start in zip(hosts, self._starts, strict=False):
-            self._occupancy.take(self._nodes(host), start, start + host.padded_size)
+            self._occupancy.take(nodes[host], start, start + host.padded_size)
+
+    def add(self, blocks: list[Block]) -> None:
         for block in blocks:
-            nodes = self._nodes(block)
+            nodes = self._nodes[block]
             address = self._first_fit(block, nodes)
             self._occupancy.take(nodes, address, address + block.padded_size)
             if address >= self._arena:
-                self.locations[block] = Location(Space.ARENA, space, address - self._arena)
+                self.locations[block] = Location(Space.ARENA, self._space, address - self._arena)
                 self.size = max(self.size, address - self._arena + block.size)
             else:
                 number = bisect_right(self._starts, address) - 1
-                self.locations[block] = hosts[number].location._replace(offset=address - self._starts[number])
+                self.locations[block] = self._hosts[number].location._replace(offset=address - self._starts[number])
 
-    def _nodes(self, block: Block) -> list[int]:
-        times: list[tuple[int, int]] = []
-        for first, last, _ in block.spans:
-            start, stop = bisect_left(self._moments, first), bisect_right(self._moments, last)
-            if times and start <= times[-1][1]:
-                start = times.pop()[0]
-            times.append((start, stop))
-        return self._occupancy.nodes(times)
+    def above(self, size: int) -> list[Block]:
+        """The blocks that an arena of that size would not hold."""
+        placed = self.locations.items()
+        return [block for block, at in placed if at.space is Space.ARENA and at.offset + block.size > size]
 
     def _first_fit(self, block: Block, nodes: list[int]) -> int:
         taken, size = self._occupancy.taken(nodes), block.padded_size

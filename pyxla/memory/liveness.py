@@ -8,11 +8,10 @@ branch that does not read it.
 from __future__ import annotations
 
 import enum
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pyxla.ir import Computation, Instruction, Module, Shape, ops
 from pyxla.ir.op import Ints
@@ -22,6 +21,8 @@ from pyxla.memory.sharing import lines_up, read_pointwise, updated_in_place
 
 # A copy in a loop is dearer than one before it, and a copy in a branch is cheaper than one around it.
 _LOOP_WEIGHT, _BRANCH_WEIGHT = 3, -1
+
+T = TypeVar("T")
 
 
 class Role(enum.Enum):
@@ -119,7 +120,9 @@ class Timeline:
 
     @cached_property
     def position_order(self) -> dict[Position, int]:
-        instructions = (each for computation in reversed(self.flow.computations) for each in computation.instructions)
+        stepped = set(self.flow.computations)
+        computations = (each for each in self.module.computations if each in stepped)
+        instructions = (each for computation in computations for each in computation.instructions)
         positions = (Position(each, path) for each in instructions for path, _ in self.flow.origins(each))
         return {position: number for number, position in enumerate(positions)}
 
@@ -139,9 +142,10 @@ class Timeline:
             found = self._expendable[instruction] = {}
             operands = [instruction.operands[number] for number in read_pointwise(instruction)]
             if operands:
-                reads = Counter([self._values[origin] for origin in self.flow.read_by(instruction)])
-                for operand in operands:
-                    if operand.shape.is_array and reads[value := self.value(operand)] == 1:
+                reads = _counts([self._values[origin] for origin in self.flow.read_by(instruction)])
+                for operand, times in _counts(operands).items():
+                    # It may be read twice, as in x * x, but not also in another way or under another shape.
+                    if operand.shape.is_array and reads[value := self.value(operand)] == times:
                         found[value] = operand.shape
         return found
 
@@ -290,3 +294,11 @@ class Timeline:
                     else:
                         merged.append((first, last))
                 value.spans = merged
+
+
+def _counts(items: list[T]) -> dict[T, int]:
+    """As `collections.Counter`, which is several times slower on a few items."""
+    counts = dict.fromkeys(items, 0)
+    for each in items:
+        counts[each] += 1
+    return counts

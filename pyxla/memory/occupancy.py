@@ -10,26 +10,26 @@ Addresses = list[int]
 """A set of addresses, as the rising starts and ends of its runs. Runs that touch are one, so the lists stay short."""
 
 
+def covering_nodes(duration: int, times: Iterable[tuple[int, int]]) -> list[int]:
+    """The fewest nodes of the tree over `duration` moments that together cover these half-open stretches."""
+    first_leaf, found = 1 << duration.bit_length(), []
+    for start, stop in times:
+        start, stop = start + first_leaf, stop + first_leaf
+        while start < stop:
+            if start & 1:
+                found.append(start)
+            if stop & 1:
+                found.append(stop - 1)
+            start, stop = (start + 1) >> 1, stop >> 1
+    return found
+
+
 class Occupancy:
     """Rectangles of time and addresses. Adding one, or asking about a time, visits a logarithmic number of nodes."""
 
-    def __init__(self, duration: int) -> None:
-        self._first_leaf = 1 << duration.bit_length()
+    def __init__(self) -> None:
         self._always: defaultdict[int, Addresses] = defaultdict(list)  # taken during all of the node's time
         self._ever: defaultdict[int, Addresses] = defaultdict(list)  # taken at some time, by this node or one below
-
-    def nodes(self, times: Iterable[tuple[int, int]]) -> list[int]:
-        """The fewest nodes that together cover these half-open stretches of time."""
-        found = []
-        for start, stop in times:
-            start, stop = start + self._first_leaf, stop + self._first_leaf
-            while start < stop:
-                if start & 1:
-                    found.append(start)
-                if stop & 1:
-                    found.append(stop - 1)
-                start, stop = (start + 1) >> 1, stop >> 1
-        return found
 
     def taken(self, nodes: list[int]) -> list[Addresses]:
         """Sets whose union is all that is taken at some moment of these nodes' time."""

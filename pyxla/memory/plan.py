@@ -15,6 +15,9 @@ from pyxla.memory.liveness import Value
 from pyxla.memory.report import MemoryReport
 from pyxla.memory.schedule import schedule
 
+# How many blocks the search for a smaller arena may place. Someone who compiles is waiting for other work too.
+_EFFORT, _EFFORT_TO_COMPILE = 20_000, 400
+
 
 @dataclass(frozen=True)
 class MemoryAnalysis:
@@ -36,7 +39,8 @@ class Plan:
 
     In that module a tuple, a tuple's element, a bitcast, a parameter and a constant move no data. A loop's operand,
     parameters, body's root and result share storage array by array; a branch's parameter is its operand, and its root
-    is the conditional's result. Only an array of no bytes is exempt: its location means nothing.
+    is the conditional's result. Only an array of no bytes is exempt: its location means nothing. A copy may be at its
+    operand's own location, and is then no work.
     """
 
     module: Module
@@ -89,4 +93,6 @@ def plan_memory(module: Module, *, reschedule: bool) -> Plan:
     analysis = AliasAnalysis(module)
     if sites := needed_copies(analysis.timeline):
         analysis = AliasAnalysis(copy_at(module, sites))
-    return Plan(analysis.module, reschedule, analysis, assign(analysis.timeline))
+    return Plan(
+        analysis.module, reschedule, analysis, assign(analysis.timeline, _EFFORT_TO_COMPILE if reschedule else _EFFORT)
+    )

@@ -243,7 +243,7 @@ TERSE = {
     ),
     "no_header": "minus {\n p = f32[] parameter(0)\n n = f32[] negate(p)\n}\n"
     "main {\n x = f32[] parameter(0)\n f = f32[] fusion(x), kind=kLoop, calls=minus\n}",
-    "colons": "HloModule\n old:\nENTRY e: (x f32[], y: f32[]) -> f32[] { x = f32[] parameter(0) y = f32[] parameter(1) }",
+    "colons": "HloModule\n old:\nENTRY e: (x f32[]) -> f32[] { x = f32[] parameter(0) y = f32[] negate(x) }",
     "comment_after_the_name": "HloModule m// a remark\nENTRY e { ROOT x = f32[] parameter /* the only */ (0) }",
     "computations_in_place": module("""
         x = f32[4] parameter(0)

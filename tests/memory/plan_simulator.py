@@ -88,14 +88,14 @@ class Simulator:
         self.copies += isinstance(instruction.op, ops.Copy)
         sources = [self.storage(each) for each in instruction.operands]
         targets = [self.storage(instruction, path) for path, _ in instruction.shape.leaves()]
-        kind = "" if isinstance(instruction.op, ops.Copy) else instruction.name
+        kind = "pointwise_1" if isinstance(instruction.op, ops.Copy) else instruction.name
         for t, target in enumerate(targets):
             assert not any(np.shares_memory(target, other) for other in targets[:t])
             shared = [s for s, source in enumerate(sources) if np.shares_memory(source, target)]
             if kind == "in_place" and t == 0:
                 assert shared == [0]
             elif shared:
-                assert kind.startswith("pointwise_") and len(shared) == 1 and shared[0] < int(kind[-1]), instruction
+                assert kind.startswith("pointwise_") and max(shared) < int(kind[-1]), instruction
             for s in shared:
                 assert (sources[s].ctypes.data, len(sources[s])) == (target.ctypes.data, len(target))
         results = flatten(evaluate_instruction(instruction, [self.read(each) for each in instruction.operands]))

@@ -64,7 +64,14 @@ def test_each_donation_has_its_reason():
         ("z", False, "every result of the shape f32[100] is taken by another donation, or has another layout"),
     ]
     text = str(pyxla.plan(module).memory_report())
-    for fact in ("planned as written", "%sums (reduce)", "39.06 KiB", "model.py:8", "1 of 3 used", "lower bound"):
+    for fact in (
+        "planned as written",
+        "%grid (broadcast) in %square",
+        "39.06 KiB",
+        "model.py:7",
+        "1 of 3 used",
+        "lower bound",
+    ):
         assert fact in text
 
 

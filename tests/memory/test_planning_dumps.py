@@ -9,7 +9,7 @@ from planned_programs import S32, module_of
 import pyxla
 from pyxla.ir import Builder, Shape, ops
 from pyxla.memory import Space
-from pyxla.memory.occupancy import Occupancy, skip_taken
+from pyxla.memory.occupancy import Occupancy, covering_nodes, skip_taken
 
 
 def planned(body, header="", callees=""):
@@ -115,11 +115,11 @@ def test_thousands_of_arrays_alive_at_once_are_packed_without_a_gap():
 
 def test_occupancy_agrees_with_a_grid():
     generator = random.Random(0)
-    occupancy, grid = Occupancy(37), set()
+    occupancy, grid = Occupancy(), set()
     for _ in range(200):
         first, size = generator.randrange(37), generator.randint(1, 9)
         times = range(first, generator.randint(first + 1, 37))
-        nodes = occupancy.nodes([(times.start, times.stop)])
+        nodes = covering_nodes(37, [(times.start, times.stop)])
         found, taken = 0, occupancy.taken(nodes)
         while found != (found := skip_taken(taken, found, size)):
             pass

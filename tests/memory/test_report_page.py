@@ -61,14 +61,16 @@ def test_the_table_follows_the_point_that_is_picked(page):
     assert "no result has the shape f32[256]" in page.inner_text("#donations")
 
 
-def test_names_stay_text_also_in_a_notebook(page):
+def test_names_stay_text(page):
     report = pyxla.plan(ladder(2, AWKWARD)).memory_report()
     page.set_content(report.to_html())
     assert page.title() == f"Memory of {AWKWARD}"
     assert f"{AWKWARD}.py:1" in page.inner_text("#lines")
     assert page.locator("img").count() == 0
 
-    page.set_content(report._repr_html_())
+
+def test_a_notebook_shows_the_page_in_a_frame(page):
+    page.set_content(pyxla.plan(ladder(2, AWKWARD)).memory_report()._repr_html_())
     assert page.frame_locator("iframe").locator("h1").inner_text() == f"Memory of {AWKWARD}"
 
 

@@ -16,7 +16,7 @@ from pyxla.formats.hlo.scanner import COMMENT, Scanner
 from pyxla.ir import ElementType, Literal, Shape
 
 _ELIDED = re.compile(r"\{\s*+\.\.\.\s*+\}|\.\.\.")
-_SHAPE_AHEAD = re.compile(r"[a-z][a-z0-9]*\[")
+_OLD_ARRAY = re.compile(r"[a-z][a-z0-9]*+\[[0-9,]*+\](?:\{[0-9,]++\}(?=\s*+\{))?")
 _OLD_TUPLE_AHEAD = re.compile(r"\([^{}]*?\]\)++\s*\(")
 _NUMBER = r"[\w.+\-]++(?:\(0x[0-9a-fA-F]++\))?+"
 _PAIR = rf"\(\s*+{_NUMBER}\s*+,\s*+{_NUMBER}\s*+\)"
@@ -32,8 +32,9 @@ def read_literal(scanner: Scanner, shape: Shape) -> Literal | None:
     """The constant of `shape` that comes next, or None if the file left any of it out."""
     if scanner.match(_ELIDED):
         return None
-    if scanner.peek(_OLD_TUPLE_AHEAD if shape.is_tuple else _SHAPE_AHEAD):
-        scanner.shape()  # Until 2019 a constant repeated its shape.
+    if shape.is_tuple and scanner.peek(_OLD_TUPLE_AHEAD):  # Until 2019 a constant repeated its shape.
+        scanner.shape()
+    scanner.match(_OLD_ARRAY)
     if shape.is_tuple:
         scanner.expect("(")
         elements = []
