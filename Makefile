@@ -11,8 +11,9 @@ test: setup
 	$(MAKE) -C c test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# `make bench SUITE=mpi` runs benchmarks/mpi.py instead, and likewise for the files beside it.
 bench: setup
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks$(SUITE:%=.%)
 
 lint: setup
 	$(BIN)/ruff check

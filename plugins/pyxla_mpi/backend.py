@@ -1,0 +1,109 @@
+"""From a module to a program that the ranks call together. One rank on each machine compiles it for the others."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from pyxla.ir import Module
+from pyxla.plugin import Program
+from pyxla_cpu.artifact import Artifact
+from pyxla_cpu.backend import Compilation, CompiledModule, compile_module, runnable_target
+from pyxla_cpu.fingerprint import literals, meaning
+from pyxla_mpi.combining import combine_all_reduces
+from pyxla_mpi.cores import own_cores, own_threads
+from pyxla_mpi.grid import declared_counts
+from pyxla_mpi.launch import end_job, find_communicator
+from pyxla_mpi.lowering import lower_collectives
+
+if TYPE_CHECKING:
+    from pyxla_cpu import program
+    from pyxla_mpi.world import World
+
+_LONGEST_SIGNATURE = 200
+
+
+def compile_for_ranks(module: Module, comm: Any, threads: int | None, target: str) -> Program:
+    comm = find_communicator(comm)
+    if comm is None or comm.size == 1:
+        return compile_module(lower_collectives(module, 1).module, threads or own_threads([own_cores()]), target)
+    from pyxla_mpi.world import World  # only here is mpi4py sure to be there
+
+    world = World.of(comm)
+    with world.lock:
+        return _SharedProgram(world, module, threads or world.threads, target)
+
+
+@dataclass
+class _Compilation(Compilation):
+    built: Artifact | None = None
+
+    def artifact(self) -> Artifact:
+        return self.built or super().artifact()
+
+    def generate(self, watch: Callable[[str, Module], None] | None = None, profiled: bool = False) -> program.Program:
+        return Compilation.generate(replace(self, module=combine_all_reduces(self.module)), watch, profiled)
+
+
+class _SharedProgram:
+    """A compiled module that each rank has, and that none starts to run until all are about to."""
+
+    def __init__(self, world: World, module: Module, threads: int, target: str) -> None:
+        from pyxla_mpi.library import COMPILE_FLAGS, Context
+        from pyxla_mpi.world import Intent
+
+        identity, subject = (meaning(module), declared_counts(module)), _signature(module)
+        world.roll_call(Intent("compiles", subject, identity), patient=True)
+        lowered, chosen = world.all_or_none(lambda: (lower_collectives(module, world.size), runnable_target(target)))
+        compilation = _Compilation(lowered.module, chosen, threads, COMPILE_FLAGS, plugins=["pyxla_mpi"])
+        compilation.built = _build_once(world, compilation)
+        communicators = [*map(world.communicator, lowered.groupings)]
+        self._context = world.all_or_none(lambda: Context(communicators))
+        self._compiled = world.all_or_none(lambda: CompiledModule(compilation, self._context.address))
+        self._world, self._calling = world, Intent("calls", subject, identity)
+        self._profiling = Intent("profiles", subject, identity)
+        self.plan, self.stages = self._compiled.plan, self._compiled.stages
+
+    def __call__(self, *leaves: Any) -> Sequence[Any]:
+        world = self._world
+        with world.lock:
+            world.roll_call(self._calling)
+            try:
+                return self._compiled(*leaves)
+            except BaseException:
+                _fail_midway()
+                raise
+
+    def profile(self, *leaves: Any) -> Any:
+        with self._world.lock:
+            self._world.roll_call(self._profiling)
+            try:
+                return self._compiled.profile(*leaves)
+            except BaseException:
+                _fail_midway()
+                raise
+
+
+def _fail_midway() -> None:
+    """The other ranks may be inside a collective, and MPI has no way to call them back from there."""
+    traceback.print_exc()
+    end_job()
+
+
+def _build_once(world: World, compilation: Compilation) -> Artifact:
+    """Of the ranks that need the same code, the first builds it, or finds it in the cache, and sends it on."""
+    needs = world.comm.allgather((world.machine, compilation.target.name, compilation.threads))
+    builder, known = needs.index(needs[world.rank]), literals(compilation.module)
+    content = world.all_or_none(lambda: compilation.artifact().to_bytes(known) if builder == world.rank else None)
+    alike = world.comm.Split(builder, world.rank)
+    content = alike.bcast(content)
+    alike.Free()
+    assert content is not None
+    return Artifact.from_bytes(content, known)
+
+
+def _signature(module: Module) -> str:
+    shapes = ", ".join(str(each.shape.without_layout()) for each in module.entry.parameters)
+    return f"{module.name}({shapes[:_LONGEST_SIGNATURE]}{'...' * (len(shapes) > _LONGEST_SIGNATURE)})"

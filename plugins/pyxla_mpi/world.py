@@ -1,0 +1,143 @@
+"""The ranks of one communicator, and what keeps them in step.
+
+Whatever they do together (compile, call, exit) starts with a roll call: one small all-reduce of a key that says what
+each is about to do. Ranks that disagree thus all find out, where MPI would have let them wait or mix up messages.
+"""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import os
+import sys
+import threading
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from mpi4py import MPI
+
+from pyxla import errors
+from pyxla_mpi.cores import own_cores, own_threads
+from pyxla_mpi.grid import Groups
+
+Value = TypeVar("Value")
+
+_LONGEST_NAP_SECONDS = 0.005
+_SHOWN = 8  # ranks, or kinds of rank, in a message
+
+_worlds: list[World] = []
+
+
+class Intent:
+    """What a rank is about to do. The largest `ticket` is everybody's own only if all have the same key."""
+
+    def __init__(self, verb: str, subject: str, identity: object) -> None:
+        digest = hashlib.sha256(repr((verb, identity)).encode()).digest()
+        key = int.from_bytes(digest[:7])
+        self.ticket = array("q", [key, -key, 0])  # the last is for a rank that leaves
+        self.description = f"{verb} {subject} [{hashlib.sha256(repr(identity).encode()).hexdigest()[:6]}]"
+
+
+class World:
+    """It talks on a duplicate of the user's communicator, so that no message of theirs can meet one of its own."""
+
+    def __init__(self, comm: Any) -> None:
+        self.comm = comm.Dup()
+        self.rank, self.size = comm.rank, comm.size
+        self.lock = threading.RLock()  # a communicator carries one collective at a time
+        self._answer = array("q", [0, 0, 0])
+        self._departed: int | None = None
+        self._groupings: dict[Groups, Any] = {(tuple(range(self.size)),): self.comm}
+        machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
+        ranks, cores = zip(*machine.allgather((self.rank, own_cores())), strict=True)
+        machine.Free()
+        self.machine: int = min(ranks)  # its first rank stands for it
+        self.threads = own_threads(cores)
+
+    @staticmethod
+    def of(comm: Any) -> World:
+        """The first time, every rank of `comm` must ask."""
+        world: World | None = comm.Get_attr(_attribute())
+        if world is None:
+            comm.Set_attr(_attribute(), world := World(comm))
+            _worlds.append(world)
+        return world
+
+    def roll_call(self, intent: Intent, patient: bool = False) -> None:
+        """Raise on every rank, unless all have the same intent."""
+        if self._departed is None:
+            request = self.comm.Iallreduce(intent.ticket, self._answer, MPI.MAX)
+            _nap_until_done([request]) if patient else request.Wait()
+            if self._answer == intent.ticket:
+                return
+            if not self._answer[2]:
+                raise errors.ArgumentError(_disagreement(self.comm.allgather(intent.description)))
+            self._departed = self._answer[2] - 1
+        raise errors.ExecutionError(f"rank {self._departed} has exited, while rank {self.rank} {intent.description}")
+
+    def all_or_none(self, step: Callable[[], Value]) -> Value:
+        """What `step` gives on this rank, once it has succeeded on all. Those that are done leave the cores free."""
+        try:
+            value = step()
+        except Exception as error:
+            self._gather((type(error).__name__, str(error)))
+            raise
+        for rank, failure in enumerate(self._gather(None)):
+            if failure:
+                kind, message = failure
+                raise getattr(errors, kind, errors.Error)(f"on rank {rank}: {message}")
+        return value
+
+    def communicator(self, groups: Groups) -> Any:
+        """That of this rank's group, in the group's order. Every rank must ask."""
+        if groups not in self._groupings:
+            number = next(number for number, group in enumerate(groups) if self.rank in group)
+            self._groupings[groups] = self.comm.Split(number, groups[number].index(self.rank))
+        return self._groupings[groups]
+
+    def leave(self) -> list[Any]:
+        """Answer the next roll call, which is then the last, and give the request to wait for."""
+        if self._departed is not None:
+            return []
+        self._departed, self._farewell = self.rank, array("q", [0, 0, self.rank + 1])
+        return [self.comm.Iallreduce(self._farewell, self._answer, MPI.MAX)]
+
+    def _gather(self, value: Value) -> list[Value]:
+        _nap_until_done([self.comm.Ibarrier()])
+        return list(self.comm.allgather(value))
+
+
+@cache
+def _attribute() -> int:
+    """The key under which a communicator holds its World. Whoever has a World says goodbye to it."""
+    rank = os.getpid()
+
+    def say_goodbye(*_: object) -> None:
+        # Under `python -m mpi4py` a rank that fails aborts the job as it exits, and must not wait for anyone first.
+        if os.getpid() == rank and "mpi4py.run" not in sys.modules and not MPI.Is_finalized():
+            _nap_until_done([request for world in _worlds for request in world.leave()])
+
+    atexit.register(say_goodbye)
+    MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=say_goodbye), True)  # deleted by MPI.Finalize()
+    return int(MPI.Comm.Create_keyval())
+
+
+def _nap_until_done(requests: Sequence[Any]) -> None:
+    """MPI's own wait spins, on a core that the C compiler or a slower rank could use."""
+    nap = _LONGEST_NAP_SECONDS / 128
+    while not MPI.Request.Testall(requests):
+        time.sleep(nap := min(nap * 1.2, _LONGEST_NAP_SECONDS))
+
+
+def _disagreement(descriptions: Sequence[str]) -> str:
+    ranks: dict[str, list[str]] = {}
+    for rank, description in enumerate(descriptions):
+        ranks.setdefault(description, []).append(str(rank))
+    kinds = [f"rank {', '.join(some[:_SHOWN])}{', ...' * (len(some) > _SHOWN)} {x}" for x, some in ranks.items()]
+    return (
+        f"the ranks have different programs: {'; '.join(kinds[:_SHOWN])}. All must compile and call the same programs "
+        "in the same order, with equal shapes and constants; what differs between ranks must be an argument"
+    )
