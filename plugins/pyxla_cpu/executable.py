@@ -24,8 +24,6 @@ from pyxla_cpu.artifact import Artifact
 Array = npt.NDArray[Any]
 
 _RECYCLED_BYTES = 2048  # NumPy would not align a larger result to cache lines, and might take fresh pages for it
-_LARGE_PAGE_BYTES = 2 << 20
-_WORTH_LARGE_PAGES = 700 << 10
 _KEPT_BYTES = 1 << 30
 
 # cffi's backend reads types in C. Its front end would take longer to read these than loading a cached program does.
@@ -38,7 +36,6 @@ def _function(name: str, result: str, parameters: str) -> Any:
 
 
 _runner_bytes = _function("runner_bytes", "size_t", "void")
-_prefer_large_pages = _function("prefer_large_pages", "void", "void *, size_t")
 _prepare = _function(
     "prepare", "void", "void *, void *, size_t, void **, void *, size_t, size_t, int, void *, void *, void *"
 )
@@ -95,7 +92,7 @@ class _Workspace:
         arena_bytes = temp_bytes + artifact.scratch_bytes * artifact.threads
         sizes = [0 if n in artifact.donations else math.prod(d) * t.itemsize for n, (d, t) in enumerate(owner.results)]
         native.require_memory(arena_bytes + sum(sizes), f"a call of {owner.module.name}")
-        self.arena = _allocate(arena_bytes)
+        self.arena = native.allocate(arena_bytes, 128)
         self.donations = list(artifact.donations.items())
         self.makers: list[tuple[Any, tuple[Any, ...]]] = [
             (_Recycler(size).array if size >= _RECYCLED_BYTES else np.empty, (0,) if n in artifact.donations else kind)
@@ -131,20 +128,12 @@ class _Recycler:
             if loan[1]() is None:
                 break
         else:
-            loan = [ffi.buffer(_allocate(self._size).pointer, self._size), None]
+            loan = [ffi.buffer(native.allocate(self._size).pointer, self._size), None]
             self._lent = [*self._lent[-1:], loan] if self._size <= _KEPT_BYTES else []
         # Every view of this array keeps it alive, since its own base is no array.
         array: Array = np.ndarray(dimensions, dtype, loan[0])
         loan[1] = weakref.ref(array)
         return array
-
-
-def _allocate(size: int) -> native.Block:
-    if size < _WORTH_LARGE_PAGES:
-        return native.allocate(size, 128)
-    block = native.allocate(-(-size // _LARGE_PAGE_BYTES) * _LARGE_PAGE_BYTES, _LARGE_PAGE_BYTES)
-    _prefer_large_pages(block.pointer, block.size)
-    return block
 
 
 def _host_hook(module: Module, artifact: Artifact, failures: list[BaseException]) -> Any:

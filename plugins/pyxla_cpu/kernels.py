@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyxla.ir import Computation, Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, results_of, structure, term_count
+from pyxla.ir.patterns import ELEMENTWISE_OPS, structure, term_count
 from pyxla.loops.index import Index, Var
-from pyxla.loops.nest import Nest, Share, nests
+from pyxla.loops.nest import Nest, nests
 from pyxla.loops.scalar import Array
 from pyxla.loops.statements import Block, For, Statement
-from pyxla.memory.sharing import read_pointwise
 from pyxla.passes.fusion import RowFusion
 from pyxla_cpu.c.code import comment, pointer
 from pyxla_cpu.c.files import KERNEL_PARAMETERS, Function
@@ -22,6 +21,7 @@ from pyxla_cpu.schedule.general import Lowered, lower_general
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.prefetch import fetch_next_task
 from pyxla_cpu.schedule.product import as_product, lower_product
+from pyxla_cpu.schedule.rows import task_nests
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
@@ -149,34 +149,9 @@ class Kernels:
         scratch: Scratch,
         steps: tuple[Index, Index],
     ) -> Lowered:
-        """Each task takes its run of rows through all the nests. What only they read lives in scratch."""
-        function, task = op.function, Var(op.tasks)
-        arrays = dict(
-            zip(map(_origin, [*function.parameters, *results_of(function)]), [*operands, *results], strict=True)
-        )
-        fusions = [each for each in function.instructions if isinstance(each.op, ops.Fusion)]
-        last_reader = {_origin(operand): fusion for fusion in fusions for operand in fusion.operands}
-        free: list[Array] = []
-        found: list[Nest] = []
-        for fusion in fusions:
-            sources = list(map(_origin, fusion.operands))
-            ending = [arrays[each] for each in sources if last_reader[each] is fusion and arrays[each].task]
-            overwritable = {arrays[sources[number]] for number in read_pointwise(fusion)}
-            free += [each for each in ending if each in overwritable]
-            for number, (_, leaf) in enumerate(fusion.shape.leaves()):
-                if (fusion, number) not in arrays:
-                    arrays[fusion, number] = scratch.take("rows", leaf.element_type, leaf.size // op.tasks, task, free)
-            free += [each for each in ending if each not in overwritable]
-            writes = [arrays[fusion, number] for number in range(len(fusion.shape.leaves()))]
-            found += nests(fusion.callees[0], [arrays[each] for each in sources], writes, Share(task))
-        body = [statement for nest in fetch_next_task(found, task) for statement in self._lower(nest, scratch).body]
+        task = Var(op.tasks)
+        found = fetch_next_task(task_nests(op.function, operands, results, scratch, task), task)
+        body = [statement for nest in found for statement in self._lower(nest, scratch).body]
         if self._threads == 1:
             return Lowered([For(task, body)])
         return Lowered([For(task, body, *steps)], op.tasks)
-
-
-def _origin(instruction: Instruction) -> tuple[Instruction, int]:
-    """The instruction that makes an array, and which of its results that is."""
-    if isinstance(instruction.op, ops.GetTupleElement):
-        return instruction.operands[0], instruction.op.index
-    return instruction, 0

@@ -145,7 +145,8 @@ class _Generator:
         return self._function(f"loop{len(self.program.functions)}", frame, body, local, comment(describe(loop)))
 
     def _copy(self, copy: Instruction, frame: Frame) -> list[Statement]:
-        if not copy.shape.byte_size:
+        plan = self.program.plan
+        if not copy.shape.byte_size or (self._loop is None and plan.location(copy) == plan.location(copy.operands[0])):
             return []
         (source,), (target,) = copy.operands, frame.results(copy)
         if self._threads > 1 and copy.shape.byte_size >= _SHARED_COPY_BYTES:

@@ -21,7 +21,8 @@ _DEEPEST_RECURSION = 64
 class Array:
     """Row-major storage. A small constant brings its `values`.
 
-    With a `task`, it is scratch that holds only the run of elements that the present task works on.
+    With a `task`, it is scratch that holds only the run of elements that the present task works on. If that run is
+    short rows of `fields` elements, it is stored field by field, so that vectors can run across rows.
     """
 
     name: str
@@ -29,9 +30,13 @@ class Array:
     size: int
     values: Sequence[Any] | None = None
     task: Var | None = None
+    fields: int = 1
 
     def offset(self, in_whole: Index) -> Index:
-        return in_whole if self.task is None else IndexSubstitution({self.task: Index()}).index(in_whole)
+        if self.task is None:
+            return in_whole
+        in_run = IndexSubstitution({self.task: Index()}).index(in_whole)
+        return in_run if self.fields == 1 else in_run % self.fields * (self.size // self.fields) + in_run // self.fields
 
 
 class Scalar:

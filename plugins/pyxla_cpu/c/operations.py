@@ -15,6 +15,7 @@ from pyxla_cpu.target import Target
 
 PRED, F32 = ElementType.PRED, ElementType.F32
 
+_X86_SIZES = {8: "b", 16: "w", 32: "d", 64: "q"}
 _WRAPPING = {"add": "+", "subtract": "-", "multiply": "*", "shift-left": "<<"}
 _INFIX = {**_WRAPPING, "divide": "/", "and": "&", "or": "|", "xor": "^", "shift-right": ">>"}
 _COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
@@ -134,10 +135,21 @@ class Operations:
         """Compilers convert vectors well only between neighbouring sizes, and to floats from signed integers."""
         if x.width == 1:
             return self.define(f"({target}){x.text}", target, 1, x)
-        while x.type is not target:
-            step = _conversion_step(x.type, target)
-            x = self.define(f"__builtin_convertvector({x.text}, {self.library.type(step, x.width)})", step, x.width, x)
-        return x
+        if x.type is target:
+            return x
+        if x.type.is_float != target.is_float and min(x.type.bits, target.bits) < 32:
+            x = self.convert(x, signed(32))
+        text, step = x.text, x.type
+        while step is not target:
+            step = _conversion_step(step, target)
+            text = f"__builtin_convertvector({text}, {self.library.type(step, x.width)})"
+        narrow, wide = sorted(each.byte_width * x.width for each in (x.type, target))
+        if x.type.is_integer and target.is_integer and 8 <= narrow < wide and wide in (32, 64):
+            how = "" if target.bits < x.type.bits else "sx" if x.type.is_signed else "zx"
+            instruction = f"vpmov{how}{_X86_SIZES[x.type.bits]}{_X86_SIZES[target.bits]}"
+            macro = "RESIZE_AVX2" if how and wide == 32 else "RESIZE_AVX512"
+            text = f'{macro}({self.library.type(target, x.width)}, "{instruction}", {x.text}, {text})'
+        return self.define(text, target, x.width, x)
 
     def _select(self, condition: Value, on_true: Value, on_false: Value) -> Value:
         kind, width = on_true.type, on_true.width
@@ -187,11 +199,8 @@ def _scalar_call(function: str, kind: ElementType, arguments: Sequence[str]) -> 
 
 
 def _conversion_step(source: ElementType, target: ElementType) -> ElementType:
-    if source.is_float:
-        return signed(32) if target.is_integer and target.bits < 32 else target
-    if target.is_float and source.bits >= 32:
+    if source.is_float or target.is_float:
         return target
-    bits = 32 if target.is_float else target.bits
-    if bits > 2 * source.bits or (target.is_float and source.bits < 32):
+    if target.bits > 2 * source.bits:
         return signed(2 * source.bits)
-    return signed(source.bits // 2) if 2 * bits < source.bits else target
+    return signed(source.bits // 2) if 2 * target.bits < source.bits else target

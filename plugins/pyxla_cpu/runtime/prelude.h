@@ -78,6 +78,20 @@ SCALAR_TYPE(f64, double);
 #define HAS_AVX(bytes) 0
 #define HAS_MASKS(bytes) 0
 #endif
+
+/* gcc takes many instructions to change the size of a vector's integers, where one will do. */
+#define RESIZE(V, instruction, x) __extension__({ V resized; __asm__(instruction " %1, %0" : "=v"(resized) : "v"(x)); resized; })
+#if defined(__AVX2__) && defined(__x86_64__) && !defined(__clang__)
+#define RESIZE_AVX2(V, instruction, x, portably) RESIZE(V, instruction, x)
+#else
+#define RESIZE_AVX2(V, instruction, x, portably) (portably)
+#endif
+#if HAS_MASKS(64)
+#define RESIZE_AVX512 RESIZE_AVX2
+#else
+#define RESIZE_AVX512(V, instruction, x, portably) (portably)
+#endif
+
 #define X86_f32 "ps"
 #define X86_f64 "pd"
 #define ARM_f32 ".4s"

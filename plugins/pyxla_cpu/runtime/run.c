@@ -1,7 +1,4 @@
 /* What Python calls to run a compiled program. executable.py declares these functions for cffi. */
-#define _DEFAULT_SOURCE
-#include <sys/mman.h>
-
 #include "pool.h"
 
 /* A frame, and what its hooks need. */
@@ -14,14 +11,6 @@ typedef struct {
 } runner;
 
 size_t pyxla_runner_bytes(void) { return sizeof(runner); }
-
-/* Large pages spare address translations, and do not collide in the cache as scattered small ones do. */
-void pyxla_prefer_large_pages(void *start, size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-    (void)start, (void)bytes;
-}
 
 static int call_host(const pyxla_frame *frame, int number, void *const *arrays) {
     const runner *self = (const runner *)frame;

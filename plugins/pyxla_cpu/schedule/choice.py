@@ -76,6 +76,12 @@ def size(scalars: Iterable[Scalar]) -> int:
     return sum(isinstance(each, Apply | Indexed) for each in scalars)
 
 
+def code_size(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> int:
+    """Likewise, counting what it takes to put vectors together."""
+    loads = [_load_cost(nest, each, vector, width) for each in scalars if isinstance(each, Load)]
+    return size(scalars) + sum(int(2 * each) for each in loads if each > 1.5)
+
+
 def arithmetic_cost(scalars: Iterable[Scalar]) -> int:
     return sum(_INSTRUCTIONS.get(each.function, 1) for each in scalars if isinstance(each, Apply) and each.free)
 
@@ -176,14 +182,15 @@ def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
         return {across: next(n for n in (16, 8, 4) if n == 4 or (n <= across.extent and n * size(nest.outer) <= 128))}
     if not fold or (schedule.vector and schedule.along):
         return copies
-    wanted = min(_RUNNING_TOTALS // len(fold.terms), _LARGEST_BODY // (size(nest.inner) + combining + 1))
+    term = code_size(nest, nest.inner, schedule.along or schedule.vector, schedule.width) + combining
+    wanted = min(_RUNNING_TOTALS // len(fold.terms), _LARGEST_BODY // (term + 1))
     steps = {
         each: _steps([each], schedule.along or schedule.vector, schedule.width)
         for each in nest.variables + fold.variables
     }
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the fold.
-        affordable = max(_LARGEST_BODY // (size(nest.outer) + 1), 1)
+        affordable = max(_LARGEST_BODY // (code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
         for variable in sorted(nest.variables[::-1], key=lambda each: each is not schedule.vector)[:2]:
             copies[variable] = _even_share(steps[variable], min(wanted, affordable))
             wanted, affordable = wanted // copies[variable], affordable // copies[variable]

@@ -21,7 +21,7 @@ from pyxla.loops.scalar import (
     within,
 )
 from pyxla.loops.statements import Assign, Body, Hint, Statement, Switch, Write
-from pyxla_cpu.schedule.choice import Schedule, combining_size, size
+from pyxla_cpu.schedule.choice import Schedule, code_size, combining_size, size
 from pyxla_cpu.schedule.loops import Loops, Point, Span, lane_of
 from pyxla_cpu.target import Target
 
@@ -44,7 +44,7 @@ def lower_general(
     # Totals that are gathered from whole vectors fill a whole vector.
     narrowest = schedule.width if schedule.along else max(schedule.width * 16 // max(target.vector_bytes, 16), 2)
     loops = Loops(nest.variables, schedule.vector, schedule.width, narrowest, schedule.copies)
-    body_size = size(nest.outer) + len(nest.stores)
+    body_size = code_size(nest, nest.outer, schedule.vector, schedule.width) + len(nest.stores)
     loops.interleaved = schedule.interleaved
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
     counts = {variable: loops.steps(variable) for variable in nest.variables if nest.separates(variable)}
@@ -56,7 +56,9 @@ def lower_general(
     folding = None
     if nest.fold:
         folding = Loops(nest.fold.variables, schedule.along, schedule.width, schedule.width, schedule.copies)
-        term_size = size(nest.inner) + combining_size(nest.fold)
+        term_size = code_size(nest, nest.inner, schedule.along or schedule.vector, schedule.width) + combining_size(
+            nest.fold
+        )
         folding.cut_at_edges(nest.inner, term_size)
         together = schedule.width if schedule.vector and schedule.along else replace(loops, unrolled=set()).unroll(1, 0)
         body_size += folding.unroll(term_size * together, unrolling) // together

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from pyxla.loops.index import Division, Index, Var
@@ -46,14 +47,19 @@ def _split(nest: Nest, variable: Var, extent: int) -> Nest:
     return nest.rebound(binding, replaced(nest.variables), replaced(_folded(nest)))
 
 
+def in_step(outer: Var, inner: Var, indices: Sequence[Index]) -> bool:
+    """Whether every index steps through the two variables as through one."""
+    return all(index.terms.get(outer, 0) == index.terms.get(inner, 0) * inner.extent for index in indices)
+
+
 def _merge(nest: Nest) -> Nest:
-    """Neighbouring variables become one where every index steps through them as through one."""
+    """Neighbouring variables become one where they can."""
     binding: dict[Var, Index] = {}
 
     def merged(variables: tuple[Var, ...]) -> list[Var]:
         runs = [[variable] for variable in variables[:1]]
         for outer, inner in pairwise(variables):
-            if all(index.terms.get(outer, 0) == index.terms.get(inner, 0) * inner.extent for index in nest.indices):
+            if in_step(outer, inner, nest.indices):
                 runs[-1].append(inner)
             else:
                 runs.append([inner])

@@ -21,16 +21,19 @@ _LONGEST_RUN_BYTES = 64 << 10
 def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
     """The nests, of which those with the most to compute now also fetch the next task's rows of large arrays."""
     result = list(nests)
-    spare = {number: arithmetic_cost(nest.outer) for number, nest in enumerate(nests) if not nest.fold}
+    spare = {
+        number: (arithmetic_cost(nest.outer) + 1) / (1 + 3 * len(_streams([nest], task)))
+        for number, nest in enumerate(nests)
+        if not nest.fold
+    }
     for array in _streams(nests, task):
         run = array.size // task.extent
         if hosts := [number for number in spare if math.prod(each.extent for each in nests[number].variables) == run]:
-            host = max(hosts, key=lambda number: (spare[number] + 1) / (len(result[number].ahead) + 1))
+            host = max(hosts, key=lambda number: spare[number] / (len(result[number].ahead) + 1))
             variables = nests[host].variables
             point = flatten([*map(Index.of, variables)], [each.extent for each in variables])
-            result[host] = replace(
-                result[host], ahead=(*result[host].ahead, Load(array, point + (Index.of(task) + 1) * run))
-            )
+            ahead = Load(array, point + (Index.of(task) + 1) * run)
+            result[host] = replace(result[host], ahead=(*result[host].ahead, ahead))
     return result
 
 

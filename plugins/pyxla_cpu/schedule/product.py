@@ -17,21 +17,32 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from pyxla.loops import arithmetic, rules
 from pyxla.loops.index import Index, Lane, Var, flatten, unflatten
 from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Apply, Const, Load, Local, Scalar, Substitution, computed_scalars, walk, within
-from pyxla.loops.statements import Assign, Body, For, Hint, Statement, Store, Switch, Write
+from pyxla.loops.scalar import (
+    Apply,
+    Array,
+    Const,
+    Indexed,
+    Load,
+    Local,
+    Scalar,
+    Substitution,
+    walk,
+    within,
+)
+from pyxla.loops.statements import Assign, Body, For, Statement, Store, Switch, Write
 from pyxla_cpu.schedule.choice import transposed_along
 from pyxla_cpu.schedule.general import Lowered, write_nest
 from pyxla_cpu.schedule.loops import Loops, Point, Span
+from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
 _FEWEST_PRODUCTS = 2048
-_STREAMED_BYTES = 256 << 10  # a smaller array is probably in cache
-_TERMS_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,9 @@ def _choose_tile(product: Product, target: Target) -> _Tile:
     rows, terms, vectors = _count(product.rows), _count(product.terms), -(-product.columns.extent // product.width)
 
     def cycles(tile: _Tile) -> float:
-        step = max(tile.rows * tile.vectors / 2, (tile.rows + tile.vectors) / 2, 4) + 0.4
+        # Two multiply-adds a cycle, and about three instructions of any kind.
+        products = tile.rows * tile.vectors
+        step = max(products / 2, (products + tile.rows + tile.vectors + 3) / 3, 4)
         finding_rows = 0 if tile.run == product.rows[-1].extent else 6 * tile.rows + terms * 0.2
         tiles = rows // tile.run * -(-tile.run // tile.rows)
         return tiles * (-(-vectors // tile.vectors) * (terms * step + 12) + finding_rows)
@@ -123,8 +136,10 @@ class _Lowering:
         if self.term_blocks.extent > 1:
             self.group_tiles = min(max(room // (tile.rows * self.block_columns), 1), self.tiles)
         waiting = self.group_tiles if self.term_blocks.extent > 1 else 1
-        self.sums = scratch.take("sums", kind, waiting * tile.rows * self.block_columns)
-        self.packed = scratch.take("packed", kind, _count(self.terms) * self.block_columns) if self._packs() else None
+        self.sums = scratch.take(Array("sums", kind, waiting * tile.rows * self.block_columns))
+        self.packed = (
+            scratch.take(Array("packed", kind, _count(self.terms) * self.block_columns)) if self._packs() else None
+        )
 
         self.groups = Var(_count(product.batch) * self.blocks * -(-self.tiles // self.group_tiles))
         extents = [*(each.extent for each in product.batch), self.blocks, -(-self.tiles // self.group_tiles)]
@@ -157,7 +172,7 @@ class _Lowering:
         if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent % self.panel:
             return True
         compact = abs(right.index.stride(self.product.terms[-1]) or 0) <= 4 * self.panel
-        return not compact and self.tiles > 4
+        return self.tiles > (9 if compact else 4)  # even a compact one is seldom aligned to cache lines
 
     def write(self, steps: tuple[Index, Index] | None) -> Body:
         first, last, start, stop = None, None, Index(), (self.first_tile * -1 + self.tiles).clamp(0, self.group_tiles)
@@ -195,17 +210,7 @@ class _Lowering:
         stores = (Store(self.packed, offset, right),)
         if not self.piece_length.terms and (across := transposed_along(walk([right]), columns, self.terms)):
             return self._over_columns(Nest((columns, *self.terms), stores), {across: 4})
-        ahead = self._streams([right], {self.terms[-1]: Index.of(self.terms[-1]) + _TERMS_AHEAD})
-        return self._over_terms(self._over_columns(Nest((columns,), stores, ahead=ahead), {columns: self.tile.vectors}))
-
-    def _streams(self, scalars: Sequence[Scalar], binding: Point) -> tuple[Load, ...]:
-        """The loads that run along the columns of large arrays, moved by `binding`."""
-        loads = [
-            each for each in walk(scalars) if isinstance(each, Load) and each.index.stride(self.product.columns) == 1
-        ]
-        large = [each for each in loads if each.array.size * each.type.byte_width >= _STREAMED_BYTES]
-        change = Substitution(binding)
-        return tuple(Load(each.array, change.index(each.index)) for each in large if not computed_scalars(each.index))
+        return self._over_terms(self._over_columns(Nest((columns,), stores), {columns: self.tile.vectors}))
 
     @cached_property
     def _first_row(self) -> tuple[Index, Index]:
@@ -245,27 +250,20 @@ class _Lowering:
         if self.term_blocks.extent > 1:
             added = [s._replace(value=arithmetic.apply("add", Load(s.array, s.offset), s.value)) for s in stores]
             save = Switch(within(Index.of(self.term_blocks), 1), [[save], [Write(added)]])
-        body = [Assign([(total, zero) for total in totals]), *self._sum_terms(Assign(steps), panel), save]
+        body = [Assign([(total, zero) for total in totals]), *self._sum_terms(steps), save]
         return For(panel, body, stop=(self.block * -self.block_panels + self.panels).clamp(0, self.block_panels))
 
-    def _sum_terms(self, step: Statement, panel: Var) -> Body:
-        """Where the epilogue has much to read and write, its memory is fetched meanwhile, a row of the tile at a time."""
-        nest, tile, first = self.product.nest, self.tile, self.terms[0]
-        row, places = Var(tile.rows), [Load(store.array, store.offset) for store in nest.stores]
-        start = (self.block * self.block_panels + Index.of(panel)) * self.panel
-        point = self._row(Index.of(row)) | {self.product.columns: start}
-        streams = self._streams([*places, *(store.value for store in nest.stores)], point)
-        if (
-            not streams
-            or self.term_blocks.extent > 1
-            or not 32 <= first.extent == _count(self.terms) <= 256 * len(streams)
-        ):
-            return self._over_terms([step])
-        lines = range(0, self.panel, max(64 // self.sums.type.byte_width, 1))
-        hint = Hint(loads=[Load(each.array, each.index + line) for each in streams for line in lines])
-        share = -(-first.extent // tile.rows)
-        bounds = [(Index.of(row) * share + offset).clamp(0, first.extent) for offset in (0, share)]
-        return [For(row, [hint, For(first, [step], *bounds)])]
+    def _sum_terms(self, steps: Sequence[tuple[Local, Scalar]]) -> Body:
+        """Packing lines up the terms of the right operand. If the left one's are in line too, one loop will do."""
+        indices = [
+            x for each in walk(step for _, step in steps) if isinstance(each, Indexed) for x in each.index.nested()
+        ]
+        if len(self.terms) == 1 or not all(in_step(*pair, indices) for pair in pairwise(self.terms)):
+            return self._over_terms([Assign(steps)])
+        term = Var(_count(self.terms))
+        change = Substitution({**dict.fromkeys(self.terms, Index()), self.terms[-1]: Index.of(term)})
+        step = Assign([(total, change.scalar(value)) for total, value in steps])
+        return [For(term, [step], stop=self.piece_length * _count(self.terms[1:]))]
 
     def _finish_rows(self) -> Statement:
         product, row = self.product, Var(self.tile.rows)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pyxla.ir import ElementType
-from pyxla.loops.index import Var
+from dataclasses import replace
+
 from pyxla.loops.scalar import Array
 
 
@@ -13,17 +13,15 @@ class Scratch:
         self.top = 0  # set it back to free what was taken since
         self.peak = 0
 
-    def take(
-        self, role: str, element_type: ElementType, size: int, task: Var | None = None, free: list[Array] | None = None
-    ) -> Array:
-        """A new array. It takes the place of one in `free` that is just like it, if there is one."""
-        array = Array(f"{role}{len(self.offsets)}", element_type, size, task=task)
+    def take(self, like: Array, free: list[Array] | None = None) -> Array:
+        """A new array. It takes the place of one in `free` that is laid out the same way, if there is one."""
+        array = replace(like, name=f"{like.name}{len(self.offsets)}")
         for old in reversed(free or ()):
-            if free and (old.size, old.type.byte_width) == (size, element_type.byte_width):
+            if free and (old.size, old.fields, old.type.bits) == (like.size, like.fields, like.type.bits):
                 free.remove(old)
                 self.offsets[array] = self.offsets[old]
                 return array
         self.offsets[array] = self.top
-        self.top += -(-size * element_type.byte_width // 64) * 64
+        self.top += -(-like.size * like.type.byte_width // 64) * 64
         self.peak = max(self.peak, self.top)
         return array
