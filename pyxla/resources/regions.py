@@ -69,14 +69,13 @@ def reachable(roots: Iterable[Instruction], passes: Callable[[Instruction], bool
 
 
 class Closer:
-    """Makes HLO of what `roots` need. `times` says when each instruction was made."""
+    """Makes HLO of what `roots` need beside `given`. `times` says when each instruction was made."""
 
     def __init__(self, times: Mapping[Instruction, int], roots: Several, given: Several = ()) -> None:
-        outside = set(given)
-        self._times, self._roots = times, roots
-        self.live = reachable(roots, lambda each: each not in outside)
+        self._times, self._roots, self._given = times, roots, set(given)
+        self._live = reachable(roots, lambda each: each not in self._given)
         self._results: dict[Loop | Branch, dict[int, Instruction]] = {}
-        for each in self.live:
+        for each in self._live - self._given:
             if isinstance(each.op, Result):
                 self._results.setdefault(each.op.region, {})[each.op.index] = each
         self._captured: dict[Loop | Branch, list[Instruction]] = {}
@@ -116,7 +115,7 @@ class Closer:
     def _kept(self, region: Loop | Branch) -> list[int]:
         if isinstance(region, Branch):
             return sorted(self._results[region])
-        return [index for index, each in enumerate(region.placeholders) if each in self.live]
+        return [index for index, each in enumerate(region.placeholders) if each in self._live]
 
     def _operands(self, region: Loop | Branch) -> list[Instruction]:
         own = [region.selector] if isinstance(region, Branch) else [region.starts[i] for i in self._kept(region)]
@@ -142,7 +141,7 @@ class Closer:
             if (each := pending.pop()) in seen:
                 continue
             seen.add(each)
-            if self._times[each] < born and not is_constant(each):
+            if each in self._given or (self._times[each] < born and not is_constant(each)):
                 outside.append(each)
             else:
                 inside.append(each)
