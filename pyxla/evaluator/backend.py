@@ -10,6 +10,7 @@ from pyxla.evaluator.machine import Machine, leaves, nest, run
 from pyxla.evaluator.numbers import Array
 from pyxla.evaluator.runnable import require_runnable
 from pyxla.ir import Module, ops
+from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
 from pyxla.plugin import Backend, Program, hookimpl
 
@@ -19,9 +20,11 @@ def interpret(module: Module, *, threads: int | None = None) -> Program:
     module = regularize(module)
     require_runnable(module)
     machine = Machine(module)
-    for computation in module.computations:  # so that a custom call is refused now, not in the middle of a run
+    for computation in module.computations:  # so that what cannot run is refused now, not in the middle of a run
         for instruction in computation.instructions:
-            if isinstance(instruction.op, ops.CustomCall):
+            if isinstance(instruction.op, COMPOUND_OPS):
+                machine.expansion(instruction, write_out)
+            elif isinstance(instruction.op, ops.CustomCall):
                 if expand := expander(instruction.op):
                     machine.expansion(instruction, expand)
                 else:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyxla.evaluator.machine import Machine
-from pyxla.evaluator.numbers import Array, convert, precise, widen
+from pyxla.evaluator.numbers import Array, convert, from_ranks, precise, to_ranks, widen
 from pyxla.ir import Computation
 
 _UFUNCS: dict[str, np.ufunc] = {
@@ -25,7 +25,8 @@ class Combiner:
     """A computation that merges two lists of scalars into one.
 
     If it is a plain sum, maximum or the like, `ufunc` is NumPy's. Sums and products of floats are then accumulated in
-    double precision: values go in through `enter`, and come out through `leave`.
+    double precision, and their extremes are found among integers: values go in through `enter`, and come out through
+    `leave`.
     """
 
     def __init__(self, machine: Machine, function: Computation) -> None:
@@ -33,12 +34,15 @@ class Combiner:
         root, parameters = function.root, function.parameters
         is_plain = len(parameters) == 2 and root.operands in (parameters, parameters[::-1]) and not function.has_effect
         self.ufunc = _UFUNCS.get(root.opcode) if is_plain else None
+        self._by_rank = self.ufunc in (np.maximum, np.minimum) and root.shape.element_type.is_float
         returned = root.operands if root.opcode == "tuple" else (root,)
         self.keeps_right = returned == parameters[len(parameters) // 2 :]
 
     def enter(self, arrays: Sequence[Array]) -> list[Array]:
         if not self.ufunc:
             return list(arrays)
+        if self._by_rank:
+            return [to_ranks(arrays[0], self.ufunc)]
         return [precise(arrays[0]) if self.ufunc in (np.add, np.multiply) else widen(arrays[0])]
 
     def __call__(self, left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
@@ -49,7 +53,8 @@ class Combiner:
     def leave(self, arrays: Sequence[Array]) -> Array | tuple[Array, ...]:
         """The instruction's value."""
         if self.ufunc:
-            return convert(arrays[0], self._function.root.shape.element_type)
+            total = from_ranks(arrays[0]) if self._by_rank else arrays[0]
+            return convert(total, self._function.root.shape.element_type)
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
     def scatter(self, arrays: Sequence[Array], positions: Array, updates: Sequence[Array]) -> Array | tuple[Array, ...]:

@@ -39,6 +39,25 @@ def _complex(real: Array, imag: Array) -> Array:
     return result
 
 
+def _maximum(x: Array, y: Array) -> Any:
+    """NumPy gives either of two zeros, but XLA has -0 below +0."""
+    larger = np.maximum(x, y)
+    return np.where(x == y, np.where(np.signbit(x), y, x), larger) if x.dtype.kind == "f" else larger
+
+
+def _minimum(x: Array, y: Array) -> Any:
+    smaller = np.minimum(x, y)
+    return np.where(x == y, np.where(np.signbit(x), x, y), smaller) if x.dtype.kind == "f" else smaller
+
+
+def _quotient(x: Array, y: Array) -> Any:
+    """NumPy's complex division overlooks the sign of a zero divisor, and gives NaN for some infinite ones."""
+    if x.dtype.kind != "c":
+        return x / y
+    by_zero = _complex(x.real / y.real, x.imag / y.real)
+    return np.where(y == 0, by_zero, np.where(np.isinf(y) & np.isfinite(x), 0, x / y))
+
+
 def _log1p(z: Array) -> Any:
     if z.dtype.kind != "c":
         return np.log1p(z)
@@ -68,8 +87,8 @@ _ROUNDED_ONCE: Functions = {
     "negate": np.negative,
     "abs": np.abs,
     "sign": _sign,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
+    "maximum": _maximum,
+    "minimum": _minimum,
     "remainder": np.fmod,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
@@ -86,7 +105,7 @@ _ROUNDED_ONCE: Functions = {
 }
 
 _IN_DOUBLE_PRECISION: Functions = {
-    "divide": np.divide,
+    "divide": _quotient,
     "power": np.power,
     "sqrt": np.sqrt,
     "rsqrt": _rsqrt,
@@ -201,7 +220,7 @@ def _select(machine: Machine, op: ops.Select, instruction: Instruction, conditio
 
 @rule(ops.Clamp, copies=4)
 def _clamp(machine: Machine, op: ops.Clamp, instruction: Instruction, low: Array, x: Array, high: Array) -> Array:
-    return convert(np.minimum(np.maximum(widen(low), widen(x)), widen(high)), instruction.shape.element_type)
+    return convert(_minimum(_maximum(widen(low), widen(x)), widen(high)), instruction.shape.element_type)
 
 
 @rule(ops.Convert, copies=4)

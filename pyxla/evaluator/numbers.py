@@ -86,8 +86,24 @@ def total_order(x: Array) -> Array:
         x = widen(x)
         if x.dtype.kind != "f":
             return x
-    bits = x.view(f"i{x.dtype.itemsize}")
+    return _flip_negatives(x.view(f"i{x.dtype.itemsize}"))
+
+
+def _flip_negatives(bits: Array) -> Array:
+    """Between sign and magnitude, as in a float, and an integer of the same order. It is its own inverse."""
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def to_ranks(x: Array, extreme: np.ufunc) -> Array:
+    """Integers on which NumPy's maximum or minimum does what XLA's does on floats: NaN wins, and -0 is below +0."""
+    x = widen(x)
+    winning_nan = np.copysign(x.dtype.type(np.nan), 1 if extreme is np.maximum else -1)
+    return total_order(np.where(np.isnan(x), winning_nan, x))
+
+
+def from_ranks(ranks: Array) -> Array:
+    x = _flip_negatives(np.asarray(ranks)).view(f"f{ranks.dtype.itemsize}")
+    return np.where(np.isnan(x), np.nan, x)
 
 
 def reinterpret(x: Array, kind: ElementType, dimensions: tuple[int, ...]) -> Array:

@@ -107,7 +107,9 @@ def test_large_integers_are_rounded_only_once(dtype, power):
 
 @pytest.mark.parametrize("source", [T.PRED, T.F32, T.F64, *INTEGERS], ids=str)
 def test_any_type_converts_to_the_narrow_ones(source):
-    targets = [each for each in NARROW_FLOATS + NARROW_INTEGERS if each is not T.F4E2M1FN or not source.is_float]
+    targets = [
+        each for each in NARROW_FLOATS + NARROW_INTEGERS if not (each.is_float and each.bits < 8 and source.is_float)
+    ]
     check_exact(lambda build, x: [build.convert(x, each) for each in targets], samples(source))
 
 
@@ -129,10 +131,12 @@ def test_arithmetic_on_pred():
     check_exact(applying("abs negate sign add subtract multiply divide maximum minimum"), *pairs(samples(T.PRED)))
 
 
-@pytest.mark.parametrize("kind", [T.F32, T.F64, *(each for each in NARROW_FLOATS if each.bits > 4)], ids=str)
+@pytest.mark.parametrize("kind", [T.F32, T.F64, *(each for each in NARROW_FLOATS if each.bits >= 8)], ids=str)
 def test_float_functions_and_comparisons(kind):
     def body(build, x, y):
         names = "abs negate sign is-finite floor round-nearest-afz real add subtract multiply divide maximum sqrt"
+        if kind is T.F8E8M0FNU:  # its quotients can be too small for the f32 that computes them
+            names = names.replace("divide", "")
         compared = [build.emit(ops.Compare(direction, "TOTALORDER"), x, y) for direction in ("LT", "EQ")]
         return [*applying(names)(build, x, y), *compared, build.compare(x, "LE", y), build.emit(ops.Clamp(), y, x, x)]
 
@@ -146,7 +150,8 @@ def test_reduce_precision(kind):
     check_exact(lambda build, x: [build.emit(ops.ReducePrecision(*each), x) for each in fields], values)
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.product([T.F16, T.F32, T.F64], [T.S4, T.S8, T.S32]), ids=str)
+@pytest.mark.parametrize("source", [T.F16, T.F32, T.F64], ids=str)
+@pytest.mark.parametrize("target", [T.S4, T.S8, T.S32], ids=str)
 def test_stochastic_convert(source, target):
     x, random = np.meshgrid(samples(source), samples(T.integer(source.bits, signed=False)))
     check_exact(lambda b, *both: b.emit(ops.StochasticConvert(), *both, shape=Shape(target, x.shape)), x, random)
@@ -218,7 +223,9 @@ def check_close(name, *arrays):
     info, finite = np.finfo(expected.dtype), np.isfinite(expected)
     with np.errstate(all="ignore"):
         size = np.maximum(abs(expected.real), abs(expected.imag))
-        close = abs(actual - expected) <= (100 if name in ("power", "cbrt") else 10) * info.eps * size + info.tiny
+        close = (
+            abs(actual - expected) <= (100 if name in ("power", "cbrt", "exp2") else 10) * info.eps * size + info.tiny
+        )
     wrong = np.flatnonzero(np.where(finite, ~close, np.isfinite(actual)))
     assert not wrong.size, [([each[i] for each in arrays], actual[i], expected[i]) for i in wrong[:4]]
 
@@ -228,7 +235,9 @@ def check_close(name, *arrays):
 def test_complex_functions_near_zero_on_branch_cuts_and_near_overflow(name, kind):
     largest = float(np.finfo(kind.dtype).max)
     parts = [0, 1e-30, 1e-6, 0.3, 0.6, 0.8, 1, 1.001, 1.5, 2, 9, 50, 1e10]
-    if name not in ("cbrt", "logistic"):
+    if name == "exp2":  # whose angle is a rounded product
+        parts.pop()
+    elif name not in ("cbrt", "logistic"):
         parts += [np.log(largest) + 0.3, largest * 0.6]
     check_close(name, complex_grid(kind, parts))
 

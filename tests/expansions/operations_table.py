@@ -19,6 +19,7 @@ PROGRAM = """HloModule example
 pick { a = T[] parameter(0)  b = T[] parameter(1)  ROOT r = T[] maximum(a, b) }
 less { a = T[] parameter(0)  b = T[] parameter(1)  ROOT r = pred[] compare(a, b), direction=LT }
 same { ROOT a = T[2,2] parameter(0) }
+step { a = T[2] parameter(0)  b = T[2] parameter(1)  ROOT r = (T[2], T[2]) tuple(b, a) }
 never { a = T[2,2] parameter(0)  ROOT r = pred[] constant(false) }
 ENTRY main {
   x = T[2,2] parameter(0)  y = T[2,2] parameter(1)  v = T[2] parameter(2)  s = T[] parameter(3)
@@ -68,6 +69,7 @@ T[2,2] opt-barrier(x)
 T[5] pad(v, s), padding=1_1_1
 T[] parameter(9)
 u32[] partition-id()
+T[2,2,2] ragged-dot(x, y, k), lhs_contracting_dims={1}, rhs_contracting_dims={0}, lhs_ragged_dims={1}
 T[2] reduce(x, zero), dimensions={0}, to_apply=pick
 T[2,2] reduce-precision(x), exponent_bits=3, mantissa_bits=1
 T[2,2] reduce-scatter(x), dimensions={0}, to_apply=pick
@@ -77,6 +79,8 @@ T[4] reshape(x)
 T[2,2] reverse(x), dimensions={0}
 T[2] rng(zero, s), distribution=rng_uniform
 (u64[2], T[3]) rng-bit-generator(key), algorithm=rng_three_fry
+T[2,2] scaled-dot(x, y, one, one), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+(T[2,2], T[2]) scan(x, v), dimensions={0}, num_carries=1, to_apply=step
 T[2] scatter(v, k, v), update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, \
 index_vector_dim=1, to_apply=pick
 T[2,2] select(p, x, y)
@@ -129,7 +133,7 @@ def listing(names):
 def parts():
     rows = [["opcode", *TYPES, "compiled as"], ["---"] * (len(TYPES) + 2), *map(row, sorted(OPS))]
     own = [each for each in registry.plugins() if each.entry_point.value.startswith("pyxla.")]
-    targets = {name for each in own for name in each.names("pyxla_custom_calls")}
+    targets = {name for each in own for name in each.names("pyxla_custom_calls") if not name.startswith("pyxla_")}
     return {
         "operations": "\n".join(f"| {' | '.join(cells)} |" for cells in rows),
         "asynchronous": listing(asynchronous.OPCODES),

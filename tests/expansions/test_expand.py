@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from random_programs.running import assert_same, random_arguments, run_on, run_on_xla
 
 import pyxla
@@ -225,7 +226,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_expansion_keeps_the_meaning(name):
-    check(PROGRAMS[name], xla=not ("branch" in name or "with arrays" in name))
+    check(PROGRAMS[name], xla=not any(word in name for word in ("branch", "with arrays", "tuple")))
 
 
 @pytest.mark.parametrize(
@@ -271,10 +272,9 @@ def test_what_cannot_be_expanded_is_refused_by_line_but_kept_for_planning(root, 
     assert expand(module, strict=False).entry.root.opcode == module.entry.root.opcode
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"), [("lgamma", [0, 0, np.log(24)]), ("digamma", [-0.577216, 0.422784, 1.506118])]
-)
-def test_special_function_calls(name, expected):
-    module = parse(f'x = f32[3] parameter(0)  ROOT r = f32[3] custom-call(x), custom_call_target="cpu_{name}_ffi"')
-    (result,) = run_on("interpreter", expand(module), [np.float32([1, 2, 5])])
-    np.testing.assert_allclose(result, expected, atol=1e-5)
+@pytest.mark.parametrize(("name", "oracle"), [("lgamma", scipy.special.gammaln), ("digamma", scipy.special.digamma)])
+def test_special_function_calls_are_right_to_the_last_place(backend, name, oracle):
+    module = parse(f'x = f32[8] parameter(0)  ROOT r = f32[8] custom-call(x), custom_call_target="cpu_{name}_ffi"')
+    x = np.float32([1, 2, 5, 1.4616321, -2.4570247, -0.504083, 1e-9, 3e20])  # among them, zeros of both functions
+    (result,) = run_on(backend, module, [x])
+    np.testing.assert_array_max_ulp(result, oracle(x.astype(np.float64)).astype(np.float32), 1)

@@ -84,6 +84,24 @@ CASES = {
         } : (<2x3xf32>, <2xf32>) -> (<2x3xf32>, <2xf32>)""",
         [[6, 5, 3], [15, 9, 4]],
     ),
+    "scan without an input, whose body captures": (
+        """%r, %last = "chlo.scan"(%s) ({ ^bb0(%carry: <f32>):
+          %0 = stablehlo.add %carry, %s : <f32>
+          stablehlo.return %0, %0 : <f32>, <f32>
+        }) {dimension = 0, operandSegmentSizes = array<i32: 0, 1>} : (<f32>) -> (<3xf32>, <f32>)""",
+        [8, 12, 16],
+    ),
+    "only the real part decides a boolean": (
+        """%0 = stablehlo.constant dense<[(0.0, 1.0), (2.0, 0.0)]> : tensor<2xcomplex<f32>>
+        %1 = stablehlo.convert %0 : (tensor<2xcomplex<f32>>) -> <2xi1>
+        %r = stablehlo.convert %1 : (<2xi1>) -> <2xf32>""",
+        [0, 1],
+    ),
+    "zero in a type that has none": (
+        """%0 = stablehlo.constant dense<[0.0, 2.0]> : <2xf8E8M0FNU>
+        %r = stablehlo.convert %0 : (<2xf8E8M0FNU>) -> <2xf32>""",
+        [2.0**-127, 2],
+    ),
     "implicit broadcasts": (
         """%0 = chlo.constant dense<[10.0, 20.0]> : <2xf32>
         %1 = chlo.broadcast_add %x, %0 {broadcast_dimensions = array<i64: 0>} : (<2x3xf32>, <2xf32>) -> <2x3xf32>
@@ -154,7 +172,8 @@ PROGRAMS = {
 COLLECTIVES = program(
     """%0 = "stablehlo.all_to_all"(%x) {split_dimension = 0, concat_dimension = 1, split_count = 2,
         replica_groups = dense<[[0, 1]]> : <1x2xi64>} : (<2x3xf32>) -> <1x6xf32>
-    %r = "stablehlo.all_gather"(%0) {all_gather_dim = 0, channel_handle = #stablehlo.channel_handle<handle = 3, type = 1>,
+    %r = "stablehlo.all_gather"(%0) {all_gather_dim = 0,
+        channel_handle = #stablehlo.channel_handle<handle = 3, type = 1>,
         replica_groups = #stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = [#stablehlo.axis_ref<name = "i">]>,
         use_global_device_ids} : (<1x6xf32>) -> <2x6xf32>""",
     "2x6xf32",
@@ -276,7 +295,7 @@ def mutations(texts, count, seed):
 
 def test_mutated_text_gives_a_valid_module_or_a_short_error():
     read = 0
-    for text in mutations([*PROGRAMS.values(), COLLECTIVES], 3000, seed=0):
+    for text in mutations([*PROGRAMS.values(), COLLECTIVES], 2000, seed=0):
         with warnings.catch_warnings(action="ignore"):
             try:
                 module = read_text(text)

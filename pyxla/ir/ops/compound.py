@@ -108,5 +108,6 @@ class ScaledDot(Op, opcode="scaled-dot", arity=4):
         return Dot(self.lhs_contracting, self.rhs_contracting, self.lhs_batch, self.rhs_batch)
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays(operands)
+        if not all(each.element_type.is_float for each in operands):
+            raise VerifyError(f"scaled-dot needs floats, not {Shape.tuple(operands)}")
         return self.dot.infer(operands[:2], declared)

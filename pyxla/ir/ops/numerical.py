@@ -113,6 +113,8 @@ class _BatchNorm(Op):
     feature_index: int = attribute("feature_index")
 
     def _features(self, operand: Shape, per_feature: Shapes) -> Shape:
+        if not operand.element_type.is_float:
+            raise VerifyError(f"{self.opcode} needs floating-point elements, not {operand}")
         require_axes("feature_index", [self.feature_index], operand)
         features = operand.with_dimensions((operand.dimensions[self.feature_index],))
         for each in per_feature:

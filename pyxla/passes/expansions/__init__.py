@@ -20,6 +20,7 @@ from pyxla.ir.op import OPS
 from pyxla.passes.expansions import identities
 from pyxla.passes.expansions.contractions import expand_mixed_contraction
 from pyxla.passes.expansions.empty import expand_empty
+from pyxla.passes.expansions.extremes import expand_extremes
 from pyxla.passes.expansions.scalar_functions import expand_scalar_functions
 from pyxla.passes.flatten_tuples import flatten_tuples
 from pyxla.passes.inline import inline
@@ -54,10 +55,7 @@ def _from_file(name: str) -> Rule:
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
         if not rules:
-            try:
-                rules.append(getattr(importlib.import_module(f"{__name__}.{name}"), f"expand_{name}"))
-            except ModuleNotFoundError:  # TEMPORARY
-                return None
+            rules.append(getattr(importlib.import_module(f"{__name__}.{name}"), f"expand_{name}"))
         return rules[0](build, instruction)
 
     return rule
@@ -102,6 +100,7 @@ RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
     (_expand_elementwise, [ops.Elementwise, ops.Compare, ops.Select, ops.Clamp, ops.ReducePrecision]),
     (_expand_elementwise, [ops.Convert, ops.BitcastConvert, ops.StochasticConvert]),
     (expand_mixed_contraction, [ops.Dot, ops.Convolution]),
+    (expand_extremes, [ops.Reduce]),
     (expand_scalar_functions, [ops.Map, ops.Reduce, ops.ReduceWindow, ops.Scatter]),
     (_from_file("cumulative"), [ops.ReduceWindow]),
     (_from_file("select_and_scatter"), [ops.SelectAndScatter]),

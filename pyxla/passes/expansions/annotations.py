@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from pyxla.ir import Builder, Instruction
+from pyxla.ir import Builder, ElementType, Instruction
 from pyxla.passes.flatten_tuples import leaves, nest
 from pyxla.plugin import CustomCall, hookimpl
 
@@ -53,8 +53,10 @@ def _special(name: str, build: Builder, call: Instruction) -> Instruction | None
     is_unary = len(call.operands) == 1 and call.operands[0].shape.compatible(call.shape)
     if not (is_unary and call.shape.element_type.is_float):
         return None
-    (x,) = call.operands
+    # JAX promises these to the last place, which f32 arithmetic would not reach near their zeros.
+    x = build.convert(call.operands[0], ElementType.F64)
     if name == "lgamma":
-        return special.lgamma(build, x)
-    # Unlike CHLO's digamma, JAX's own gives the limit on either side of the pole at zero.
-    return build.select(build.compare(x, "EQ", 0), build.divide(-1, x), special.digamma(build, x))
+        result = special.lgamma(build, x)
+    else:  # unlike CHLO's digamma, JAX's own gives the limit on either side of the pole at zero
+        result = build.select(build.compare(x, "EQ", 0), build.divide(-1, x), special.digamma(build, x))
+    return build.convert(result, call.shape.element_type)

@@ -108,7 +108,8 @@ def _divide(z: Complex, w: Complex) -> Complex:
     ratio = where(minor.equals(0), 0, minor / w.re)
     # Halving keeps the sums finite. It is exact but for tiny numbers, so those are spared.
     scale = where(abs(w.re) > 0.5, 0.5, w.re.filled(1))
-    a, b, size = z.re * scale, z.im * scale, w.re * scale + minor * scale * ratio
+    a, b, major = z.re * scale, z.im * scale, w.re * scale
+    size = where(minor.equals(0), major, major + minor * scale * ratio)  # a zero keeps its sign
     return Complex((a + b * ratio) / size, (b - a * ratio) / size)
 
 
