@@ -21,4 +21,4 @@ def evaluate(instruction: Instruction, *operands: np.ndarray) -> list[np.ndarray
 def c_source(instruction: Instruction) -> CFunction:
     if not instruction.shape.compatible(Shape(ElementType.U32)):
         raise VerifyError(f"{instruction.place}: a draw gives u32[], not {instruction.shape}")
-    return CFunction(*instantiate("draw", "draw", ElementType.U32))
+    return CFunction(*instantiate("draw", ElementType.U32))

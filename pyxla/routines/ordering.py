@@ -11,45 +11,33 @@ from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
 from pyxla.routines.routine import Job, Routine, read_options
 
 _KEYS = (ElementType.U32, ElementType.U64)
-_SHORT_ROW = 64  # up to this length, comparing all pairs of keys is fastest
-_RUN = 32  # as in c/smallest.h
-
-
-def _indices(count: int, length: int) -> list[Shape]:
-    if length >= 2**31:
-        raise UnsupportedError(f"a row of {length} elements is too long to sort: the limit is 2**31 - 1")
-    return [Shape(ElementType.S32, (count,))]
-
-
-def _radix_bytes(kind: ElementType, n: int) -> int:
-    """Two arrays of keys with their positions, and two counts of each digit."""
-    return 2 * n * 2 * kind.byte_width + 2 * 4 * min(32 * n, 2048)
-
-
-def _plan_argsort(kind: ElementType, n: int) -> Job:
-    if n <= _SHORT_ROW:
-        return Job(_indices(n, n), (n,), n * n, flags=("IS_SHORT",))
-    return Job(_indices(n, n), (n,), 100 * n, _radix_bytes(kind, n))
-
-
-def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
-    """The positions of the keys in rising order. Equal keys keep their order."""
-    return (np.argsort(keys, axis=-1, kind="stable"),)
+_RUN = 16  # as in c/smallest.h
+_MOST_MOVES = 1024  # for which insertion, with a row in each lane, beats a sorting network
 
 
 def _plan_smallest(kind: ElementType, n: int, k: int) -> Job:
     if not 0 < k <= n:
         raise VerifyError(f"cannot pick {k} of {n} elements")
-    room = min(2 * k + 2, n)
-    return Job(_indices(k, n), (n, k, room), 4 * n + 1000 * k, _radix_bytes(kind, room + _RUN) + 4 * (room + _RUN))
+    if n >= 2**31:
+        raise UnsupportedError(f"a row of {n} elements is too long to sort: the limit is 2**31 - 1")
+    results, sizes = [Shape(ElementType.S32, (k,))], (n, k, n.bit_length())
+    across = n + 2 * k if (n - k // 2) * k <= _MOST_MOVES and n <= 512 else 0
+    room = _power_of_two(2 * k + _RUN)
+    if 4 * room <= n:
+        return Job(results, (*sizes, room), 4 * n + 200 * room, 20 * room, ("IS_SELECTIVE",), across=across)
+    work_bytes = 8 * _power_of_two(n) + (4 * (n + 16) if k < n else 0)
+    return Job(results, sizes, n * n.bit_length() ** 2, work_bytes, across=across)
+
+
+def _power_of_two(at_least: int) -> int:
+    return max(1 << (at_least - 1).bit_length(), 16)
 
 
 def _smallest(keys: np.ndarray, k: int) -> tuple[Any, ...]:
-    """The first k of `argsort`."""
-    return (_argsort(keys)[0][..., :k],)
+    """The positions of the k smallest keys, in rising order. Equal keys keep their order."""
+    return (np.argsort(keys, axis=-1, kind="stable")[..., :k],)
 
 
-ARGSORT = Routine("argsort", "n", _plan_argsort, _argsort, kinds=_KEYS, takes_batch=True)
 SMALLEST = Routine("smallest", "n", _plan_smallest, _smallest, ("k",), _KEYS, takes_batch=True)
 
 

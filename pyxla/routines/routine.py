@@ -33,7 +33,7 @@ class Job(NamedTuple):
     work_bytes: int = 0
     flags: tuple[str, ...] = ()  # macros that select a variant of the C
     tasks: int = 1
-    across: int = 0  # the vectors of work space in which c/across.h can do the same for a batch; 0 if it cannot
+    across: int = 0  # the vectors of work space that `c/NAME_across.h` needs to do this in each lane; 0 if it cannot
 
 
 class Routine(NamedTuple):
@@ -70,11 +70,11 @@ class Routine(NamedTuple):
     def c_source(self, instruction: Instruction) -> CFunction:
         job, batch, _ = self._read(instruction)
         kind, count, words = instruction.operands[0].shape.element_type, math.prod(batch), _work_words(job)
-        sizes = (words, len(job.results), *map(int, job.sizes))
-        if job.across and kind in REAL and count >= _LEAST_ACROSS:
-            code = instantiate("across", f"{self.name}_across", kind)
-            return CFunction(*code, (*sizes, count), -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP)
-        code = instantiate(self.name, self.name, kind, job.flags)
+        sizes = (words, len(job.results), count, *map(int, job.sizes))
+        if job.across and not kind.is_complex and count >= _LEAST_ACROSS:
+            code = instantiate(f"{self.name}_across", kind)
+            return CFunction(*code, sizes, -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP)
+        code = instantiate(self.name, kind, job.flags)
         return CFunction(*code, sizes, count * job.tasks, 0 if words else job.work_bytes, job.cost)
 
     def _read(self, instruction: Instruction) -> tuple[Job, tuple[int, ...], dict[str, int]]:

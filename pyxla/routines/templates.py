@@ -26,10 +26,8 @@ _KEYWORDS = {
 
 
 @functools.cache
-def instantiate(
-    header: str, function: str, kind: ElementType, flags: tuple[str, ...] = ()
-) -> tuple[str, tuple[str, ...]]:
-    """The C name under which a function of a header is called, and the texts that this needs."""
+def instantiate(header: str, kind: ElementType, flags: tuple[str, ...] = ()) -> tuple[str, tuple[str, ...]]:
+    """The C name by which to call the function that is named like its header, and the texts that this needs."""
     macros = _KEYWORDS | {"scalar": _c_type(kind), "real": _c_type(kind.real_type)}
     macros["lane_bits"] = f"int{kind.real_type.bits}_t"
     macros |= dict.fromkeys([*flags, *["IS_COMPLEX"] * kind.is_complex, *["IS_INTEGER"] * kind.is_integer], "1")
@@ -43,7 +41,7 @@ def instantiate(
         used = sorted(_words(each) & macros.keys())
         before = "".join(f"#define {name} {macros[name]}\n" for name in used)
         texts.append(before + text + "".join(f"#undef {name}\n" for name in used))
-    name = macros[function]
+    name = macros[header]
     return f"{name}_entry", (*texts, _read("entry").replace("ROUTINE", name))
 
 

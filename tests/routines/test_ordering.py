@@ -21,13 +21,13 @@ def rows_of(dtype, n):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint64, np.int8, np.float16, np.bool_])
 def test_argsort_is_stable_at_every_length(run, dtype):
-    arrays = [rows_of(dtype, n) for n in (2, 17, 64, 65, 3000)]
+    arrays = [rows_of(dtype, n) for n in (2, 17, 64, 65, 4500)]
     for x, order in zip(arrays, run(lambda arrays: [*map(jnp.argsort, arrays)], arrays), strict=True):
         np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
 
 
 def test_a_row_too_long_for_scratch_is_sorted(run):
-    x = np.random.default_rng(0).normal(size=(2, 70_000)).astype(np.float32)
+    x = np.random.default_rng(0).normal(size=(2, 140_000)).astype(np.float32)
     np.testing.assert_array_equal(run(jnp.sort, x), np.sort(x))
 
 

@@ -1,6 +1,6 @@
 """Sort and top-k: find the order of the elements, then gather each operand in that order.
 
-A comparator that goes by keys gets a radix sort of them. Any other gets a sorting network.
+A comparator that goes by keys has them sorted by a routine. Any other gets a sorting network in HLO.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
 from pyxla.passes.expansions.sort_keys import Key, find_keys, unsigned_key
+from pyxla.routines.ordering import SMALLEST
 
 
 def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | None:
@@ -23,7 +24,7 @@ def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | No
                 raise UnsupportedError(f"{instruction.place}: complex numbers have no order for topk to go by")
             if not instruction.shape.elements[0].size:
                 return build.pack(build.full(shape, 0) for shape in instruction.shape.elements)
-            order = _first_in_order(build, unsigned_key(build, x, is_total=True, descending=largest)[0], k)
+            (order,) = SMALLEST(build, unsigned_key(build, x, is_total=True, descending=largest)[0], k=k)
             return build.pack([_take(build, x, order, x.shape.rank - 1), order])
     return None
 
@@ -41,9 +42,9 @@ def _sort(build: Builder, arrays: Sequence[Instruction], dimension: int, less: C
     others = [d for d in range(shape.rank) if d != dimension]
     words = [build.transpose(each, (*others, dimension)) for each in _packed_keys(build, arrays, less, keys)]
     # Each sort is stable, so sorting by the least significant word first leaves the order lexicographic.
-    order = _first_in_order(build, words.pop(), shape.dimensions[dimension])
+    (order,) = SMALLEST(build, words.pop(), k=shape.dimensions[dimension])
     for word in reversed(words):
-        refinement = _first_in_order(build, _take(build, word, order, last), shape.dimensions[dimension])
+        (refinement,) = SMALLEST(build, _take(build, word, order, last), k=shape.dimensions[dimension])
         order = _take(build, order, refinement, last)
     order = build.transpose(order, (*range(dimension), last, *range(dimension, last)))
     return [_take(build, each, order, dimension) for each in arrays]
@@ -72,18 +73,6 @@ def _packed_keys(
 
 def _up_to(less: Computation, key: Key) -> Computation:
     return Computation(less.name, less.instructions, key.value)
-
-
-def _first_in_order(build: Builder, keys: Instruction, count: int) -> Instruction:
-    """The positions of the `count` smallest keys of each row."""
-    from pyxla.routines.ordering import ARGSORT, SMALLEST
-
-    length = keys.shape.dimensions[-1]
-    # Selecting sorts 2 * count keys about log2(length / count) times.
-    if 8 * count <= length:
-        return SMALLEST(build, keys, k=count)[0]
-    (order,) = ARGSORT(build, keys)
-    return order if count == length else build.slice_along(order, keys.shape.rank - 1, 0, count)
 
 
 def _sorting_network(

@@ -31,8 +31,11 @@ INLINED point rotated(point a, real x, real y) { return (point){a.x * x - a.y * 
 INLINED const real *root(circle roots, idx k) { return roots.table + 2 * k * roots.step; }
 INLINED point twiddled(point a, circle roots, idx k) { return k ? rotated(a, root(roots, k)[0], root(roots, k)[1]) : a; }
 
-/* The real or imaginary parts of some points, as a matrix with a column for each signal. */
-INLINED matrix parts(vector *first, idx points, idx lanes) { return (matrix){(real *)first, points, lanes, 2 * LANES}; }
+/* Some points as a matrix with a column for each signal. Its transpose has their real and imaginary parts in turn. */
+INLINED matrix by_signal(point *first, idx points, idx lanes) { return (matrix){(real *)first, 2 * points, lanes, LANES}; }
+
+/* The last chunk takes up what would be too little for another. */
+INLINED idx chunk_end(idx start, idx end) { return start + 2 * CHUNK > end ? end : start + CHUNK; }
 
 HELPER int radix_of(int length) {
     if (length % 2 == 0) return length % 4 ? 2 : 4;

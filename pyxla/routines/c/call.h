@@ -8,8 +8,8 @@ enum { GROUP = 16 };
 INLINED idx least(idx a, idx b) { return a < b ? a : b; }
 INLINED idx round_up(idx count, idx unit) { return (count + unit - 1) & -unit; } /* for a power of two */
 
-/* The first two sizes say where the work space is. */
-INLINED idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[2 + number]; }
+/* The first two sizes say where the work space is, and the third is the size of the batch. */
+INLINED idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[3 + number]; }
 
 INLINED const scalar *operand(const pyxla_call *call, int number, idx count) {
     return (const scalar *)call->operands[number] + (idx)call->task * count;

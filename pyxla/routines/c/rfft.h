@@ -9,18 +9,16 @@ HELPER void rfft(const pyxla_call *call) {
     for (idx first = (idx)call->task * GROUP; first < end; first += LANES) {
         const idx lanes = least(LANES, end - first);
         const matrix rows = dense(operand(call, 0, 0) + first * 2 * n, lanes, 2 * n);
-        copy_transposed(dense((real *)work.points, 2 * n, LANES), rows);
+        copy_transposed(by_signal(work.points, n, lanes), rows);
         transform(work.points, (int)n, (circle){roots, 2}, work.spare);
-        for (idx low = 0; low <= n; low += CHUNK) {
-            const idx high = least(low + CHUNK, n + 1), start = high - low > 2 ? high - least(CHUNK, n + 1) : low;
+        for (idx start = 0, high; start <= n; start = high) {
+            high = chunk_end(start, n + 1);
             for (idx k = start; k < high; k++) {
                 const point a = work.points[work.places[k < n ? k : 0]], b = work.points[work.places[k ? n - k : 0]];
                 work.spare[k - start] = stretched(untangled(a, b, roots[2 * k + 1], -roots[2 * k]), (real)0.5);
             }
-            for (int part = 0; part < 2; part++) {
-                const matrix to = block(dense(result(call, part, 0), count, n + 1), first, first + lanes, start, high);
-                copy_transposed(to, parts(part ? &work.spare->y : &work.spare->x, high - start, lanes));
-            }
+            const matrix to = dense(result(call, 0, 0), count, 2 * n + 2);
+            copy_transposed(block(to, first, end, 2 * start, 2 * high), by_signal(work.spare, high - start, lanes));
         }
     }
 }
