@@ -48,17 +48,27 @@ def _keeps_first(reducer: Computation, beats: Callable[[float, float], bool]) ->
     """A reducer that only compares and selects can tell no more cases apart than these, so trying them proves it."""
     samples = [1.0, 2.0, math.nan][: 3 if reducer.parameters[0].shape.element_type.is_float else 2]
     for old, new, later in itertools.product(samples, samples, (7, 8)):
-        values = dict[Instruction, Any](zip(reducer.parameters, (old, 7, new, later), strict=True))
-        sides = {each: number % 2 for number, each in enumerate(reducer.parameters)}
-        for each in reducer.instructions:
-            name = each.op.direction if isinstance(each.op, ops.Compare) else each.opcode
-            if isinstance(each.op, ops.Compare) and {sides.get(x, -1) for x in each.operands} not in ({0}, {1}):
-                return False
-            if each not in values:
-                if name not in _STEPS:
-                    return False
-                values[each] = _STEPS[name](*map(values.__getitem__, each.operands))
         takes_new = not math.isnan(old) and (math.isnan(new) or beats(new, old))
-        if repr(values[reducer.root]) != repr((new, later) if takes_new else (old, 7)):
+        if repr(_outcome(reducer, old, 7, new, later)) != repr((new, later) if takes_new else (old, 7)):
             return False
     return True
+
+
+def orders_nans(reducer: Computation) -> bool:
+    """Whether the reducer of a `first_extreme` finds the earlier of two NaNs even if it is given the later first."""
+    return repr(_outcome(reducer, math.nan, 8, math.nan, 7)) == repr((math.nan, 7))
+
+
+def _outcome(reducer: Computation, *arguments: float) -> object:
+    """None unless it only compares values with values and positions with positions, and selects."""
+    values = dict[Instruction, Any](zip(reducer.parameters, arguments, strict=True))
+    sides = {each: number % 2 for number, each in enumerate(reducer.parameters)}
+    for each in reducer.instructions:
+        name = each.op.direction if isinstance(each.op, ops.Compare) else each.opcode
+        if isinstance(each.op, ops.Compare) and {sides.get(x, -1) for x in each.operands} not in ({0}, {1}):
+            return None
+        if each not in values:
+            if name not in _STEPS:
+                return None
+            values[each] = _STEPS[name](*map(values.__getitem__, each.operands))
+    return values[reducer.root]

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from built_programs import built, check_compiled, together
+from random_programs.running import assert_same, fenced, random_arguments, run_on, with_fractions
 
 import pyxla
-from built_programs import built, check_compiled, together
 from pyxla.ir import ElementType, ops
-from random_programs.running import assert_same, fenced, random_arguments, run_on, with_fractions
 
 OPTIONS = [{"threads": 3}, {"threads": 1, "target": "portable"}]
 
@@ -41,7 +41,9 @@ def test_reductions_over_any_dimensions(options):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_elements_that_are_transposed_strided_padded_or_joined(options):
-    cases = [(lambda build, x: build.transpose(x, [1, 0]), shape) for shape in ("f32[131,70]", "f64[33,41]", "u8[40,67]")]
+    cases = [
+        (lambda build, x: build.transpose(x, [1, 0]), shape) for shape in ("f32[131,70]", "f64[33,41]", "u8[40,67]")
+    ]
     cases += [
         (lambda build, x: build.transpose(x, [2, 0, 1]), "s32[9,21,3]"),
         (lambda build, x: build.slice(x, [(1, 200, 2)]), "f32[200]"),
@@ -75,6 +77,19 @@ def test_scatters_with_repeated_and_stray_indices(options):
     cases = [(scatter, "f32[6] s32[20001] f32[20001]"), (scatter, "f32[5,300] s64[403] f32[403,300]")]
     cases += [(lambda *given: scatter(*given, "maximum"), "s32[7,3] s8[100] s32[100,3]")]
     check_compiled(together(cases), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_argmax_finds_the_first_of_equal_values_and_of_nans(dtype):
+    rng = np.random.default_rng(0)
+    ties = [rng.integers(5, size=shape).astype(dtype) for shape in [(3, 70), (70, 20), (100_003,)]]
+    arrays = [*ties, *(np.where(x == 2, np.nan, x) for x in ties), np.full(50, -np.inf, dtype)]
+
+    def extremes(arrays):
+        return [find(axis=int(np.argmax(x.shape))) for x in arrays for find in (x.argmax, x.argmin)]
+
+    for found, expected in zip(pyxla.jit(extremes)(arrays), extremes(arrays), strict=True):
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_a_long_sum_is_accurate():
