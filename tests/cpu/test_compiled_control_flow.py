@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-
 from built_programs import built, check_compiled, repeat, together
-from pyxla.ir import ElementType
 from random_programs.running import run_on
+
+from pyxla.ir import ElementType
 
 SIZES = [1, 7, 100, 40_000]
 
 
 def rotate(build, x, y, z):
-    return repeat(build, 7, lambda inner, i, x, y, z: [y, z, inner.subtract(x, y)], x, y, z)
+    return repeat(build, 23, lambda inner, i, x, y, z: [y, z, inner.subtract(x, z)], x, y, z)
 
 
 def stencil(build, x, count):
@@ -26,7 +26,7 @@ def stencil(build, x, count):
 
 
 def same_start(build, x):
-    return repeat(build, 3, lambda inner, i, x, y: [inner.add(x, y), x], x, x)
+    return repeat(build, 21, lambda inner, i, x, y: [inner.add(x, y), x], x, x)
 
 
 def shift_in_place(build, x):
@@ -49,7 +49,9 @@ def nested(build, x, mask):
     def inner_step(inner, i, x, mask):
         return [inner.select(mask, inner.add(x, 1), x), inner.xor(mask, inner.compare(x, "GT", 2))]
 
-    return repeat(build, 3, lambda inner, i, x, mask: repeat(inner, 2, inner_step, inner.reverse(x, [0]), mask), x, mask)
+    return repeat(
+        build, 3, lambda inner, i, x, mask: repeat(inner, 22, inner_step, inner.reverse(x, [0]), mask), x, mask
+    )
 
 
 @pytest.mark.parametrize("size", SIZES)

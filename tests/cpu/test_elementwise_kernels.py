@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-
 from built_programs import TARGETS, built, check_compiled, needs_clang
+from random_programs.running import run_on
+
 from pyxla.ir import ElementType
 from pyxla.passes.supported import CORE_TYPES
-from random_programs.running import run_on
 
 T = ElementType
 TYPES = sorted(CORE_TYPES, key=str)
@@ -18,7 +18,19 @@ def extremes(kind):
         return np.array([False, True] * 3)
     if kind.is_integer:
         limits = np.iinfo(kind.dtype)
-        values = [limits.min, limits.min + 1, limits.max, limits.max // 2 + 1, -1, -7, 0, 1, 3, kind.bits - 1, kind.bits]
+        values = [
+            limits.min,
+            limits.min + 1,
+            limits.max,
+            limits.max // 2 + 1,
+            -1,
+            -7,
+            0,
+            1,
+            3,
+            kind.bits - 1,
+            kind.bits,
+        ]
         return np.array([each % 2**64 for each in values], np.uint64).astype(kind.dtype)
     edges = [2.0**7, 2.0**8, 2.0**16, 2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 2.0**64, 2.0**23 - 0.5]
     return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, -2.5, -200.75, *edges], kind.dtype)

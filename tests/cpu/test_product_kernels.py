@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
+from built_programs import built, check_compiled, needs_clang, together
 from jax import lax
+from random_programs.running import assert_same, fenced, run_on
 
 import pyxla
-from built_programs import built, check_compiled, needs_clang, together
-from random_programs.running import assert_same, fenced, run_on
 
 OPTIONS = [{"threads": 3}, {"threads": 1, "target": "portable"}, {"threads": 2, "target": "none"}]
 
@@ -56,7 +56,9 @@ def test_products_with_a_vector_and_batches_of_small_ones():
 
 @pytest.mark.parametrize("size", [32, 101])
 def test_a_product_is_added_in_place_exactly_once(size):
-    module = built(lambda build, x, total: build.add(build.dot(x, x, ([1], [0])), total), f"f32[{size},{size}] " * 2, [1])
+    module = built(
+        lambda build, x, total: build.add(build.dot(x, x, ([1], [0])), total), f"f32[{size},{size}] " * 2, [1]
+    )
     ones = np.ones((size, size), np.float32)
     assert_same(run_on("cpu", module, [ones, ones], threads=4), [ones + size])
 

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import pytest
+from built_programs import TARGETS, needs_clang, together
 
 import pyxla
-from built_programs import TARGETS, needs_clang, together
 
 # Each with its exact form, and the most units in the last place by which it may be off.
 FUNCTIONS = {

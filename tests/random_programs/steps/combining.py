@@ -48,7 +48,7 @@ def argmax(scope, build, rng):
 
     def better(inner, a, i, b, j):
         tie = inner.and_(inner.compare(a, "EQ", b), inner.compare(i, "LT", j))
-        first = inner.or_(inner.compare(a, "GT", b), tie)
+        first = inner.or_(inner.or_(inner.compare(a, "GT", b), inner.compare(a, "NE", a)), tie)
         return inner.pack([inner.select(first, a, b), inner.select(first, i, j)])
 
     initial = [scalar(build, x, -math.inf), build.constant(0, T.S32)]

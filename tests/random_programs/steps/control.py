@@ -31,7 +31,7 @@ def loop(scope, build, rng):
     if scope.depth > 1:
         return None
     state, trips = random_state(scope), rng.choice([0, 1, 2, 3, 3, 5, 7])
-    limit = build.constant(trips, T.S32) if scope.chance(0.7) else scope.indices((), trips)
+    limit = build.constant(trips, T.S32) if scope.chance(0.5) else scope.indices((), trips)
 
     def body(inner, i, limit, *values):
         results = random_function(scope, inner, [i, *values], [each.shape for each in values])

@@ -53,6 +53,30 @@ def convert(scope, build, rng):
     return scope.convert(scope.pick(), rng.choice(scope.types))
 
 
+@step(3)
+def position(scope, build, rng):
+    """Arithmetic on iotas, which a compiler may keep as indices."""
+    x = scope.pick(1)
+    shape = x.shape.with_type(rng.choice([T.S32, T.S32, T.S8, T.U8, T.U32, T.S64, T.U64]))
+    first, second = (build.iota(shape, rng.randrange(shape.rank)) for _ in range(2))
+    for _ in range(rng.randint(1, 3)):
+        function = rng.choice(["add", "subtract", "multiply", "shift-right-logical", "divide", "remainder"])
+        first = build.apply(function, first, rng.choice([second, rng.randint(-3, 9), rng.choice([32, 100, 2**30])]))
+    mask = build.compare(first, rng.choice(["EQ", "NE", "LT", "LE", "GT", "GE"]), rng.choice([second, 0, 5]))
+    other = scope.convert(first, x.shape.element_type)
+    return scope.moved(build.select(mask, x, other), x, other)
+
+
+@step(2)
+def exact_quotient(scope, build, rng):
+    x = scope.small(scope.convert(scope.pick(1), rng.choice([T.F32, T.F64])))
+    rows = range(x.shape.rank - 1)
+    row = scope.small(scope.like(x.shape.with_dimensions(x.shape.dimensions[:-1])))
+    odd = build.broadcast(build.add(build.add(row, row), 1.0), x.shape.dimensions, rows)
+    # A constant divisor is inverted, which rounds.
+    return scope.moved(build.apply("round-nearest-even", build.divide(build.multiply(x, odd), odd)), x)
+
+
 @step(1)
 def constant(scope, build, rng):
     x = scope.pick()

@@ -70,6 +70,18 @@ def concatenate(scope, build, rng):
     return scope.moved(build.concatenate(shuffled(rng, parts), d), *parts)
 
 
+@step(2)
+def fields(scope, build, rng):
+    """Takes short rows apart and puts them together again, as code on records of a few quantities does."""
+    x = scope.pick(1)
+    d = x.shape.rank - 1
+    if 0 < (count := x.shape.dimensions[d]) <= 8:
+        parts = [build.slice_along(x, d, start, start + 1) for start in rng.choices(range(count), k=count)]
+        return scope.moved(build.concatenate(parts, d), x)
+    if x.shape.size:
+        return scope.like(x.shape.with_dimensions([max(x.shape.size // 64, 1) * 16, rng.randint(2, 5)][-d - 1 :]))
+
+
 @step(4)
 def broadcast(scope, build, rng):
     x = scope.pick()

@@ -1,0 +1,66 @@
+"""What a nest promises to the backends."""
+
+import itertools
+
+import numpy as np
+import pytest
+from random_programs.generator import generate
+
+from pyxla.ir import ops
+from pyxla.loops.index import Clamped, Computed, Quotient, Var
+from pyxla.loops.nest import Share, nests
+from pyxla.loops.scalar import Array, Load
+from pyxla.passes import optimize
+
+
+def nests_of(module):
+    """Those of every fusion that is not made of other fusions."""
+    for each in (each for computation in module.computations for each in computation.instructions):
+        if type(each.op) is ops.Fusion:
+            shapes = [x.shape for x in each.operands], [leaf for _, leaf in each.shape.leaves()]
+            arrays = [[Array("array", shape.element_type, shape.size) for shape in side] for side in shapes]
+            yield from nests(each.op.function, *arrays)
+
+
+def offsets(index, values, rng):
+    """The index at every point, with any value in range for what is computed from data."""
+
+    def of_atom(atom):
+        if isinstance(atom, Computed) and atom not in values:
+            values[atom] = rng.choice([0, atom.high, rng.integers(atom.high + 1)], values["shape"])
+        if isinstance(atom, Var | Computed):
+            return values[atom]
+        operand = offsets(atom.operand, values, rng)
+        if isinstance(atom, Clamped):
+            return np.clip(operand, atom.low, atom.high)
+        return operand // atom.divisor if isinstance(atom, Quotient) else operand % atom.divisor
+
+    return sum((of_atom(atom) * c for atom, c in index.terms.items()), np.full(values["shape"], index.constant))
+
+
+@pytest.mark.parametrize("first", range(0, 100, 25))
+def test_every_access_stays_inside_its_array_and_independent_points_store_apart(first):
+    rng = np.random.default_rng(0)
+    for nest in (each for seed in range(first, first + 25) for each in nests_of(optimize(generate(seed, 60)))):
+        variables = nest.variables + (nest.fold.variables if nest.fold else ())
+        sizes = [each.extent for each in variables]
+        values = {"shape": sizes, **dict(zip(variables, np.indices(sizes), strict=True))}
+        loads = [(each.array, each.index) for each in nest.outer + nest.inner if isinstance(each, Load)]
+        for array, index in loads + [(store.array, store.offset) for store in nest.stores]:
+            found = offsets(index, values, rng)
+            assert 0 <= found.min() <= found.max() < array.size
+        stored = offsets(nest.stores[0].offset, values, rng)
+        for axis, variable in enumerate(nest.variables if nest.scatters else ()):
+            if nest.separates(variable):
+                parts = [set(each.flat) for each in np.moveaxis(stored, axis, 0).reshape(variable.extent, -1)]
+                assert len(set().union(*parts)) == sum(map(len, parts))
+
+
+@pytest.mark.parametrize(("sizes", "tasks"), [((12, 5), 4), ((2, 6, 3), 4), ((3, 4), 12), ((1, 8), 2)])
+def test_each_task_has_its_own_run_of_the_elements(sizes, tasks):
+    task = Var(tasks)
+    variables, position = Share(task).box(sizes)
+    box = [tasks, *(each.extent for each in variables)]
+    values = {"shape": box, **dict(zip([task, *variables], np.indices(box), strict=True))}
+    found = zip(*(offsets(index, values, None).ravel().tolist() for index in position), strict=True)
+    assert list(found) == list(itertools.product(*map(range, sizes)))
