@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from pyxla.ir import Module
+from pyxla.passes.barriers import drop_barriers
 from pyxla.passes.expansions import expand
 from pyxla.passes.fusion import fuse_nests, fuse_rows
 from pyxla.passes.loop_invariants import hoist_invariants
@@ -20,9 +21,10 @@ def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Modul
     What cannot be compiled is an `UnsupportedError`, or, unless `strict`, is left as it is.
     """
     passes: dict[str, Callable[[Module], Module]] = {
-        "expand": partial(expand, strict=strict),
+        "expand": partial(expand, strict=strict, keep_barriers=True),
         "simplify": simplify,
         "hoist_invariants": hoist_invariants,
+        "drop_barriers": drop_barriers,
         "unroll_copying_loops": unroll_copying_loops,
         "split_reductions": split_reductions,
         "fuse_nests": fuse_nests,

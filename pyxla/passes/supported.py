@@ -14,7 +14,7 @@ CORE_TYPES = frozenset(
 
 STORAGE_OPS = frozenset(
     {
-        *(ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast),
+        *(ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast, ops.OptimizationBarrier),
         *(ops.While, ops.Conditional, ops.CustomCall),
     }
 )

@@ -10,6 +10,7 @@ from pyxla.ir import ops, verify
 from pyxla.passes.expansions import expand
 from pyxla.passes.expansions.scalar_functions import is_elementwise
 from pyxla.passes.flatten_tuples import is_flat
+from pyxla.passes.pipeline import optimize
 
 FUNCTIONS = """
 add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] add(a, b) }
@@ -278,3 +279,16 @@ def test_special_function_calls_are_right_to_the_last_place(backend, name, oracl
     x = np.float32([1, 2, 5, 1.4616321, -2.4570247, -0.504083, 1e-9, 3e20])  # among them, zeros of both functions
     (result,) = run_on(backend, module, [x])
     np.testing.assert_array_max_ulp(result, oracle(x.astype(np.float64)).astype(np.float32), 1)
+
+
+@pytest.mark.parametrize("kind", ["f32", "bf16", "c64"])
+def test_what_is_recomputed_behind_a_barrier_is_not_merged_with_the_original(kind):
+    text = """x = T[9] parameter(0)  n = s32[] constant(2)  t = (T[9], s32[]) tuple(x, n)
+        b = (T[9], s32[]) opt-barrier(t)  y = T[9] get-tuple-element(b), index=0
+        first = T[9] exponential(x)  again = T[9] exponential(y)  ROOT r = T[9] add(first, again)"""
+    module = parse(text.replace("T[", f"{kind}["))
+    optimized = optimize(module)
+    assert [each.opcode for one in optimized.computations for each in one.instructions].count("exponential") == 2
+    assert "opt-barrier" not in opcodes(optimized)
+    arguments = random_arguments(module, seed=0)
+    assert_same(run_on("interpreter", optimized, arguments), run_on("interpreter", module, arguments), tolerance=1e-5)

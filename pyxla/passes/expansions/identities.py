@@ -7,7 +7,7 @@ from pyxla.passes.flatten_tuples import leaves, nest
 
 
 def first_operand(build: Builder, instruction: Instruction) -> Instruction:
-    """The rule for copies and barriers. The memory plan puts back the copies that it needs."""
+    """The rule for copies and dependencies. The memory plan puts back the copies that it needs."""
     return instruction.operands[0]
 
 
