@@ -5,26 +5,19 @@ from __future__ import annotations
 import math
 import os
 import tempfile
-import weakref
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import _cffi_backend
 import numpy as np
-import numpy.typing as npt
 
 from pyxla import native
-from pyxla.errors import CompileError, ExecutionError
+from pyxla.errors import ArgumentError, CompileError, ExecutionError
 from pyxla.ir import Module, Shape
 from pyxla.memory.constant_pool import ConstantPool
 from pyxla_cpu import cache
 from pyxla_cpu.artifact import Artifact
-
-Array = npt.NDArray[Any]
-
-_RECYCLED_BYTES = 2048  # NumPy would not align a larger result to cache lines, and might take fresh pages for it
-_KEPT_BYTES = 1 << 30
+from pyxla_cpu.results import Array, ArrayType, Results
 
 # cffi's backend reads types in C. Its front end would take longer to read these than loading a cached program does.
 ffi: Any = _cffi_backend.FFI()
@@ -35,12 +28,13 @@ def _function(name: str, result: str, parameters: str) -> Any:
     return _runtime.load_function(ffi.typeof(f"{result}(*)({parameters})"), f"pyxla_{name}")
 
 
-_runner_bytes = _function("runner_bytes", "size_t", "void")
-_prepare = _function(
-    "prepare", "void", "void *, void *, size_t, void **, void *, size_t, size_t, int, void *, void *, void *"
-)
-_run, _BYTES = _function("run", "int", "void *, void **"), ffi.typeof("char[]")
-_from_buffer: Any = _cffi_backend.from_buffer  # type: ignore[attr-defined]  # ffi.from_buffer, less a Python frame
+_runner_bytes = _function("runner_bytes", "size_t", "size_t")
+_prepare = _function("prepare", "void", "void *, void *, void **, void *, size_t, size_t, int, void *, void *, void *")
+_expect = _function("expect", "void", "void *, uintptr_t, size_t, size_t, size_t, size_t, intptr_t *")
+_run = _function("run", "int", "void *, uintptr_t, uintptr_t")
+
+_WRONG_RESULT = -2
+_ROW_MAJOR, _WRITEABLE = 0x1, 0x400  # NumPy's flags
 
 
 class Executable:
@@ -48,7 +42,7 @@ class Executable:
 
     def __init__(self, module: Module, artifact: Artifact, context: int = 0, times: Array | None = None) -> None:
         self.module, self.artifact, self.context, self.times = module, artifact, context, times
-        self.argument_count = sum(len(each.shape.leaves()) for each in module.entry.parameters)
+        self.arguments = [_array_type(leaf) for each in module.entry.parameters for _, leaf in each.shape.leaves()]
         self.results = [_array_type(leaf) for _, leaf in module.entry.root.shape.leaves()]
         if artifact.host_calls:
             from pyxla.evaluator.host import host_function
@@ -63,48 +57,56 @@ class Executable:
         self._idle: list[_Workspace] = []
 
     def __call__(self, *leaves: Array) -> list[Array]:
+        if (results := self.try_call(leaves)) is None:
+            pairs = zip(leaves, self.arguments, strict=False)
+            results = self.try_call(tuple(np.asarray(leaf, order="C").view(dtype) for leaf, (_, dtype) in pairs))
+        if results is None:
+            raise ArgumentError(f"the arguments do not have the shapes of the parameters of {self.module.name}")
+        return results
+
+    def try_call(self, leaves: tuple[Any, ...]) -> list[Array] | None:
+        """The results; or None, with nothing done, unless each leaf is a row-major array of just the right type."""
+        if len(leaves) != len(self.arguments) or type(leaves) is not tuple:
+            return None
         try:
             space = self._idle.pop()
         except IndexError:
             space = _Workspace(self)
-        try:
-            addresses = [_from_buffer(_BYTES, leaf) for leaf in leaves]
-        except (ValueError, BufferError):
-            leaves = tuple(np.array(leaf, order="C", copy=None) for leaf in leaves)
-            addresses = [_from_buffer(_BYTES, leaf) for leaf in leaves]
-        results = [make(*kind) for make, kind in space.makers]
-        for result, argument in space.donations:
-            dimensions, dtype = self.results[result]
-            results[result] = np.ndarray(dimensions, dtype, leaves[argument])
-        status = _run(space.runner, addresses + [_from_buffer(_BYTES, each) for each in results])
-        if status:
+        arrays = space.results.take()
+        status = _run(space.runner, id(leaves), id(arrays))
+        if status == _WRONG_RESULT:  # a caller changed its shape or flags before letting go of it
+            space.results.forget()
+            arrays = space.results.take()
+            status = _run(space.runner, id(leaves), id(arrays))
+        if status > 0:
             raise space.failures.pop() if space.failures else ExecutionError(self.artifact.failures[status - 1])
+        results = list(arrays)  # held, before another thread can take the workspace
         self._idle.append(space)
+        if status:
+            return None
+        for result, argument in space.donations:
+            results[result] = np.ndarray(*self.results[result], leaves[argument])
         return results
 
 
 class _Workspace:
-    """An arena, a frame that points to it, and the storage of large results."""
+    """An arena, a frame that points to it, and the arrays for results."""
 
     def __init__(self, owner: Executable) -> None:
         artifact = owner.artifact
         temp_bytes = -(-artifact.temp_bytes // 128) * 128
         arena_bytes = temp_bytes + artifact.scratch_bytes * artifact.threads
-        sizes = [0 if n in artifact.donations else math.prod(d) * t.itemsize for n, (d, t) in enumerate(owner.results)]
-        native.require_memory(arena_bytes + sum(sizes), f"a call of {owner.module.name}")
+        donations = artifact.donations
+        self.donations = list(donations.items())
+        self.results = Results([((0,), kind[1]) if n in donations else kind for n, kind in enumerate(owner.results)])
+        native.require_memory(arena_bytes + self.results.byte_size, f"a call of {owner.module.name}")
         self.arena = native.allocate(arena_bytes, 128)
-        self.donations = list(artifact.donations.items())
-        self.makers: list[tuple[Any, tuple[Any, ...]]] = [
-            (_Recycler(size).array if size >= _RECYCLED_BYTES else np.empty, (0,) if n in artifact.donations else kind)
-            for n, (size, kind) in enumerate(zip(sizes, owner.results, strict=True))
-        ]
         self.failures: list[BaseException] = []
         self._host = _host_hook(owner.module, artifact, self.failures) if artifact.host_calls else ffi.NULL
-        self.runner = ffi.new("char[]", _runner_bytes())
+        self.runner = ffi.new("char[]", _runner_bytes(len(owner.arguments) + len(owner.results)))
         _prepare(
             self.runner,
             owner.library.load_function(ffi.typeof("void *"), "pyxla_main"),
-            owner.argument_count,
             owner.constants,
             self.arena.pointer,
             temp_bytes,
@@ -114,26 +116,12 @@ class _Workspace:
             ffi.cast("void *", owner.context),
             ffi.NULL if owner.times is None else ffi.from_buffer(owner.times),
         )
-
-
-class _Recycler:
-    """Gives a result the storage of an earlier one that nobody holds any more. Two cover `state = step(state)`."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._lent: list[list[Any]] = []  # the storage, and a weak reference to the array that has it
-
-    def array(self, dimensions: Sequence[int], dtype: np.dtype[Any]) -> Array:
-        for loan in self._lent:
-            if loan[1]() is None:
-                break
-        else:
-            loan = [ffi.buffer(native.allocate(self._size).pointer, self._size), None]
-            self._lent = [*self._lent[-1:], loan] if self._size <= _KEPT_BYTES else []
-        # Every view of this array keeps it alive, since its own base is no array.
-        array: Array = np.ndarray(dimensions, dtype, loan[0])
-        loan[1] = weakref.ref(array)
-        return array
+        expected = [(kind, _ROW_MAJOR, -1) for kind in owner.arguments]
+        expected += [(kind, _ROW_MAJOR | _WRITEABLE, donations.get(n, -1)) for n, kind in enumerate(owner.results)]
+        numbers = [x for (sizes, dtype), *more in expected for x in (id(dtype.type), *more, len(sizes), *sizes)]
+        self._expected = ffi.new("intptr_t[]", numbers)
+        layout = id(np.ndarray), object.__basicsize__, tuple.__basicsize__
+        _expect(self.runner, *layout, len(owner.arguments), len(owner.results), self._expected)
 
 
 def _host_hook(module: Module, artifact: Artifact, failures: list[BaseException]) -> Any:
@@ -158,7 +146,7 @@ def _host_hook(module: Module, artifact: Artifact, failures: list[BaseException]
     return ffi.callback("int(void *, int, void **)", host)
 
 
-def _array_type(shape: Shape) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _array_type(shape: Shape) -> ArrayType:
     return (shape.dimensions, shape.element_type.dtype) if shape.is_array else ((0,), np.dtype(bool))
 
 

@@ -39,6 +39,7 @@ class _Compiled:
 
     settings: Hashable
     program: Program
+    try_call: Callable[[tuple[Any, ...]], Sequence[Any] | None]
     conversions: Conversions
     unflatten: Callable[[Sequence[Any]], Any]
 
@@ -63,6 +64,7 @@ class JitFunction:
         # calls, though JAX may see one signature, and so they share a program through the second table.
         self._calls: dict[Hashable, tuple[Conversions, _Compiled]] = {}
         self._programs: dict[Hashable, _Compiled] = {}
+        self._latest: tuple[Hashable, _Compiled | None] = None, None
         self._lock = threading.RLock()
 
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
@@ -72,6 +74,14 @@ class JitFunction:
             leaves, structure = self._flatten(positional, keywords)
         else:
             leaves, structure = jax.flatten(positional)
+        latest_structure, latest = self._latest
+        if latest and structure == latest_structure and latest.settings == jax.settings():
+            # Checking the leaves is most of a small call, and a backend may do it faster than Python can.
+            try:
+                if (results := latest.try_call(tuple(leaves))) is not None:
+                    return latest.unflatten(results)
+            except MemoryError as error:
+                raise OutOfMemoryError(f"{self!r} needs more memory than there is: {error}") from None
         describers = jax.describers
         try:
             call = (structure, *[describers[type(leaf)](leaf) for leaf in leaves])
@@ -84,6 +94,7 @@ class JitFunction:
             found = self._prepare(positional, keywords)
             _remember(self._calls, call, found)
         conversions, compiled = found
+        self._latest = (None, None) if conversions or compiled.conversions else (structure, compiled)
         try:
             for position, convert in conversions:
                 leaves[position] = convert(leaves[position])
@@ -108,6 +119,7 @@ class JitFunction:
         with self._lock:
             self._traceable.clear_cache()
             self._outermost.clear_cache()
+            self._latest = None, None
             self._calls.clear()
             self._programs.clear()
 
@@ -181,7 +193,8 @@ class JitFunction:
         program = api.compile(module, donate_argnums=donated, **self._options).call_flat
         converters = enumerate(map(self._jax.from_array, lowered.result_dtypes))
         conversions = [(position, convert) for position, convert in converters if convert]
-        return _Compiled(self._jax.settings(), program, conversions, lowered.result_tree.unflatten)
+        try_call = getattr(program, "try_call", lambda leaves: None)
+        return _Compiled(self._jax.settings(), program, try_call, conversions, lowered.result_tree.unflatten)
 
     def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
         lowered = self._jax.lower(self._outermost, positional, keywords)

@@ -1,16 +1,45 @@
 /* What Python calls to run a compiled program. executable.py declares these functions for cffi. */
+#include <stdint.h>
+
 #include "pool.h"
 
-/* A frame, and what its hooks need. */
+enum { WRONG_ARGUMENT = -1, WRONG_RESULT = -2 };
+
+/* The fields that follow an object's header, as far as NumPy promises never to move them. Reading them here takes
+ * nanoseconds, where Python takes a microsecond an array; and it needs no header of either to build. */
+typedef struct {
+    char *data;
+    int rank;
+    const intptr_t *dimensions, *strides;
+    const void *base;
+    const char *dtype;
+    int flags;
+} numpy_array;
+
+typedef struct {
+    const void *scalar_type;
+    char kind, code, byte_order;
+} numpy_dtype;
+
+/* What one argument or result must be, with the flags that it must have set.
+ * A donated result has the number of its argument in `same_as`; others, -1. */
+typedef struct {
+    intptr_t scalar_type, flags, same_as, rank, dimensions[];
+} expectation;
+
+/* A frame, and what its hooks need. `arrays` has room for the arguments and then the results. */
 typedef struct {
     pyxla_frame frame;
     pyxla_program *program;
-    size_t argument_count;
     int (*host)(const pyxla_frame *frame, int number, void *const *arrays);
     pyxla_float_mode callers_mode;
+    uintptr_t ndarray_type;
+    size_t header_bytes, tuple_header_bytes, argument_count, result_count;
+    const intptr_t *expectations;
+    void *arrays[];
 } runner;
 
-size_t pyxla_runner_bytes(void) { return sizeof(runner); }
+size_t pyxla_runner_bytes(size_t arrays) { return sizeof(runner) + arrays * sizeof(void *); }
 
 static int call_host(const pyxla_frame *frame, int number, void *const *arrays) {
     const runner *self = (const runner *)frame;
@@ -30,19 +59,49 @@ static void mark(const pyxla_frame *frame, int number) {
 }
 
 /* `arena` has `temp_bytes` for the arrays, and then the scratch. */
-void pyxla_prepare(runner *self, pyxla_program *program, size_t argument_count, const void *const *constants,
-                   char *arena, size_t temp_bytes, size_t scratch_bytes, int threads,
-                   int (*host)(const pyxla_frame *, int, void *const *), void *context, double *times) {
-    *self = (runner){.program = program, .argument_count = argument_count, .host = host};
+void pyxla_prepare(runner *self, pyxla_program *program, const void *const *constants, char *arena, size_t temp_bytes,
+                   size_t scratch_bytes, int threads, int (*host)(const pyxla_frame *, int, void *const *),
+                   void *context, double *times) {
+    self->program = program, self->host = host;
     self->frame = (pyxla_frame){.arena = arena, .scratch = arena + temp_bytes, .scratch_bytes = scratch_bytes,
                                 .constants = constants, .context = context, .parallel = pyxla_parallel,
                                 .threads = threads, .host = call_host, .mark = mark, .times = times};
 }
 
-/* `arrays` has the arguments, and then the results. */
-int pyxla_run(runner *self, void *const *arrays) {
-    self->frame.arguments = (const void *const *)arrays;
-    self->frame.results = arrays + self->argument_count;
+/* `expectations` has one for each array, end to end. */
+void pyxla_expect(runner *self, uintptr_t ndarray_type, size_t header_bytes, size_t tuple_header_bytes,
+                  size_t argument_count, size_t result_count, const intptr_t *expectations) {
+    self->ndarray_type = ndarray_type, self->expectations = expectations;
+    self->header_bytes = header_bytes, self->tuple_header_bytes = tuple_header_bytes;
+    self->argument_count = argument_count, self->result_count = result_count;
+    self->frame.arguments = (const void *const *)self->arrays;
+    self->frame.results = self->arrays + argument_count;
+}
+
+/* The object's data if it is the array that is expected, or else null. An object's header ends in its type. */
+static char *data_of(const runner *self, const char *object, const expectation *expected) {
+    if (((const uintptr_t *)(object + self->header_bytes))[-1] != self->ndarray_type) return NULL;
+    const numpy_array *array = (const numpy_array *)(object + self->header_bytes);
+    const numpy_dtype *dtype = (const numpy_dtype *)(array->dtype + self->header_bytes);
+    if ((intptr_t)dtype->scalar_type != expected->scalar_type || dtype->byte_order == '>') return NULL;
+    if (array->rank != expected->rank || (array->flags & expected->flags) != expected->flags) return NULL;
+    for (int axis = 0; axis < array->rank; axis++) {
+        if (array->dimensions[axis] != expected->dimensions[axis]) return NULL;
+    }
+    return array->data;
+}
+
+/* Takes the addresses of two tuples of arrays, which the caller keeps alive. */
+int pyxla_run(runner *self, uintptr_t arguments, uintptr_t results) {
+    const expectation *expected = (const expectation *)self->expectations;
+    for (size_t number = 0; number < self->argument_count + self->result_count; number++) {
+        int is_argument = number < self->argument_count;
+        const char *const *items = (const char *const *)((is_argument ? arguments : results) + self->tuple_header_bytes);
+        const char *object = items[is_argument ? number : number - self->argument_count];
+        self->arrays[number] = expected->same_as >= 0 ? self->arrays[expected->same_as] : data_of(self, object, expected);
+        if (self->arrays[number] == NULL) return is_argument ? WRONG_ARGUMENT : WRONG_RESULT;
+        expected = (const expectation *)(expected->dimensions + expected->rank);
+    }
     self->callers_mode = pyxla_get_float_mode();
     if (self->frame.times != NULL) self->frame.times[0] = pyxla_seconds();
     pyxla_set_float_mode(self->callers_mode | PYXLA_FLUSH_SUBNORMALS);
