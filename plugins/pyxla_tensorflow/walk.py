@@ -20,6 +20,7 @@ from pyxla import ElementType, Error, ParseError, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, Metadata, Tracer
 from pyxla_tensorflow.files.graph import CONTROL, Edge, Function, Graph, Node, prune
 from pyxla_tensorflow.frames import Frame, organize, plain_op
+from pyxla_tensorflow.rules import padded
 from pyxla_tensorflow.rules.variables import Reference, perform, takes_reference
 from pyxla_tensorflow.site import RULES, STATEFUL, Site
 
@@ -141,6 +142,8 @@ class Walk:
 
         def lower(site: Site) -> list[Any]:
             inputs = [each if takes_reference(node.op, n) else self._plain(each) for n, each in enumerate(values)]
+            if any(isinstance(each, padded.Padded) for each in inputs):
+                return site.unwrap(padded.apply(meaning, site, *map(site.wrap, inputs)))
             return site.unwrap(meaning(site, *map(site.wrap, inputs)))
 
         if meaning is perform or node.op in STATEFUL:

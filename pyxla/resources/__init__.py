@@ -2,9 +2,9 @@
 
 A resource is a piece of state with a handle. A reader walks its program with a `Tracer`, which knows the present
 value of each resource, and so turns every change into a new value. The access of each operation tells it what to
-update, what to carry through loops and branches, and what to pass from one call to the next.
+update, what to carry through loops and branches, and what to pass from one call to the next. Plugins
+declare the operations with the records of `pyxla.plugin`.
 
-    records.py        what a plugin declares: kinds of resource, and the operations on them
     tracer.py         inputs, variables, operations and failures; and the module that they make
     control_flow.py   what branches and loops do to values and states
     values.py         what a state can be, and how the states of two paths are brought to one form

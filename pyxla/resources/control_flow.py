@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.ir import ElementType, Instruction, Shape
+from pyxla.plugin import Resource
 from pyxla.resources.graph import Graph, chosen_arm
-from pyxla.resources.records import Resource
 from pyxla.resources.regions import Branch, Loop, is_constant
 from pyxla.resources.values import Items, Value, arrays_of, common_form, in_form, with_arrays
 

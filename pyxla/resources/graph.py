@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from pyxla.evaluator import evaluate, evaluate_instruction
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, Shape, ops
 from pyxla.resources.regions import Branch, Closer, Loop, Result, reachable
 
@@ -89,8 +90,6 @@ class Folder:
         return values[wanted]  # type: ignore[no-any-return]
 
     def _compute(self, instruction: Instruction) -> Any:
-        from pyxla.evaluator import evaluate_instruction  # It looks up plugins, which import this package.
-
         match instruction.op:
             case ops.Constant(literal) if literal and literal.shape.is_array:
                 return literal.view()
@@ -113,8 +112,6 @@ class Folder:
         return self._simulated[loop]
 
     def _simulate(self, loop: Loop) -> tuple[int | None, dict[int, Array]]:
-        from pyxla.evaluator import evaluate
-
         graph = self._graph
         needs = {
             placeholder: self._unknowns(loop, update)

@@ -10,10 +10,10 @@ import numpy as np
 
 from pyxla.errors import ArgumentError, ExecutionError, PluginError, UnsupportedError, VerifyError
 from pyxla.ir import ElementType, Instruction, Literal, Module, Shape, Variable, ops
+from pyxla.plugin import Access, Resource, ResourceCall, ResourceKind, ResourceOp, Update
 from pyxla.resources.checks import FAIL_IF
 from pyxla.resources.control_flow import ControlFlow
 from pyxla.resources.graph import Folder
-from pyxla.resources.records import Access, Resource, ResourceCall, ResourceKind, ResourceOp, Update
 from pyxla.resources.regions import Closer, reachable
 from pyxla.resources.values import Value
 
@@ -100,7 +100,7 @@ class Tracer(ControlFlow):
     def require(self, condition: Instruction, message: str) -> None:
         """Make the call fail with `message` unless every element of `condition` is true.
 
-        A failure is state like any other, and is looked at outside of every loop, so that loops stay free of side effects.
+        A failure is state like any other, and is looked at outside of every loop: loops have no side effects.
         """
         known = self.value_of(condition)
         if known is not None and known.all():

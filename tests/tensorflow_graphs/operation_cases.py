@@ -108,21 +108,62 @@ MOVEMENT = {
 }
 
 REDUCTIONS = {
-    "floats": (lambda x: math("reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_std")(x, [0, -1]), (2, 3, 4)),
+    "floats": (
+        lambda x: math("reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_std")(x, [0, -1]),
+        (2, 3, 4),
+    ),
     "integers": (math("reduce_sum reduce_mean reduce_max argmax argmin"), SIGNED),
     "flags": (lambda x: math("reduce_any reduce_all")(x > 0, 1, True), (4, 2)),
     "empty": (lambda x: math("reduce_sum reduce_prod")(x[:, :0], 1), (2, 3)),
     "ties": (lambda x: [tf.argmax(x, 1), tf.argmin(x, 0, tf.int32), *tf.math.top_k(x, 2)], f32([[1, 3, 3], [1, 0, 0]])),
-    "running": (lambda x: [tf.cumsum(x, 1), tf.cumsum(x, 0, True, True), tf.math.cumprod(x, 1, True), tf.math.cumulative_logsumexp(x, 1)], (3, 5)),
+    "running": (
+        lambda x: [
+            tf.cumsum(x, 1),
+            tf.cumsum(x, 0, True, True),
+            tf.math.cumprod(x, 1, True),
+            tf.math.cumulative_logsumexp(x, 1),
+        ],
+        (3, 5),
+    ),
     "sorting": (lambda x: [tf.sort(x), tf.argsort(x, 0, "DESCENDING"), tf.math.in_top_k([0, 3, 1], x, 2)], (3, 5)),
     "search": (lambda x: [tf.searchsorted([1, 1, 3, 6, 7], x, side) for side in ("left", "right")], SIGNED),
-    "products": (lambda a, b: [tf.matmul(a, b, adjoint_b=True), tf.matmul(a[0, 0], b[0], transpose_a=True), tf.tensordot(a, b, [[3], [2]])], (2, 1, 3, 4), (5, 3, 4)),
-    "einsum": (lambda a, b: [tf.einsum(text, a, b) for text in ("bij,bjk->kbi", "...ij,...jk->...", "aii,bjk->ik", "...i,...i->...i")], (2, 3, 3), (2, 3, 3)),
-    "diagonals": (lambda x: [tf.linalg.diag_part(x, k=1), tf.linalg.diag(x[0], k=-1), tf.linalg.set_diag(x, x[:, :, 0] * 2), tf.linalg.band_part(x, 1, 0), tf.linalg.tensor_diag(x[0, 0])], (2, 3, 4)),
-    "cholesky": (lambda x, y: tf.linalg.cholesky_solve(tf.linalg.cholesky(x @ tf.transpose(x) + tf.eye(3)), y), (3, 3), (3, 2)),
+    "products": (
+        lambda a, b: [
+            tf.matmul(a, b, adjoint_b=True),
+            tf.matmul(a[0, 0], b[0], transpose_a=True),
+            tf.tensordot(a, b, [[3], [2]]),
+        ],
+        (2, 1, 3, 4),
+        (5, 3, 4),
+    ),
+    "einsum": (
+        lambda a, b: [
+            tf.einsum(text, a, b) for text in ("bij,bjk->kbi", "...ij,...jk->...", "aii,bjk->ik", "...i,...i->...i")
+        ],
+        (2, 3, 3),
+        (2, 3, 3),
+    ),
+    "diagonals": (
+        lambda x: [
+            tf.linalg.diag_part(x, k=1),
+            tf.linalg.diag(x[0], k=-1),
+            tf.linalg.set_diag(x, x[:, :, 0] * 2),
+            tf.linalg.band_part(x, 1, 0),
+            tf.linalg.tensor_diag(x[0, 0]),
+        ],
+        (2, 3, 4),
+    ),
+    "cholesky": (
+        lambda x, y: tf.linalg.cholesky_solve(tf.linalg.cholesky(x @ tf.transpose(x) + tf.eye(3)), y),
+        (3, 3),
+        (3, 2),
+    ),
     "cross": (tf.linalg.cross, (2, 3), (2, 3)),
-    "fourier": (lambda x: [abs(tf.signal.rfft(x, [8])), tf.signal.irfft2d(tf.signal.rfft2d(x)), abs(tf.signal.stft(x, 4, 2))], (2, 6)),
-}  # fmt: skip
+    "fourier": (
+        lambda x: [abs(tf.signal.rfft(x, [8])), tf.signal.irfft2d(tf.signal.rfft2d(x)), abs(tf.signal.stft(x, 4, 2))],
+        (2, 6),
+    ),
+}
 
 NETWORKS = {
     "conv_same": (lambda x, w: nn.conv2d(x, w, [2, 3], "SAME"), IMAGE, (3, 2, 4, 3)),
@@ -132,28 +173,89 @@ NETWORKS = {
     "conv_3d": (lambda x, w: nn.conv3d(x, w, [1, 2, 1, 1, 1], "SAME"), (1, 4, 3, 3, 2), (2, 2, 3, 2, 3)),
     "conv_transposed": (lambda x, w: nn.conv2d_transpose(x, w, [1, 5, 6, 2], 2, "SAME"), (1, 3, 3, 4), (3, 3, 2, 4)),
     "depthwise": (lambda x, w: nn.depthwise_conv2d(x, w, [1, 2, 2, 1], "SAME"), IMAGE, (3, 3, 4, 2)),
-    "pools": (lambda x: [pool(x, [3, 2], 2, padding) for pool in (nn.max_pool2d, nn.avg_pool2d) for padding in ("SAME", "VALID")], IMAGE),
+    "pools": (
+        lambda x: [
+            pool(x, [3, 2], 2, padding) for pool in (nn.max_pool2d, nn.avg_pool2d) for padding in ("SAME", "VALID")
+        ],
+        IMAGE,
+    ),
     "pools_3d": (lambda x: [nn.max_pool3d(x, 2, 2, "SAME"), nn.avg_pool3d(x, 2, 1, "SAME")], (1, 3, 4, 3, 2)),
-    "patches": (lambda x: tf.image.extract_patches(tf.stop_gradient(x), [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"), IMAGE),
-    "batch_norm": (lambda x, a, b: v1.nn.fused_batch_norm(x, a, b, a, b * b, exponential_avg_factor=0.3), IMAGE, (4,), (4,)),
-    "batch_norm_frozen": (lambda x, a, b: v1.nn.fused_batch_norm(x, a, b, [1.0] * 4, [2.0] * 4, is_training=False)[0], IMAGE, (4,), (4,)),
+    "patches": (
+        lambda x: tf.image.extract_patches(tf.stop_gradient(x), [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
+        IMAGE,
+    ),
+    "batch_norm": (
+        lambda x, a, b: v1.nn.fused_batch_norm(x, a, b, a, b * b, exponential_avg_factor=0.3),
+        IMAGE,
+        (4,),
+        (4,),
+    ),
+    "batch_norm_frozen": (
+        lambda x, a, b: v1.nn.fused_batch_norm(x, a, b, [1.0] * 4, [2.0] * 4, is_training=False)[0],
+        IMAGE,
+        (4,),
+        (4,),
+    ),
     "local_response": (lambda x: nn.lrn(x, 1, 2.0, 0.5, 0.75), IMAGE),
     "bias": (lambda x, b: [nn.bias_add(x, b), nn.bias_add(x, b, "NCHW")], (2, 3, 2, 3), (3,)),
-    "resize_old": (lambda x: [v1.image.resize(x, [5, 4], method, corners) for method in range(4) for corners in (False, True)], (1, 3, 7, 2)),
-    "resize": (lambda x: [tf.image.resize(x, [8, 3], method) for method in ("nearest", "bilinear", "bicubic")], (1, 4, 7, 2)),
-    "resize_filtered": (lambda x: [tf.image.resize(x, [6, 3], method, antialias=True) for method in ("bilinear", "bicubic", "lanczos3", "gaussian", "mitchellcubic")], (1, 4, 8, 1)),
+    "resize_old": (
+        lambda x: [v1.image.resize(x, [5, 4], method, corners) for method in range(4) for corners in (False, True)],
+        (1, 3, 7, 2),
+    ),
+    "resize": (
+        lambda x: [tf.image.resize(x, [8, 3], method) for method in ("nearest", "bilinear", "bicubic")],
+        (1, 4, 7, 2),
+    ),
+    "resize_filtered": (
+        lambda x: [
+            tf.image.resize(x, [6, 3], method, antialias=True)
+            for method in ("bilinear", "bicubic", "lanczos3", "gaussian", "mitchellcubic")
+        ],
+        (1, 4, 8, 1),
+    ),
+    "project": (
+        lambda x: [
+            raw.ImageProjectiveTransformV3(
+                images=tf.stop_gradient(x),
+                transforms=[[1.9, 0.7, -6.2, -0.8, 1.3, 2.1, 0.01, 0.02]],
+                output_shape=[6, 7],
+                fill_value=3.0,
+                interpolation=how,
+                fill_mode=mode,
+            )
+            for how in ("NEAREST", "BILINEAR")
+            for mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST")
+        ],
+        (2, 4, 3, 1),
+    ),
     "upsample": (lambda x: tf.image.resize(x, [4, 9], "nearest"), (1, 2, 3, 2)),
-}  # fmt: skip
+}
 
 SEED = i32([3, -4])
 RANDOM = {
-    "uniform": (lambda seed: [tf.random.stateless_uniform([3, 3], seed, dtype=kind) for kind in (tf.float32, tf.float64, tf.float16)], SEED),
-    "normal": (lambda seed: [tf.random.stateless_normal([7], seed, dtype=kind) for kind in (tf.float32, tf.float64)], SEED),
-    "integers": (lambda seed: [tf.random.stateless_uniform([5], seed, -3, 1000, kind) for kind in (tf.int32, tf.int64)], SEED),
+    "uniform": (
+        lambda seed: [
+            tf.random.stateless_uniform([3, 3], seed, dtype=kind) for kind in (tf.float32, tf.float64, tf.float16)
+        ],
+        SEED,
+    ),
+    "normal": (
+        lambda seed: [tf.random.stateless_normal([7], seed, dtype=kind) for kind in (tf.float32, tf.float64)],
+        SEED,
+    ),
+    "integers": (
+        lambda seed: [tf.random.stateless_uniform([5], seed, -3, 1000, kind) for kind in (tf.int32, tf.int64)],
+        SEED,
+    ),
     "split": (lambda seed: tf.random.split(seed, 3), SEED),
     "dropout": (lambda x, seed: nn.experimental.stateless_dropout(x, 0.5, seed), (9,), SEED),
-    "seeded_nodes": (lambda: [raw.RandomUniform(shape=[5], dtype=tf.float32, seed=1, seed2=2), raw.RandomStandardNormal(shape=[3], dtype=tf.float32, seed=5, seed2=0)],),
-}  # fmt: skip
+    "seeded_nodes": (
+        lambda: [
+            raw.RandomUniform(shape=[5], dtype=tf.float32, seed=1, seed2=2),
+            raw.RandomStandardNormal(shape=[3], dtype=tf.float32, seed=5, seed2=0),
+        ],
+    ),
+}
 
 
 def recurrence(x, w, steps=None):

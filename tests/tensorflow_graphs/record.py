@@ -127,6 +127,18 @@ def reference_variables():
         save_graph("reference_variables", {x: normal(4, 3)}, [loss], [train], calls=2)
 
 
+def sparse_updates():
+    """Embeddings under the optimizers of old graphs, which first find the distinct rows."""
+    train = v1.train
+    kinds = train.AdamOptimizer, train.AdagradOptimizer, train.FtrlOptimizer, train.RMSPropOptimizer
+    with tf.Graph().as_default():
+        rows, steps = v1.placeholder(tf.int32, [2, 3], "rows"), []
+        for number, kind in enumerate((*kinds, partial(train.MomentumOptimizer, momentum=0.9))):
+            table = v1.Variable(normal(6, 2), name=f"table{number}", use_resource=number != 1)
+            steps.append(kind(0.1).minimize(tf.reduce_sum(tf.sin(tf.gather(table, rows))), var_list=[table]))
+        save_graph("sparse_updates", {rows: np.int32([[4, 1, 4], [0, 1, 1]])}, [], steps, calls=2)
+
+
 def save_module(name, module, signatures, feeds, options):
     with tempfile.TemporaryDirectory() as folder:
         tf.saved_model.save(module, folder, signatures)
@@ -202,7 +214,7 @@ def renamed_checkpoint():
     save("renamed_checkpoint", files, {}, calls)
 
 
-MODELS = (optimizers, reference_variables, counter, generator, keras_training, renamed_checkpoint)
+MODELS = (optimizers, reference_variables, sparse_updates, counter, generator, keras_training, renamed_checkpoint)
 RECORDERS = {name: partial(family, name) for name in FAMILIES} | {each.__name__: each for each in MODELS}
 
 if __name__ == "__main__":

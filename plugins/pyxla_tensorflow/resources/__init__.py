@@ -17,6 +17,10 @@ _OPTIMIZERS = """
     AdaMax Adadelta Adagrad AdagradDA AdagradV2 Adam AdamWithAmsgrad AddSign CenteredRMSProp Ftrl FtrlV2 GradientDescent
     KerasMomentum Momentum PowerSign ProximalAdagrad ProximalGradientDescent RMSProp
 """
+SPARSE_OPTIMIZERS = """
+    Adadelta Adagrad AdagradDA AdagradV2 CenteredRMSProp Ftrl FtrlV2 KerasMomentum Momentum ProximalAdagrad
+    ProximalGradientDescent RMSProp
+"""
 _SCATTERS = "Add Div Max Min Mul Sub Update NdAdd NdMax NdMin NdSub NdUpdate"
 
 _TABLE = [
@@ -25,6 +29,7 @@ _TABLE = [
     (VARIABLE, Access.MODIFY, "AssignAddVariableOp AssignSubVariableOp ResourceStridedSliceAssign RngReadAndSkip"),
     (VARIABLE, Access.MODIFY, " ".join(f"ResourceScatter{each}" for each in _SCATTERS.split())),
     (VARIABLE, Access.MODIFY, " ".join(f"ResourceApply{each}" for each in _OPTIMIZERS.split())),
+    (VARIABLE, Access.MODIFY, " ".join(f"ResourceSparseApply{each}" for each in SPARSE_OPTIMIZERS.split())),
     (STACK, Access.READ, "StackCloseV2"),
     (STACK, Access.WRITE, "StackV2"),
     (STACK, Access.MODIFY, "StackPopV2 StackPushV2"),

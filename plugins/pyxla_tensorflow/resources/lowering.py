@@ -10,7 +10,7 @@ from pyxla.plugin import Resource, ResourceCall, Tracer, Update
 from pyxla_tensorflow.site import Rule, Site
 
 _Function = TypeVar("_Function", bound=Rule)
-_LOWERINGS: dict[str, Rule] = {}
+LOWERINGS: dict[str, Rule] = {}
 
 
 @dataclass
@@ -34,7 +34,7 @@ def lowering(ops: str) -> Callable[[_Function], _Function]:
     """Register a rule for the operations named in `ops`. It gives None if they have no output."""
 
     def register(function: _Function) -> _Function:
-        _LOWERINGS.update(dict.fromkeys(ops.split(), function))
+        LOWERINGS.update(dict.fromkeys(ops.split(), function))
         return function
 
     return register
@@ -43,5 +43,5 @@ def lowering(ops: str) -> Callable[[_Function], _Function]:
 def lower(op: str, build: Tracer, call: ResourceCall) -> Update:
     site = Site(build, call.name, op, call.attributes)
     handles = [Handle(site, each) for each in call.resources]
-    outputs = _LOWERINGS[op](site, *handles, *map(site.wrap, call.operands))
+    outputs = LOWERINGS[op](site, *handles, *map(site.wrap, call.operands))
     return Update([] if outputs is None else site.unwrap(outputs), [new for each in handles for new in each.changed])

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from pyxla_tensorflow.resources.lowering import Handle, lowering
+from typing import Any
+
+from pyxla_tensorflow.resources import SPARSE_OPTIMIZERS
+from pyxla_tensorflow.resources.lowering import LOWERINGS, Handle, lowering
+from pyxla_tensorflow.rules import indexing, padded
 from pyxla_tensorflow.site import Site
 from pyxla_tensorflow.tensor import Tensor
 
@@ -143,3 +147,16 @@ def _ftrl_v2(site: Site, var: H, squares: H, linear: H, *operands: T) -> None:
 @lowering("ResourceApplyFtrl")
 def _ftrl(site: Site, var: H, squares: H, linear: H, gradient: T, rate: T, l1: T, l2: T, rate_power: T) -> None:
     _ftrl_v2(site, var, squares, linear, gradient, rate, l1, l2, rate.like(0), rate_power)
+
+
+@lowering(" ".join(f"ResourceSparseApply{each}" for each in SPARSE_OPTIMIZERS.split()))
+def _on_rows(site: Site, *inputs: Any) -> None:
+    """The same step for the rows that the indices name. Those come after the gradient."""
+    handles, operands = [x for x in inputs if isinstance(x, Handle)], [x for x in inputs if isinstance(x, Tensor)]
+    indices = operands.pop(max(position for position, each in enumerate(operands) if each.rank))
+    if indexing.ROW_COUNT not in site.attributes and indices.size:
+        site.require(padded.distinct(indices)[0].count.equals(indices.size), "pyxla needs the indices to be distinct")
+    rows = [Handle(site, each.resource, site.unwrap(indexing.gather(each.state, indices, 0))) for each in handles]
+    LOWERINGS[site.op.replace("Sparse", "")](site, *rows, *operands)
+    for whole, part in zip(handles, rows, strict=True):
+        whole.state = indexing.checked_scatter(site, whole.state, indices.expand_dims(1), part.state, "Update")

@@ -10,6 +10,7 @@ from pyxla_tensorflow.rules import (  # noqa: F401
     linear_algebra,
     movement,
     normalization,
+    padded,
     random,
     reductions,
     slicing,

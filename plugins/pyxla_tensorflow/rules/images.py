@@ -1,4 +1,7 @@
-"""Resizing. Along each axis an output pixel is a weighted sum of a few input pixels, its taps, found while loading."""
+"""Operations on images.
+
+In a resize, an output pixel is along each axis a weighted sum of a few input pixels, its taps, found while loading.
+"""
 
 from __future__ import annotations
 
@@ -170,6 +173,44 @@ def _scale(site: Site, image: Tensor, size: Tensor, scales: Tensor, shifts: Tens
 def _scale_gradient(site: Site, dy: Tensor, image: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
     axes = zip(image.shape[1:3], dy.shape[1:3], scales.known(), shifts.known(), strict=True)
     return _resample_gradient(dy, [_filtered(site, *each) for each in axes], list(image.shape[1:3]))
+
+
+def _folded_in(position: Tensor, extent: int, mode: str) -> Tensor:
+    """A position that may be outside the image, moved to the pixel that stands in for it."""
+    if mode == "CONSTANT":
+        return position
+    is_below, is_inside = position < 0, (position >= 0) & (position <= extent - 1)
+    if mode == "REFLECT" and extent > 1:
+        within = position.remainder(2 * extent)
+        above = (within >= extent).where(2 * extent - within - 1, within)
+        below = (within < -extent).where(within + 2 * extent, -within - 1)
+        position = is_inside.where(position, is_below.where(below, above))
+    elif mode == "WRAP" and extent > 1:
+        laps = (abs(position) / (extent - 1)).floor()
+        position = is_inside.where(position, position + is_below.where(laps + 1, -laps) * extent)
+    return position.clip(0, extent - 1)
+
+
+@rule("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
+def _project(site: Site, image: Tensor, transforms: Tensor, size: Tensor, fill: Tensor | int = 0) -> Tensor:
+    """Each row of `transforms` is a 3 by 3 matrix, without its last 1, from output to input positions."""
+    (batch, height, width, depth), shape = image.shape, (image.shape[0], *size.ints())
+    y, x = (image.iota(shape, axis, ElementType.F32) for axis in (1, 2))
+    t = [transforms.take(index, 1).along(0, 3) for index in range(8)]
+    scale, mode = t[6] * x + t[7] * y + 1, site.get("fill_mode", "CONSTANT")
+    x, y = (_folded_in((t[i] * x + t[i + 1] * y + t[i + 2]) / scale, n, mode) for i, n in ((0, width), (3, height)))
+    pixels, outside = image.reshape((batch, height * width, depth)), image.like(fill).astype(image.dtype)
+
+    def pixel(row: Tensor, column: Tensor) -> Tensor:
+        is_inside = (row >= 0) & (row < height) & (column >= 0) & (column < width) & scale.differs(0)
+        index = row.astype(ElementType.S32) * width + column.astype(ElementType.S32)
+        return is_inside.expand_dims(-1).where(gather(pixels, index, axis=1, batch=1), outside)
+
+    if site.get("interpolation") == "NEAREST":
+        return pixel(y.apply("round-nearest-afz"), x.apply("round-nearest-afz"))
+    corners = [(y.floor() + down, x.floor() + right) for down in (0, 1) for right in (0, 1)]
+    terms = [pixel(r, c).astype(x.dtype) * ((1 - abs(y - r)) * (1 - abs(x - c))).expand_dims(-1) for r, c in corners]
+    return sum(terms[1:], terms[0]).astype(image.dtype)
 
 
 @rule("AdjustContrastv2")

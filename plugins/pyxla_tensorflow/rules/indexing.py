@@ -11,6 +11,9 @@ from pyxla.plugin import ops
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor, concatenate, neutral
 
+ROW_COUNT = "_row_count"
+"""An attribute of our own: only so many of a scatter's indices count."""
+
 COMBINERS = {
     "Update": "",
     "Add": "add",
@@ -65,6 +68,8 @@ def checked_scatter(site: Site, x: Tensor, indices: Tensor, updates: Tensor, com
     indices = indices.expand_dims(-1) if indices.rank == 1 and "Nd" in site.op else indices
     if site.get("bad_indices_policy", "") != "IGNORE":
         _require_inside(site, x, indices)
+    if (count := site.get(ROW_COUNT, None)) is not None:
+        indices = (indices.iota(indices.shape, 0) < count).where(indices, -1)
     return scatter(x, indices, updates, combiner)
 
 

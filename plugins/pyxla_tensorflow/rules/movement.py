@@ -103,13 +103,6 @@ def _where(site: Site, condition: Tensor) -> Any:
     return np.argwhere(condition.known()).astype(np.int64)
 
 
-@rule("Unique")
-def _unique(site: Site, x: Tensor) -> list[Any]:
-    positions: dict[Any, int] = {}
-    numbers = [positions.setdefault(each, len(positions)) for each in x.known().tolist()]
-    return [x.like(np.array(list(positions))), site.indices(numbers, "out_idx")]
-
-
 # Dimensions
 
 

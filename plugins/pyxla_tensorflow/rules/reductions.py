@@ -37,24 +37,28 @@ def _position_of_best(site: Site, x: Tensor, axis: Tensor) -> Tensor:
     return positions.reduce("minimum", [along]).astype(site.get("output_type", ElementType.S64))
 
 
-@rule("Cumsum Cumprod CumulativeLogsumexp")
-def _running(site: Site, x: Tensor, axis: Tensor) -> Tensor:
-    along, wide = x.axis(int(axis)), x.widened()
+def running(x: Tensor, function: str, axis: int, backwards: bool = False, exclusive: bool = False) -> Tensor:
+    """The fold of the elements up to each one, with a function that `reduce` takes or with "log_add_exp"."""
+    wide, extent = x.widened(), x.shape[axis]
     if not x.size:
         return x
-    if site.op == "CumulativeLogsumexp":
-        start: float = neutral("maximum", x.dtype)
-        combine = site.build.computation("log_add_exp", [wide.like(0).instruction.shape] * 2, _log_add_exp)
+    start = wide.like(neutral("maximum" if function == "log_add_exp" else function, x.dtype))
+    if function == "log_add_exp":
+        combine = x.build.computation(function, [start.instruction.shape] * 2, _log_add_exp)
     else:
-        function = "add" if site.op == "Cumsum" else "multiply"
-        start, combine = neutral(function, x.dtype), site.build.reducer(function, wide.dtype)
-    extent, backwards = x.shape[along], site.get("reverse", False)
-    if site.get("exclusive", False):
+        combine = x.build.reducer(function, wide.dtype)
+    if exclusive:
         shift = (-1, 1) if backwards else (1, -1)
-        wide = wide.pad([shift if d == along else (0, 0) for d in range(x.rank)], start)
-    running = ops.WindowDimension(extent, 1, *((0, extent - 1) if backwards else (extent - 1, 0)))
-    window = tuple(running if d == along else ops.WindowDimension() for d in range(x.rank))
-    return x.emit(ops.ReduceWindow(combine, window), wide, wide.like(start)).astype(x.dtype)
+        wide = wide.pad([shift if d == axis else (0, 0) for d in range(x.rank)], start)
+    sliding = ops.WindowDimension(extent, 1, *((0, extent - 1) if backwards else (extent - 1, 0)))
+    window = tuple(sliding if d == axis else ops.WindowDimension() for d in range(x.rank))
+    return x.emit(ops.ReduceWindow(combine, window), wide, start).astype(x.dtype)
+
+
+@rule("Cumsum Cumprod CumulativeLogsumexp")
+def _cumulative(site: Site, x: Tensor, axis: Tensor) -> Tensor:
+    function = {"Cumsum": "add", "Cumprod": "multiply"}.get(site.op, "log_add_exp")
+    return running(x, function, x.axis(int(axis)), site.get("reverse", False), site.get("exclusive", False))
 
 
 def _log_add_exp(build: Builder, a: Instruction, b: Instruction) -> Instruction:

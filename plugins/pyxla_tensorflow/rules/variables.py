@@ -22,7 +22,7 @@ from pyxla_tensorflow.tensor import checked
 # What each operation on references is called for resources.
 _TWINS = {
     **{name: f"{name}VariableOp" for name in ("Assign", "AssignAdd", "AssignSub")},
-    **{op.name[8:]: op.name for op in table() if op.name.startswith(("ResourceApply", "ResourceSc", "ResourceSt"))},
+    **{op.name[8:]: op.name for op in table() if op.name.startswith(("ResourceApply", "ResourceS"))},
     "IsVariableInitialized": "VarIsInitializedOp",
 }
 # How many references an optimizer takes, if more than one: the variable, then its slots.
@@ -40,7 +40,7 @@ class Reference:
 
 def takes_reference(op: str, position: int) -> bool:
     """Identity is among them because it shares the variable's memory, and so shows later changes."""
-    return op in ("Identity", "RefIdentity") or (op in _TWINS and position < _SLOTS.get(op.removeprefix("Apply"), 1))
+    return op in ("Identity", "RefIdentity") or (op in _TWINS and position < _SLOTS.get(op.partition("Apply")[2], 1))
 
 
 def declare(build: Tracer, op: str, name: str, attributes: Mapping[str, Any], first: Any = None) -> Any:
