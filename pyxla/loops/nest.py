@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
-from pyxla.ir import Computation, ElementType, Instruction, ops
+from pyxla.ir import Computation, Instruction, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS, dimensions_of, is_joined_in_pieces, nest_dimensions, results_of
 from pyxla.loops import arithmetic, rules
 from pyxla.loops.index import Index, Position, Var, flatten, unflatten
@@ -161,13 +159,10 @@ def _scatter(
 ) -> Nest:
     count = len(results)
     array, indices, updates = scatter.operands[0], scatter.operands[count], scatter.operands[count + 1 :]
-    target, starts = rules.locate(kernel, op.windows, array, indices, updates[0].shape.dimensions, position)
+    target, starts = rules.locate(kernel, op.windows, array, indices, updates[0].shape.dimensions, position, drops=True)
     guard = None
     for start, highest in starts:
-        # As an unsigned number, a negative start is too high as well.
-        wide = ElementType.integer(64 if start.type.bits == 64 or highest >= 2**31 else 32, signed=False)
-        highest = min(highest, np.iinfo(start.type.dtype).max)
-        fits = Apply("LE", PRED, arithmetic.convert(start, wide), Const(wide, highest))
+        fits = Apply("LE", PRED, start, Const(start.type, highest))
         guard = fits if guard is None else Apply("and", PRED, guard, fits)
     offset = flatten(target, array.shape.dimensions)
     old = [Load(each, offset) for each in results]

@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pyxla.ir import Computation, ElementType, Instruction, Op, ops
 from pyxla.ir.extremes import first_extreme
 from pyxla.ir.patterns import ELEMENTWISE_OPS, UNROLLED_TERMS, is_fold, monoid_of
@@ -238,8 +240,12 @@ def locate(
     indices: Instruction,
     dimensions: Sequence[int],
     position: Position,
+    drops: bool = False,
 ) -> tuple[Position, list[tuple[Scalar, int]]]:
-    """Where a position in an array of windows lies in `whole`; and each unclamped start, with its highest value."""
+    """Where a position in an array of windows lies in `whole`; and each unclamped start, with its highest value.
+
+    If the caller `drops` windows that overhang, the starts are unsigned, so that a negative one is too high as well.
+    """
     along = dict(zip(windows.operand_window_dims(whole.shape.rank), windows.window_dims, strict=True))
     found = [position[along[d]] if d in along else Index() for d in range(whole.shape.rank)]
     picks, vector = [i for d, i in enumerate(position) if d not in windows.window_dims], windows.index_vector_dim
@@ -249,6 +255,10 @@ def locate(
     for k, d in enumerate(windows.start_dims):
         start = kernel.element(indices, (*picks[:vector], Index(k), *picks[vector:])[: indices.shape.rank])
         highest = whole.shape.dimensions[d] - (dimensions[along[d]] if d in along else 1)
+        if drops:
+            bits = 64 if start.type.bits == 64 or highest >= 2**31 else 32
+            highest = min(highest, np.iinfo(start.type.dtype).max)
+            start = arithmetic.convert(start, ElementType.integer(bits, signed=False))
         found[d] += computed_index(start, highest)
         starts.append((start, highest))
     return tuple(found), starts

@@ -1,12 +1,13 @@
 """Identities, and the one spelling that later passes expect.
 
-They hold bit for bit, NaN and signed zero included, but for division by a constant.
+They hold bit for bit, NaN and signed zero included, but for division by a constant and for small powers.
 """
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -188,9 +189,18 @@ def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwi
         return x if value == (function == "and") else y
     if function == "divide" and kind.is_float and 2**-60 < abs(value) < 2**60 and known_value(x) is None:
         return build.multiply(x, float(1 / value))  # as XLA does, and so rounds
-    if function == "power" and kind.is_float and value in (1, 2, -1):
-        return x if value == 1 else build.multiply(x, x) if value == 2 else build.divide(1, x)
+    if function == "power" and kind.is_float and 0 < abs(value) <= 4 and 2 * value % 1 == 0 and known_value(x) is None:
+        return _small_power(build, x, float(value))
     return None
+
+
+def _small_power(build: Builder, x: Instruction, exponent: float) -> Instruction:
+    """A whole or half power by products and a square root, which are good to a few units in the last place."""
+    whole, half = divmod(abs(exponent), 1)
+    if half:  # of -0 and of minus infinity, these powers are those of their magnitudes
+        x = build.select(build.compare(x, "EQ", -math.inf), math.inf, build.add(x, 0.0))
+    power = functools.reduce(build.multiply, [x] * int(whole) + [build.sqrt(x)] * bool(half))
+    return power if exponent > 0 else build.divide(1, power)
 
 
 @_identity(ops.Select)
@@ -216,20 +226,6 @@ def _reduce_of_one(build: Builder, instruction: Instruction, op: ops.Reduce) -> 
         return None
     flat = build.reshape(source, instruction.shape.dimensions)
     return flat if uniform_value(initial) == monoid.identity else build.apply(monoid.function, initial, flat)
-
-
-@_identity(ops.Convolution)
-def _plain_convolution(build: Builder, instruction: Instruction, op: ops.Convolution) -> Instruction | None:
-    """Pad once beforehand, so that the innermost loop tests nothing."""
-    plain = tuple(ops.WindowDimension(w.size, w.stride, window_dilation=w.window_dilation) for w in op.window)
-    if plain == op.window:
-        return None
-    (image, kernel), d = instruction.operands, op.dimensions
-    padding = [(0, 0, 0)] * image.shape.rank
-    for axis, w in zip(d.input_spatial, op.window, strict=True):
-        padding[axis] = w.padding_low, w.padding_high, w.base_dilation - 1
-    kernel = build.reverse(kernel, [axis for axis, w in zip(d.kernel_spatial, op.window, strict=True) if w.reversal])
-    return build.emit(replace(op, window=plain), build.pad(image, 0, padding), kernel, shape=instruction.shape)
 
 
 # Tuples and control flow

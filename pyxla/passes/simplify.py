@@ -5,6 +5,7 @@ from __future__ import annotations
 from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
 from pyxla.passes.algebra import simplify_algebra
 from pyxla.passes.common_subexpressions import merging_rule
+from pyxla.passes.convolutions import simplify_convolution
 from pyxla.passes.fold_constants import fold_constant
 from pyxla.passes.scatters import simplify_scatter
 
@@ -18,7 +19,9 @@ def simplifying_rule() -> Rule:
     merge = merging_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        simpler = simplify_algebra(build, instruction) or simplify_scatter(build, instruction)
-        return simpler or fold_constant(build, instruction) or merge(build, instruction)
+        for each in (simplify_algebra, simplify_scatter, simplify_convolution, fold_constant):
+            if simpler := each(build, instruction):
+                return simpler
+        return merge(build, instruction)
 
     return rule

@@ -48,14 +48,6 @@ static inline V erf_V(V x) {
     return with_sign_V(choose_V((M)(size > 3.9f), splat_V(1), smaller_V(splat_V(1), size * above / below)), x);
 }
 
-/* libm knows the rules for negative bases and for the indeterminate forms. */
-static __attribute__((noinline, cold)) V odd_pow_V(V result, V x, V y, M odd) {
-    for (int lane = 0; lane < LANES; lane++) {
-        if (odd[lane]) result[lane] = __builtin_powf(x[lane], y[lane]);
-    }
-    return result;
-}
-
 /* By way of f64, so that a power which f32 can hold comes out exact. */
 static inline V pow_V(V x, V y) {
     typedef T half __attribute__((vector_size(BYTES / 2)));

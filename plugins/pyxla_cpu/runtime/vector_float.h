@@ -181,3 +181,11 @@ INLINE V divide_by_V(V x, V d, V reciprocal, int is_moderate) {
 #endif
     return x / d;
 }
+
+/* libm knows the rules for negative bases and for the indeterminate forms. */
+static __attribute__((noinline)) V odd_pow_V(V result, V x, V y, M odd) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (odd[lane]) result[lane] = BITS == 32 ? (T)__builtin_powf((float)x[lane], (float)y[lane]) : (T)__builtin_pow(x[lane], y[lane]);
+    }
+    return result;
+}

@@ -75,9 +75,11 @@ def write_nest(nest: Nest, loops: Loops, folding: Loops | None = None) -> list[S
             results = [dict(zip(nest.fold.results, each, strict=True)) for each in totals]
         changes = [Substitution({**point, **result}) for point, result in zip(points, results, strict=True)]
         if nest.scatters:
-            # A load waits until the addresses of the stores before it are known, so find several addresses at once.
-            placing = computed_scalars(nest.stores[0].offset)
-            statements.append(Hint([change.scalar(each) for change in changes for each in placing]))
+            # A load waits until the addresses of the stores before it are known, so read for several updates first.
+            written = {store.array for store in nest.stores}
+            early = [x for x in nest.outer if isinstance(x, Load) and x.array not in written]
+            needed = [*computed_scalars(nest.stores[0].offset), *early]
+            statements.append(Hint([change.scalar(each) for change in changes for each in needed]))
         elif loops.interleaved and len(changes) > 1:
             steps = operands_first([store.value for store in nest.stores])
             statements.append(Hint([change.scalar(each) for each in steps for change in changes]))

@@ -7,7 +7,7 @@ before, so one task can take a row through all three, and the exponentials need 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from pyxla.ir import Computation, Instruction, Module, ops
@@ -21,6 +21,7 @@ _TASK_BYTES = 8 << 10  # of the largest array: a few of these fit the first-leve
 _SMALLEST_TASK_BYTES = 1 << 10
 _MOST_SCRATCH_BYTES = 1152 << 10
 _FEWEST_TASKS = 4
+_MOST_WAITING = 4  # arrays of the largest size
 _MOST_NESTS = 32
 _PRODUCT_ROWS = 64  # a task packs a product's right operand anew, which pays off over this many rows
 _PACKED_BYTES = 128 << 10
@@ -47,10 +48,12 @@ class _Rows:
     largest_bytes: int
     stored_bytes: int
     nests: int
+    waiting_bytes: int = 0  # of results that will have to wait, all together, for kernels that take them whole
 
     def joined(self, other: _Rows, rows: int) -> _Rows:
         sizes = max(self.largest_bytes, other.largest_bytes), self.stored_bytes + other.stored_bytes
-        return _Rows(math.gcd(self.rows, other.rows, rows), self.boxes | other.boxes, *sizes, self.nests + other.nests)
+        totals = self.nests + other.nests, self.waiting_bytes + other.waiting_bytes
+        return _Rows(math.gcd(self.rows, other.rows, rows), self.boxes | other.boxes, *sizes, *totals)
 
     def tasks(self) -> int | None:
         """The best number of tasks; None if every choice does more harm than good."""
@@ -75,6 +78,10 @@ def _fuse(computation: Computation) -> Computation:
     }
     clusters = Clusters(reads)
     groups = {clusters.of[each]: rows for each, rows in found.items()}
+    for source in {x for each in found for x, rows in reads[each].items() if rows == 1}:
+        if (maker := source.operands[0] if isinstance(source.op, ops.GetTupleElement) else source) in found:
+            group = groups[clusters.of[maker]]
+            groups[clusters.of[maker]] = replace(group, waiting_bytes=group.waiting_bytes + source.shape.byte_size)
     for each in computation.instructions:
         if isinstance(each.op, ops.GetTupleElement) and each.operands[0] in found:
             clusters.absorb(clusters.of[each.operands[0]], clusters.of[each])
@@ -83,7 +90,7 @@ def _fuse(computation: Computation) -> Computation:
         if one is other or one not in groups or other not in groups:
             return
         both = groups[one].joined(groups[other], math.gcd(rows, locality_between(one, other)))
-        if not (tasks := both.tasks()):
+        if not (tasks := both.tasks()) or both.waiting_bytes > max(_MOST_WAITING * both.largest_bytes, 1 << 20):
             return
         # A small array is not worth making the tasks of large ones outgrow the cache.
         before = max(groups[one], groups[other], key=lambda each: each.largest_bytes).tasks() or 0

@@ -35,6 +35,7 @@ _CHEAP_FUNCTIONS = frozenset(
 
 _SLOW = 16  # the cost of a division or a transcendental function, in additions
 _WORTH_REPEATING = 3
+_MANY_UPDATES = 1 << 14
 _LARGEST_TREE = 200  # bounds the size of a kernel's C
 _DEEPEST_TREE = 40  # bounds the recursion of the element rules
 
@@ -148,6 +149,8 @@ def _affordable_cost(user: Instruction, operand: Instruction) -> float:
             return 0
         case ops.Gather():
             return 0 if operand is user.operands[0] else 2 * _WORTH_REPEATING
+        case ops.Scatter(update_window_dims=()) if operand.shape.size >= _MANY_UPDATES:
+            return _WORTH_REPEATING  # more is quicker in vectors and on all threads
         case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:
             return 2 * _WORTH_REPEATING
     return math.inf

@@ -1,0 +1,83 @@
+"""Makes convolutions plain: no padding, no reversal and no dilation of the image, so that their loops test nothing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from pyxla.ir import Builder, Instruction, ops
+from pyxla.ir.patterns import term_count
+
+_WORTH_PHASES = 1 << 18  # products
+
+
+def simplify_convolution(build: Builder, convolution: Instruction) -> Instruction | None:
+    op = convolution.op
+    if not isinstance(op, ops.Convolution):
+        return None
+    plain = tuple(ops.WindowDimension(w.size, w.stride, window_dilation=w.window_dilation) for w in op.window)
+    if plain == op.window:
+        return None
+    (image, kernel), d = convolution.operands, op.dimensions
+    kernel = build.reverse(kernel, [axis for axis, w in zip(d.kernel_spatial, op.window, strict=True) if w.reversal])
+    if _has_phases(op) and convolution.shape.size * term_count(convolution) >= _WORTH_PHASES:
+        return _by_phases(build, convolution, op, kernel)
+    padding = [(0, 0, 0)] * image.shape.rank
+    for axis, w in zip(d.input_spatial, op.window, strict=True):
+        padding[axis] = w.padding_low, w.padding_high, w.base_dilation - 1
+    return build.emit(replace(op, window=plain), build.pad(image, 0, padding), kernel, shape=convolution.shape)
+
+
+def _has_phases(op: ops.Convolution) -> bool:
+    dilated = [w for w in op.window if w.base_dilation > 1]
+    is_dense = all(w.stride == w.window_dilation == 1 for w in op.window)
+    return bool(dilated) and is_dense and op.feature_group_count == op.batch_group_count == 1
+
+
+def _by_phases(build: Builder, convolution: Instruction, op: ops.Convolution, kernel: Instruction) -> Instruction:
+    """A transposed convolution, without multiplying by the zeros between the elements of its image.
+
+    With a dilation of s, every s-th output meets the image at the same taps. Those s phases become s times as many
+    features of a convolution of the image as it is, and are then dealt out along the axis again.
+    """
+    d, image, axes = op.dimensions, convolution.operands[0], range(len(op.window))
+    steps = [w.base_dilation for w in op.window]
+    taps = [-(-w.size // w.base_dilation) for w in op.window]
+
+    kernel = build.transpose(kernel, (*d.kernel_spatial, d.kernel_input_feature, d.kernel_output_feature))
+    *_, inputs, outputs = kernel.shape.dimensions
+    filling = [(taps[a] * steps[a] - op.window[a].size, 0) for a in axes]
+    kernel = build.pad(kernel, 0, [*filling, (0, 0), (0, 0)])
+    kernel = build.reshape(kernel, [*(x for pair in zip(taps, steps, strict=True) for x in pair), inputs, outputs])
+    tap_axes, phase_axes, last = [2 * a for a in axes], [2 * a + 1 for a in axes], 2 * len(axes)
+    kernel = build.transpose(build.reverse(kernel, phase_axes), [*tap_axes, last, *phase_axes, last + 1])
+    kernel = build.reshape(kernel, [*taps, inputs, math.prod(steps) * outputs])
+
+    # Output o is phase u % s of the window that ends at element u // s of the image, where u = o + size - 1 - padding.
+    window, ranges = [], []
+    for a, w in enumerate(op.window):
+        first, count = w.size - 1 - w.padding_low, convolution.shape.dimensions[d.output_spatial[a]]
+        beyond = (first + count - 1) // steps[a] + 1 - image.shape.dimensions[d.input_spatial[a]]
+        window.append(ops.WindowDimension(taps[a], padding_low=taps[a] - 1 - first // steps[a], padding_high=beyond))
+        ranges.append((first % steps[a], first % steps[a] + count))
+    rank, spatial = len(axes), tuple(axes)
+    labels = ops.ConvolutionDimensions(
+        d.input_batch,
+        d.input_feature,
+        d.input_spatial,
+        rank,
+        rank + 1,
+        spatial,
+        0,
+        rank + 1,
+        tuple(a + 1 for a in axes),
+    )
+    phases = build.emit(ops.Convolution(labels, tuple(window)), image, kernel, shape=convolution.shape)
+
+    batch, *places, _ = phases.shape.dimensions
+    phases = build.reshape(phases, [batch, *places, *steps, outputs])
+    dealt = build.transpose(phases, [0, *(x for a in axes for x in (1 + a, 1 + rank + a)), 1 + 2 * rank])
+    dealt = build.reshape(dealt, [batch, *(places[a] * steps[a] for a in axes), outputs])
+    result = build.slice(dealt, [(0, batch), *ranges, (0, outputs)])
+    order = [d.output_batch, *d.output_spatial, d.output_feature]
+    return build.transpose(result, [order.index(axis) for axis in range(rank + 2)])
