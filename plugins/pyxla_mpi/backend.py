@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyxla.ir import Module
 from pyxla.plugin import Program
@@ -20,7 +21,9 @@ from pyxla_mpi.lowering import lower_collectives
 
 if TYPE_CHECKING:
     from pyxla_cpu import program
-    from pyxla_mpi.world import World
+    from pyxla_mpi.world import Intent, World
+
+Value = TypeVar("Value")
 
 _LONGEST_SIGNATURE = 200
 
@@ -67,29 +70,22 @@ class _SharedProgram:
         self.plan, self.stages = self._compiled.plan, self._compiled.stages
 
     def __call__(self, *leaves: Any) -> Sequence[Any]:
-        world = self._world
-        with world.lock:
-            world.roll_call(self._calling)
-            try:
-                return self._compiled(*leaves)
-            except BaseException:
-                _fail_midway()
-                raise
+        return self._together(self._calling, self._compiled, leaves)
 
     def profile(self, *leaves: Any) -> Any:
-        with self._world.lock:
-            self._world.roll_call(self._profiling)
+        return self._together(self._profiling, self._compiled.profile, leaves)
+
+    def _together(self, intent: Intent, action: Callable[..., Value], leaves: Sequence[Any]) -> Value:
+        world = self._world
+        with world.lock:
+            world.roll_call(intent)
             try:
-                return self._compiled.profile(*leaves)
+                return action(*leaves)
             except BaseException:
-                _fail_midway()
+                # The others may be inside a collective, and MPI has no way to call them back from there.
+                print(f"{traceback.format_exc()}rank {world.rank} failed as it {intent.description}", file=sys.stderr)
+                end_job()
                 raise
-
-
-def _fail_midway() -> None:
-    """The other ranks may be inside a collective, and MPI has no way to call them back from there."""
-    traceback.print_exc()
-    end_job()
 
 
 def _build_once(world: World, compilation: Compilation) -> Artifact:

@@ -33,7 +33,7 @@ def _table() -> bytes:
     # A name is also looked for in what a library depends on, so the extension leads to its own MPI.
     extension = ctypes.CDLL(MPI.__file__)
     try:
-        words = [ctypes.cast(extension[f"MPI_{name}"], ctypes.c_void_p).value for name in _FUNCTIONS]
+        words = [ctypes.cast(extension[f"MPI_{name}"], ctypes.c_void_p).value or 0 for name in _FUNCTIONS]
     except AttributeError as error:
         raise UnsupportedError(f"the MPI library behind mpi4py lacks a function: {error}") from None
     words += [int(MPI.IN_PLACE), MPI.PROC_NULL]

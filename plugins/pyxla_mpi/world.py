@@ -67,10 +67,13 @@ class World:
         return world
 
     def roll_call(self, intent: Intent, patient: bool = False) -> None:
-        """Raise on every rank, unless all have the same intent."""
+        """Raise on every rank, unless all have the same intent. One that is `patient` sleeps while it waits."""
         if self._departed is None:
             request = self.comm.Iallreduce(intent.ticket, self._answer, MPI.MAX)
-            _nap_until_done([request]) if patient else request.Wait()
+            if patient:
+                _nap_until_done([request])
+            else:
+                request.Wait()
             if self._answer == intent.ticket:
                 return
             if not self._answer[2]:

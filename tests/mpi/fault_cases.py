@@ -85,6 +85,8 @@ attempt("own communicator", lambda: total(comm=world.Split(rank % 2))(x).tolist(
 attempt("user's message", beside_a_message_of_the_users)
 attempt("threads", from_two_threads)
 attempt("profile", lambda: [each.work for each in once.profile(x).kernels])
+if rank == 0:
+    attempt("explained", lambda: (once.memory_analysis().output_size_in_bytes, "".join(once.stages().values())))
 if rank != 1:
     attempt("left", lambda: once(x))
     attempt("still left", lambda: once(x))

@@ -57,6 +57,11 @@ def test_a_profile_shows_the_collectives(seen):
     assert all("pyxla_mpi_all_reduce" in each for each in seen("profile"))
 
 
+def test_one_rank_can_look_into_a_program_without_the_others(seen):
+    output_bytes, stages = seen("explained")[0]
+    assert output_bytes == 8 and "MPI_Allreduce" in stages
+
+
 @pytest.mark.parametrize("name", ["left", "still left"])
 def test_calling_after_a_rank_has_exited_is_an_error(seen, name):
     assert all(each.startswith("ExecutionError: rank 1 has exited") for each in seen(name)[::2])
