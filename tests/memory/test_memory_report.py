@@ -104,3 +104,29 @@ def test_a_function_too_large_to_run_is_explained_by_line_and_pytree_path():
     assert largest["bytes"] == 40_000_000_000
     assert largest["source"] == f"{__file__}:{loss.__code__.co_firstlineno + 1}"
     assert {"weights['up']", "weights['down']", "x"} <= {each["argument"] for each in others}
+
+
+def test_each_result_of_a_fusion_has_its_own_line():
+    report = report_of(
+        pyxla.parse("""
+        both {
+          p = f32[100] parameter(0)
+          a = f32[100] negate(p), metadata={source_file="/src/net/layers.py" source_line=1}
+          b = f32[100] abs(p), metadata={source_file="/src/train.py" source_line=2}
+          ROOT t = (f32[100], f32[100]) tuple(a, b)
+        }
+        ENTRY main {
+          x = f32[100] parameter(0)
+          ROOT f = (f32[100], f32[100]) fusion(x), kind=kLoop, calls=both, metadata={source_file="/src/other.py"}
+        }""")
+    )
+    assert [each["source"] for each in report["at_peak"]] == [None, "/src/net/layers.py:1", "/src/train.py:2"]
+
+
+def test_code_is_quoted_only_from_files_that_this_process_has_loaded(tmp_path):
+    (private := tmp_path / "private.py").write_text("password = 1234\n" * 9)
+    assert "password" not in str(pyxla.plan(pyxla.parse(SOURCE.replace("model.py", str(private)))).memory_report())
+
+    module = pyxla.jit(lambda x: jnp.outer(x, x)).lower(jax.ShapeDtypeStruct((100,), jnp.float32))
+    assert "test_memory_report.py" in (text := str(pyxla.plan(module).memory_report()))
+    assert "module = pyxla.jit(lambda x: jnp.outer(x, x))" in text

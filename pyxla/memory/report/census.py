@@ -10,9 +10,11 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyxla.ir import Computation, Instruction, Metadata, Shape, ops
+from pyxla.ir.op import Ints
 from pyxla.memory.assignment import Arena, Block, Location, Space
 from pyxla.memory.dataflow import Position, steps_into
 from pyxla.memory.liveness import Role, Value
+from pyxla.memory.report.sources import Sources, own_metadata
 
 if TYPE_CHECKING:
     from pyxla.memory.plan import Plan
@@ -124,7 +126,8 @@ class Census:
         for computation in timeline.flow.computations:
             for each in computation.instructions:
                 self._homes[each] = computation
-                self._inherited |= dict.fromkeys(steps_into(each), self._metadata(each))
+                for callee in steps_into(each):
+                    self._inherited[callee] = self._metadata(each)
         self._results = {tie.source for tie in timeline.ties if tie.target.role is Role.RESULT}
 
         kernels = {step: each for step, each in enumerate(timeline.steps) if isinstance(each, Instruction)}
@@ -135,6 +138,7 @@ class Census:
             for each in kernels.values()
         ]
         self.usages = [self._usage(space) for space in plan.assignment.arenas]
+        self.sources = Sources(array.source for usage in self.usages for array in usage.arrays if array.source)
         self.donations = [
             Donated(self._path(argument) or str(argument), argument.shape, each.result is not None, each.reason)
             for each in timeline.donations
@@ -174,16 +178,13 @@ class Census:
             path = self._path(value.position)
             return Array(name, value.shape, size, "argument", None, "", path, location, first, last)
         kind = "result" if value in self._results else "temporary"
-        metadata = self._metadata(value.position.instruction)
+        metadata = self._metadata(*value.position)
         return Array(name, value.shape, size, kind, metadata.source, metadata.op_name, None, location, first, last)
 
-    def _metadata(self, instruction: Instruction) -> Metadata:
+    def _metadata(self, instruction: Instruction, path: Ints | None = None) -> Metadata:
         """The nearest that has a source line: its own, that of what it fuses, or its caller's."""
-        if instruction.metadata.source_file:
-            return instruction.metadata
-        inside = instruction.op.function.instructions[::-1] if isinstance(instruction.op, ops.Fusion) else ()
-        candidates = [*(each.metadata for each in inside), self._inherited[self._homes[instruction]]]
-        return next((each for each in candidates if each.source_file), instruction.metadata)
+        inherited = self._inherited[self._homes[instruction]]
+        return own_metadata(instruction, path) or (inherited if inherited.source_file else instruction.metadata)
 
     def _path(self, argument: Position) -> str | None:
         """An argument's pytree path. A dump keeps it as the parameter's `op_name`."""

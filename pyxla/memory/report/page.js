@@ -3,7 +3,9 @@
 
 const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("data").textContent);
-const KINDS = ["argument", "result", "temporary"]; // from the bottom of the chart up
+const origins = new Map(report.origins.map(([origin, short, code]) => [origin, { short, code }]));
+const PALETTE = ["#3f7fd9", "#f0993a", "#2fa47c", "#a26bd1", "#e0c341", "#45b8cf", "#e377a5", "#8fae4a"];
+const [ARGUMENTS, OTHERS] = [0, PALETTE.length + 1]; // the bands below and above those with a colour of their own
 const GUTTER = 72; // pixels left of the plots, for the axis
 const HEADROOM = 8;
 const ROWS_AT_ONCE = 100;
@@ -19,25 +21,41 @@ function unpack(packed) {
   const arrays = packed.arrays.map((row) => {
     const [name, shape, kind, origin, operation] = row.slice(0, 5).map((number) => report.texts[number]);
     const [bytes, padding, first, last, address] = row.slice(5);
-    return { name, shape, kind, origin, operation, bytes, padding, first, last, address, hue: (row[3] * 137.5) % 360 };
+    return { name, shape, kind, origin, operation, bytes, padding, first, last, address };
   });
   arrays.sort((a, b) => b.bytes - a.bytes);
-  const live = Object.fromEntries(KINDS.map((kind) => [kind, new Float64Array(pointCount + 1)]));
-  for (const { kind, bytes, first, last } of arrays) {
-    live[kind][first] += bytes;
-    live[kind][last + 1] -= bytes;
+  assignBands(arrays, packed.peak_point);
+  const bands = Array.from({ length: OTHERS + 1 }, () => new Float64Array(pointCount + 1));
+  for (const { band, bytes, first, last } of arrays) {
+    bands[band][first] += bytes;
+    bands[band][last + 1] -= bytes;
   }
-  for (const kind of KINDS) {
-    for (let point = 1; point < pointCount; point++) live[kind][point] += live[kind][point - 1];
+  const live = new Float64Array(pointCount);
+  for (const band of bands) {
+    for (let point = 0; point < pointCount; point++) live[point] += band[point] += point ? band[point - 1] : 0;
   }
-  return { ...packed, arrays, live };
+  return { ...packed, arrays, bands, live };
 }
 
-const liveAt = (point) => KINDS.reduce((sum, kind) => sum + space.live[kind][point], 0);
+/** The source lines that weigh most, at the peak and over time, each get a band of the charts. */
+function assignBands(arrays, peak) {
+  const weights = new Map();
+  for (const array of arrays) {
+    if (array.kind === "argument") continue;
+    const share = isAlive(array, peak) + (array.last - array.first + 1) / pointCount;
+    weights.set(array.origin, (weights.get(array.origin) ?? 0) + array.bytes * share);
+  }
+  const heaviest = [...weights.keys()].sort((a, b) => weights.get(b) - weights.get(a)).slice(0, PALETTE.length);
+  for (const array of arrays) {
+    array.band = array.kind === "argument" ? ARGUMENTS : heaviest.indexOf(array.origin) + 1 || OTHERS;
+  }
+}
+
+const liveAt = (point) => space.live[point];
 const isAlive = (array, point) => array.first <= point && point <= array.last;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-const colourOf = (array) => (array.kind === "argument" ? themed("argument") : `hsl(${array.hue} 55% 58%)`);
+const bandColours = () => [themed("argument"), ...PALETTE, themed("others")];
 
 function spellBytes(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
@@ -83,7 +101,7 @@ function startChart(canvas, top) {
 
 function drawLiveBytes() {
   const [context, y] = startChart(byId("live"), space.peak_bytes);
-  const colours = KINDS.map(themed);
+  const colours = bandColours();
   const width = plotWidth();
   for (let column = 0; column < width; column++) {
     // Where many points share a column, it shows the highest, so that no spike is lost.
@@ -91,8 +109,8 @@ function drawLiveBytes() {
     const end = view.first + Math.floor(((column + 1) / width) * view.count);
     for (let point = highest + 1; point < end; point++) if (liveAt(point) > liveAt(highest)) highest = point;
     let below = 0;
-    KINDS.forEach((kind, index) => {
-      const above = below + space.live[kind][highest];
+    space.bands.forEach((band, index) => {
+      const above = below + band[highest];
       context.fillStyle = colours[index];
       context.fillRect(GUTTER + column, y(above), 1, y(below) - y(above));
       below = above;
@@ -102,12 +120,13 @@ function drawLiveBytes() {
 
 function drawMap() {
   const [context, y] = startChart(byId("map"), space.map_bytes);
+  const colours = bandColours();
   const width = plotWidth();
   for (const array of space.arrays) {
     if (array.address < 0 || array.last < view.first || array.first >= view.first + view.count) continue;
     const [left, top] = [xOf(array.first, width), y(array.address + array.bytes)];
     const sides = [xOf(array.last + 1, width) - left, y(array.address) - top];
-    context.fillStyle = colourOf(array);
+    context.fillStyle = colours[array.band];
     context.fillRect(left, top, ...sides.map((side) => (side > 3 ? side - 0.7 : Math.max(side, 0.3))));
   }
   if (space.map_bytes > space.temp_bytes) {
@@ -142,7 +161,9 @@ function element(tag, className, ...children) {
   return made;
 }
 
-const tableRow = (tag, cells, className = "") => element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
+function tableRow(tag, cells, className = "") {
+  return element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
+}
 
 /** Appends the first items, and a button for the next ones: tens of thousands of rows would stall the page. */
 function appendSome(parent, items, render) {
@@ -166,10 +187,15 @@ function arrayTable(arrays) {
 function sourceLine({ origin, bytes, arrays }, index) {
   const share = element("span", "share");
   const percent = `${(100 * bytes) / liveAt(picked)}%`;
-  share.style.background = `linear-gradient(to right, ${colourOf(arrays[0])} ${percent}, var(--rule) ${percent})`;
+  const filled = `max(4px, ${percent})`;
+  const colour = bandColours()[arrays[0].band];
+  share.style.background = `linear-gradient(to right, ${colour} ${filled}, var(--rule) ${filled})`;
+  const { short, code } = origins.get(origin);
+  const place = Object.assign(element("span", "", short), { title: origin });
   const size = element("span", "size", spellBytes(bytes));
   const count = element("span", "count quiet", counted(arrays.length, "array"));
-  const details = element("details", "", element("summary", "", size, share, count, origin));
+  const summary = element("summary", "", size, share, count, place, element("code", "", code));
+  const details = element("details", "", summary);
   const fill = () => details.querySelector("table") ?? details.append(arrayTable(arrays));
   details.ontoggle = fill;
   details.open = index === 0 && arrays.length <= 10;
@@ -203,7 +229,7 @@ function showSpace(index) {
     ["results", space.output_bytes, space.alias_bytes ? `${spellBytes(space.alias_bytes)} in donated arguments` : ""],
     ["temporaries", space.temp_bytes, `lower bound ${spellBytes(space.temp_lower_bound_bytes)}`],
     ["total", space.total_bytes, space.scratch_bytes ? `with ${spellBytes(space.scratch_bytes)} of scratch` : ""],
-    ["constants", space.constant_bytes, "not counted"],
+    ...(space.constant_bytes ? [["constants", space.constant_bytes, "not counted"]] : []),
   ];
   byId("totals").replaceChildren(...totals.map(([name, bytes, note]) =>
     element("div", "", element("dt", "", name), element("dd", "", spellBytes(bytes)), element("dd", "quiet", note))));
@@ -230,7 +256,8 @@ function describeSpot(canvas, { offsetX, offsetY }) {
   const address = ((canvas.clientHeight - offsetY) / (canvas.clientHeight - HEADROOM)) * space.map_bytes;
   const holds = (array) => array.address >= 0 && array.address <= address && address < array.address + array.bytes;
   const array = space.arrays.find((each) => isAlive(each, point) && holds(each));
-  return array ? `${array.name} ${array.shape}, ${spellBytes(array.bytes)}\n${array.origin}` : "";
+  const { short, code } = origins.get(array?.origin) ?? {};
+  return array ? `${array.name} ${array.shape}, ${spellBytes(array.bytes)}\n${short} ${code}` : "";
 }
 
 function followPointer(canvas) {

@@ -14,12 +14,14 @@ from pyxla.memory.report.text import describe_plan
 
 
 def as_page(census: Census) -> str:
-    texts = _Texts()
+    texts, sources = _Texts(), census.sources
+    origins = {array.origin for usage in census.usages for array in usage.arrays}
     data = {
         "name": census.name,
         "plan": describe_plan(census),
         "points": [[texts[each or ""] for each in point] for point in census.points],
         "spaces": [_space(usage, texts) for usage in census.usages],
+        "origins": [(each, sources.short(each), sources.code(each)) for each in sorted(origins)],
         "donations": donations(census),
         "texts": list(texts),
     }

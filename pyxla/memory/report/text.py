@@ -59,9 +59,10 @@ def _peak(census: Census, usage: Usage) -> Iterator[str]:
         yield f"Of that, {spell_bytes(padding)} ({padding / peak:.0%}) is padding."
 
     yield from ("", "By source line:")
+    short, code = census.sources.short, census.sources.code
+    lines = usage.by_origin[:_ROWS]
     yield from _table(
-        ">>><",
-        [(spell_bytes(size), f"{size / peak:.0%}", _arrays(n), origin) for origin, size, n in usage.by_origin[:_ROWS]],
+        ">>><<", [(spell_bytes(size), f"{size / peak:.0%}", _arrays(n), short(at), code(at)) for at, size, n in lines]
     )
     if rest := usage.by_origin[_ROWS:]:
         yield f"  and {spell_bytes(sum(size for _, size, _ in rest))} from {len(rest)} more"
