@@ -173,4 +173,4 @@ def _table(hook: str) -> Table[Any]:
 
 
 def _name_of(record: Any) -> str:
-    return record.target if isinstance(record, CustomCall) else record.name  # type: ignore[no-any-return]
+    return record.target if isinstance(record, CustomCall) else record.name

@@ -8,7 +8,7 @@ import traceback
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -94,9 +94,9 @@ def _lower(model: str, shapes: Sequence[str], given: Sequence[arrays.Input], don
                 return donate(found, donated) if donated else found
             if not callable(found):
                 raise ArgumentError(f"{file} has no function named {name!r}")
-            if isinstance(found, JitFunction) and not donated:
-                return found.lower(*positional, **keywords)
-            return pyxla.jit(found, donate_argnums=donated).lower(*positional, **keywords)
+            is_ready = isinstance(found, JitFunction) and not donated
+            function = cast(JitFunction, found) if is_ready else pyxla.jit(found, donate_argnums=donated)
+            return function.lower(*positional, **keywords)
     except Error:
         raise
     except Exception as error:

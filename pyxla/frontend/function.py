@@ -83,6 +83,7 @@ class JitFunction:
             except MemoryError as error:
                 raise OutOfMemoryError(f"{self!r} needs more memory than there is: {error}") from None
         describers = jax.describers
+        call: Hashable
         try:
             call = (structure, *[describers[type(leaf)](leaf) for leaf in leaves])
             found = self._calls.get(call)
@@ -140,12 +141,13 @@ class JitFunction:
             leaves, tree = self._jax.flatten((positional, keywords))
             return leaves, (tree,)
         # A static argument leaves None in its place, which has no leaves. Its type counts, since 1 == 1.0 == True.
-        values, dynamic, count = [], list(positional), len(positional)
+        values: list[Any] = []
+        dynamic, count = list(positional), len(positional)
         for number in static.numbers:
             if -count <= number < count:
                 values.append((number, type(positional[number]), positional[number]))
                 dynamic[number] = None
-        named = [(name, type(keywords[name]), keywords[name]) for name in static.names if name in keywords]
+        named: list[Any] = [(name, type(keywords[name]), keywords[name]) for name in static.names if name in keywords]
         if named:
             keywords = {name: value for name, value in keywords.items() if name not in static.names}
         leaves, tree = self._jax.flatten((dynamic, keywords))

@@ -48,7 +48,7 @@ class _Describers(dict[type, Callable[[Any], Hashable]]):
         return describe
 
 
-def _describe_any(leaf: Any) -> Hashable:
+def _describe_any(leaf: Any) -> Any:
     return type(leaf), abstract_value(leaf)
 
 
