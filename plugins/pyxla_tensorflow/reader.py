@@ -16,6 +16,7 @@ from pyxla_tensorflow.files import kind_of, tensors
 from pyxla_tensorflow.files.graph import CONTROL, Edge, Graph, Node, prune
 from pyxla_tensorflow.files.saved_model import VARIABLE_OPS, SavedModel, variable_name
 from pyxla_tensorflow.files.schema import data_type, read_message
+from pyxla_tensorflow.rules.padded import Padded
 from pyxla_tensorflow.rules.variables import declare
 from pyxla_tensorflow.tensor import checked
 from pyxla_tensorflow.walk import Walk, listed
@@ -64,6 +65,9 @@ def _read(
         raise ArgumentError("a GraphDef has no signatures; name what to compute with outputs= or --outputs")
     graph = model.graph if model else Graph(read_message(path, "GraphDef"))
 
+    ordinary = [name for name in given if "/." not in name]  # The others are flags and counters of our own.
+    _require_known(ordinary, _variable_names(graph, model) if ordinary else (), "the model has no variable")
+
     declared: dict[str, Input] = {}
     named: dict[str, Edge] = {}
     if model and (signature is not None or not (outputs or targets) or "serving_default" in model.signature_names):
@@ -99,11 +103,11 @@ def _read(
     )
     for name, result in zip(outputs, results, strict=True):
         if not isinstance(result, Instruction):
-            raise UnsupportedError(f"the output {name!r} is not a tensor of numbers")
-    module = build.program(results, outputs)
-    known = [each.name for each in module.variables] + _variable_names(graph, model)
-    _require_known([name.removesuffix("/.initialized") for name in given], known, "the model has no variable")
-    return module
+            fault = (
+                "has a size that depends on the data" if isinstance(result, Padded) else "is not numbers"
+            )
+            raise UnsupportedError(f"the output {name!r} {fault}")
+    return build.program(results, outputs)
 
 
 def _signature(message: Any) -> tuple[dict[str, Input], dict[str, Edge]]:
@@ -193,9 +197,10 @@ def _edge(graph: Graph, name: str, option: str) -> Edge:
 
 def _variable_names(graph: Graph, model: SavedModel | None) -> list[str]:
     """Also those that this run does not use, so that what one signature saves can start another."""
-    return [variable_name(node) for node in graph.nodes.values() if node.op in VARIABLE_OPS] + (
-        model.all_names() if model else []
-    )
+    if model and (names := model.all_names()):
+        return names
+    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
+    return [variable_name(node) for nodes in bodies for node in nodes.values() if node.op in VARIABLE_OPS]
 
 
 def _require_known(names: Iterable[str], known: Iterable[str], complaint: str) -> None:

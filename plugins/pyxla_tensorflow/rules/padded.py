@@ -24,7 +24,7 @@ _SCATTERS = ("ResourceScatter", "Scatter", "ResourceSparseApply", "SparseApply")
 
 @dataclass(frozen=True)
 class Padded:
-    """A tensor of which only the first `count` rows are there; or, with `is_size`, the bound that stands for `count`."""
+    """A tensor of which only the first `count` rows are there; with `is_size`, the bound that stands for `count`."""
 
     tensor: Tensor
     count: Tensor

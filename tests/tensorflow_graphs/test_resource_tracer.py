@@ -1,0 +1,67 @@
+"""The core's resource mechanism, with a kind of resource that TensorFlow does not have."""
+
+import numpy as np
+import pytest
+
+import pyxla
+from pyxla.plugin import Access, ResourceKind, ResourceOp, Tracer, Update
+
+COUNTER, SCALAR = ResourceKind("Counter"), pyxla.Shape.parse("s32[]")
+NEXT = ResourceOp("Next", Access.MODIFY, COUNTER, lambda build, call: Update(call.states, [build.add(*call.states, 1)]))
+PEEK = ResourceOp("Peek", Access.READ, COUNTER, lambda build, call: Update(call.states))
+
+
+def test_the_table_is_sorted_and_tells_access_and_kind():
+    table = pyxla.resource_ops()
+    assert list(table) == sorted(table) and table.get("MatMul") is None
+    found = [f"{table[op].access} {table[op].resource}" for op in ("ResourceGather", "StackV2", "ResourceApplyAdam")]
+    assert found == ["Read Variable", "Write Stack", "Modify Variable"]
+
+
+def test_state_passes_through_a_branch_in_a_loop_and_from_call_to_call(backend):
+    build = Tracer("odd_steps")
+    limit, counter = build.input("limit", SCALAR), build.variable("count", SCALAR, 10, COUNTER)
+
+    def body(state):
+        is_odd = build.compare(build.and_(state[0], 1), "EQ", 1)
+        build.branch(is_odd, [lambda: build.perform(NEXT, "next", [counter], {}), list])
+        return [build.add(state[0], 1)]
+
+    build.loop(lambda state: build.compare(state[0], "LT", limit), body, [build.constant(np.int32(0))])
+    run = pyxla.compile(build.program(build.perform(PEEK, "peek", [counter], {})), backend=backend)
+    assert [run(5), run(0), run(8)] == [(12,), (12,), (16,)]
+
+
+def test_a_condition_may_change_state(backend):
+    build = Tracer("count_up")
+    limit, counter = build.input("limit", SCALAR), build.variable("count", SCALAR, 0, COUNTER)
+    steps = build.loop(
+        lambda _: build.compare(*build.perform(NEXT, "next", [counter], {}), "LT", limit),
+        lambda state: [build.add(state[0], 1)],
+        [build.constant(np.int32(0))],
+    )
+    run = pyxla.compile(build.program(steps), backend=backend)
+    assert (run(3), run.variables, run(0), run.variables) == ((3,), {"count": 4}, (0,), {"count": 5})
+
+
+def test_a_loop_keeps_constants_known_and_carries_only_what_is_needed():
+    build = Tracer("doubling")
+    x, zero, seven = build.input("x", SCALAR), build.constant(np.int32(0)), build.constant(np.int32(7))
+    count, doubled, _, same = build.loop(
+        lambda state: build.compare(state[0], "LT", state[3]),
+        lambda state: [build.add(state[0], 2), build.multiply(state[1], 2), build.add(state[2], x), state[3]],
+        [zero, x, x, seven],
+    )
+    assert same is seven and build.value_of(count) == 8 and build.value_of(doubled) is None
+    module = build.program([doubled])
+    assert [str(each.shape) for each in module.entry.instructions if each.opcode == "while"] == ["(s32[], s32[])"]
+    assert pyxla.compile(module, backend="interpreter")(3) == (48,)
+
+
+def test_the_access_and_the_kind_are_enforced():
+    build = Tracer("mistakes")
+    counter = build.variable("count", SCALAR, 0, COUNTER)
+    with pytest.raises(pyxla.PluginError, match="Sly, a Read, must give an Update with 0 new"):
+        build.perform(ResourceOp("Sly", Access.READ, COUNTER, NEXT.lower), "sly", [counter], {})
+    with pytest.raises(pyxla.VerifyError, match="needs a Variable, but 'count' is a Counter"):
+        build.perform(pyxla.resource_ops()["ReadVariableOp"], "read", [counter], {})
