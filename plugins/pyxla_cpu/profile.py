@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from pyxla_cpu.executable import Executable
 from pyxla_cpu.program import Program
 
 _SECONDS = 0.5
-_MOST_CALLS = 200
+_FEWEST_CALLS, _MOST_CALLS = 4, 200
 _SHOWN = 40
 
 
@@ -34,7 +35,7 @@ class KernelTime:
 
 @dataclass(frozen=True)
 class Profile:
-    """The kernels, slowest first, each with its median time over several calls."""
+    """The kernels, slowest first, each with its least time in several calls."""
 
     kernels: tuple[KernelTime, ...]
 
@@ -47,26 +48,30 @@ class Profile:
         lines = [f"{'us':>10} {'share':>6} {'runs':>6}  {'kernel':<24} {'work':<24} {'result':<28} source"]
         for each in self.kernels[:_SHOWN]:
             figures = f"{each.seconds * 1e6:10.1f} {each.seconds / total:6.1%} {each.runs:6}"
-            lines.append(f"{figures}  {each.name:<24.24} {each.work:<24.24} {each.shape:<28.28} {each.source or ''}")
+            lines.append(
+                f"{figures}  {each.name:<24.24} {each.work:<24.24} {each.shape:<28.28} {_short(each.source or '')}"
+            )
         if rest:
             lines.append(f"{sum(each.seconds for each in rest) * 1e6:10.1f} in {len(rest)} more kernels")
         return "\n".join([*map(str.rstrip, lines), f"{self.seconds * 1e6:10.1f} in all"])
+
+
+def _short(source: str) -> str:
+    return source.removeprefix(os.getcwd() + os.sep)
 
 
 def measure(module: Module, program: Program, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
     times = np.zeros(1 + 2 * len(program.parts))
     run, samples = Executable(module, artifact, context, times), list[Any]()
     deadline = time.perf_counter() + _SECONDS
-    # Effects are not repeated: one call of such a program has to do.
-    while not samples or (
-        time.perf_counter() < deadline and len(samples) < _MOST_CALLS and not module.entry.has_effect
-    ):
+    most = 1 if module.entry.has_effect else _MOST_CALLS  # effects are not repeated
+    while len(samples) < most and (len(samples) < _FEWEST_CALLS or time.perf_counter() < deadline):
         times[:] = 0
         run(*([np.copy(each) for each in leaves] if module.aliases else leaves))
         samples.append(times[1:].reshape(-1, 2).copy())
     kernels = [
         KernelTime(part.name, _work(part), str(part.shape), part.metadata.source, float(seconds), int(runs))
-        for part, (seconds, runs) in zip(program.parts, np.median(samples, axis=0), strict=True)
+        for part, (seconds, runs) in zip(program.parts, np.min(samples, axis=0), strict=True)
     ]
     return Profile(tuple(sorted(kernels, key=lambda each: -each.seconds)))
 

@@ -10,6 +10,7 @@ from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, Within, computed_scalars, walk
+from pyxla_cpu.schedule.loops import vector_first
 from pyxla_cpu.target import Target
 
 _INSTRUCTIONS = {
@@ -20,7 +21,6 @@ _INSTRUCTIONS = {
     "power": 120,
     "bitcast": 0,
 }
-_WAYS = 2
 _LONG_CHAIN = 60
 _WORTH_INTERLEAVING = 1000
 _RUNNING_TOTALS = 8  # independent ones that keep two four-cycle adders busy
@@ -57,10 +57,10 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
         choices += [_estimate(nest, _width(nest, pair, target), *pair, combining) for pair in pairs]
     best = min(choices, key=lambda each: each.cost)
     copies = _copies(nest, best, combining)
-    if best.vector and not copies and not nest.fold and not nest.scatters and best.cost >= _WORTH_INTERLEAVING:
+    is_plain = not (copies or nest.fold or nest.scatters) and best.cost >= _WORTH_INTERLEAVING
+    if is_plain and best.vector and best.vector.extent >= 4 * best.width and arithmetic_cost(nest.outer) >= _LONG_CHAIN:
         # The processor looks ahead less far than one long chain, so it is given two side by side.
-        if arithmetic_cost(nest.outer) >= _LONG_CHAIN and best.vector.extent >= 4 * best.width:
-            return replace(best, copies={best.vector: _WAYS}, interleaved=True)
+        return replace(best, copies={best.vector: 2}, interleaved=True)
     return replace(best, copies=copies)
 
 
@@ -145,9 +145,9 @@ def _load_cost(nest: Nest, load: Load, vector: Var | None, width: int) -> float:
     lanes = min(width, vector.extent)
     if 2 * abs(stride) <= width and (lanes > 4 or load.array.size > 64):
         return min(cost, 1.2 * abs(stride) * lanes / width + 1)
-    if lanes == width and load.type.byte_width >= 4 and load.array.size > 64:
-        if transposed_along([load], vector, nest.variables + (nest.fold.variables if nest.fold else ())):
-            return min(cost, width * load.type.byte_width / 16 + 2.5)
+    variables = nest.variables + (nest.fold.variables if nest.fold else ())
+    if lanes == width and load.type.bits >= 32 and load.array.size > 64 and transposed_along([load], vector, variables):
+        return min(cost, width * load.type.byte_width / 16 + 2.5)
     return cost
 
 
@@ -191,7 +191,7 @@ def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the fold.
         affordable = max(_LARGEST_BODY // (code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
-        for variable in sorted(nest.variables[::-1], key=lambda each: each is not schedule.vector)[:2]:
+        for variable in vector_first(nest.variables, schedule.vector)[:2]:
             copies[variable] = _even_share(steps[variable], min(wanted, affordable))
             wanted, affordable = wanted // copies[variable], affordable // copies[variable]
     inner = schedule.along or fold.variables[-1]

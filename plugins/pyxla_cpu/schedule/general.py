@@ -60,8 +60,11 @@ def lower_general(
             nest.fold
         )
         folding.cut_at_edges(nest.inner, term_size)
-        together = schedule.width if schedule.vector and schedule.along else replace(loops, unrolled=set()).unroll(1, 0)
-        body_size += folding.unroll(term_size * together, unrolling) // together
+        if schedule.vector and schedule.along:
+            body_size += folding.unroll(term_size * schedule.width, unrolling) + 3 * schedule.width
+        else:
+            together = replace(loops, unrolled=set()).unroll(1, 0)
+            body_size += folding.unroll(term_size * together, unrolling) // together
     loops.unroll(body_size, unrolling)
     return Lowered(write_nest(nest, loops, folding), loops.steps(loops.span.variable) if loops.span else 1)
 

@@ -61,7 +61,7 @@ class Loops:
         conditions = [each for each in scalars if isinstance(each, Within)]
         if not conditions:
             return
-        for variable in sorted(self.variables[::-1], key=lambda each: each is not self.vector):
+        for variable in vector_first(self.variables, self.vector):
             if variable is self.vector and variable.extent <= self.width:
                 continue  # one vector, in which a blend does it
             edges = sorted({x for each in conditions for x in _edges(each, variable) if 0 < x < variable.extent})
@@ -119,6 +119,11 @@ class Loops:
                 yield _Stretch(start, steps, (width,) * copies)
             if rest:
                 yield _Stretch(stop - rest, 1, (width,) * (rest // width) + (rest % width,) * (rest % width > 0))
+
+
+def vector_first(variables: Sequence[Var], vector: Var | None) -> list[Var]:
+    """And then the others, from the inside out."""
+    return [each for each in variables if each is vector] + [each for each in reversed(variables) if each is not vector]
 
 
 def lane_of(point: Point) -> Lane | None:

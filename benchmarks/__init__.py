@@ -1,0 +1,1 @@
+"""Measurements of pyxla beside what it replaces. `python -m benchmarks` is the main one."""
