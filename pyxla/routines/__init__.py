@@ -18,7 +18,7 @@ _ROUTINES = {
     "elimination": "lu cholesky triangular_solve tridiagonal_solve",
     "householder": "qr orthogonal_factor apply_reflectors tridiagonalize hessenberg",
     "spectral": "eigh svd schur eigenvectors",
-    "ordering": "smallest",
+    "ordering": "argsort smallest",
     "scan": "scan",
     "fourier": "fft rfft irfft",
 }

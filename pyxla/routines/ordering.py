@@ -12,21 +12,49 @@ from pyxla.routines.routine import Job, Routine, read_options
 
 _KEYS = (ElementType.U32, ElementType.U64)
 _RUN = 16  # as in c/smallest.h
+_LONGEST_NETWORK = 4096  # items that fit in the first-level cache
 _MOST_MOVES = 1024  # for which insertion, with a row in each lane, beats a sorting network
+
+
+def first_in_order(build: Builder, keys: Instruction, k: int) -> Instruction:
+    """The positions of the k smallest keys of each row, in rising order. Equal keys keep their order."""
+    n = keys.shape.dimensions[-1]
+    if n <= _LONGEST_NETWORK or 4 * _room(k) <= n:
+        return SMALLEST(build, keys, k=k)[0]
+    (order,) = ARGSORT(build, keys)
+    return order if k == n else build.slice_along(order, keys.shape.rank - 1, 0, k)
+
+
+def _positions(k: int, n: int) -> list[Shape]:
+    if n >= 2**31:
+        raise UnsupportedError(f"a row of {n} elements is too long to sort: the limit is 2**31 - 1")
+    return [Shape(ElementType.S32, (k,))]
+
+
+def _plan_argsort(kind: ElementType, n: int) -> Job:
+    # Two arrays of keys with their positions, and two counts of each digit.
+    return Job(_positions(n, n), (n,), 200 * n, 2 * n * 2 * kind.byte_width + 2 * 4 * 2048)
+
+
+def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
+    return (np.argsort(keys, axis=-1, kind="stable"),)
 
 
 def _plan_smallest(kind: ElementType, n: int, k: int) -> Job:
     if not 0 < k <= n:
         raise VerifyError(f"cannot pick {k} of {n} elements")
-    if n >= 2**31:
-        raise UnsupportedError(f"a row of {n} elements is too long to sort: the limit is 2**31 - 1")
-    results, sizes = [Shape(ElementType.S32, (k,))], (n, k, n.bit_length())
+    results, sizes = _positions(k, n), (n, k, n.bit_length())
     across = n + 2 * k if (n - k // 2) * k <= _MOST_MOVES and n <= 512 else 0
-    room = _power_of_two(2 * k + _RUN)
+    room = _room(k)
     if 4 * room <= n:
         return Job(results, (*sizes, room), 4 * n + 200 * room, 20 * room, ("IS_SELECTIVE",), across=across)
     work_bytes = 8 * _power_of_two(n) + (4 * (n + 16) if k < n else 0)
     return Job(results, sizes, n * n.bit_length() ** 2, work_bytes, across=across)
+
+
+def _room(k: int) -> int:
+    """How many candidates a selection holds."""
+    return _power_of_two(2 * k + _RUN)
 
 
 def _power_of_two(at_least: int) -> int:
@@ -34,10 +62,10 @@ def _power_of_two(at_least: int) -> int:
 
 
 def _smallest(keys: np.ndarray, k: int) -> tuple[Any, ...]:
-    """The positions of the k smallest keys, in rising order. Equal keys keep their order."""
-    return (np.argsort(keys, axis=-1, kind="stable")[..., :k],)
+    return (_argsort(keys)[0][..., :k],)
 
 
+ARGSORT = Routine("argsort", "n", _plan_argsort, _argsort, kinds=_KEYS, takes_batch=True)
 SMALLEST = Routine("smallest", "n", _plan_smallest, _smallest, ("k",), _KEYS, takes_batch=True)
 
 

@@ -21,13 +21,13 @@ def rows_of(dtype, n):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint64, np.int8, np.float16, np.bool_])
 def test_argsort_is_stable_at_every_length(run, dtype):
-    arrays = [rows_of(dtype, n) for n in (2, 17, 64, 65, 4500)]
+    arrays = [rows_of(dtype, n) for n in (2, 17, 64, 65, 1500, 4500)]
     for x, order in zip(arrays, run(lambda arrays: [*map(jnp.argsort, arrays)], arrays), strict=True):
         np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
 
 
 def test_a_row_too_long_for_scratch_is_sorted(run):
-    x = np.random.default_rng(0).normal(size=(2, 140_000)).astype(np.float32)
+    x = np.random.default_rng(0).normal(size=(2, 70_000)).astype(np.float32)
     np.testing.assert_array_equal(run(jnp.sort, x), np.sort(x))
 
 
@@ -50,7 +50,9 @@ def test_several_keys_sort_along_any_dimension(run):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
-@pytest.mark.parametrize(("n", "k"), [(5, 0), (5, 5), (8, 1), (1000, 1), (1000, 10), (5000, 300), (1000, 900)])
+@pytest.mark.parametrize(
+    ("n", "k"), [(5, 0), (5, 5), (8, 1), (1000, 1), (1000, 10), (5000, 300), (1000, 900), (4100, 900)]
+)
 def test_top_k_takes_the_first_of_equals(run, dtype, n, k):
     x = rows_of(dtype, n)
     values, indices = run(lambda x: lax.top_k(x, k), x)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
 from pyxla.passes.expansions.sort_keys import Key, find_keys, unsigned_key
-from pyxla.routines.ordering import SMALLEST
+from pyxla.routines.ordering import first_in_order
 
 
 def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | None:
@@ -24,7 +24,7 @@ def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | No
                 raise UnsupportedError(f"{instruction.place}: complex numbers have no order for topk to go by")
             if not instruction.shape.elements[0].size:
                 return build.pack(build.full(shape, 0) for shape in instruction.shape.elements)
-            (order,) = SMALLEST(build, unsigned_key(build, x, is_total=True, descending=largest)[0], k=k)
+            order = first_in_order(build, unsigned_key(build, x, is_total=True, descending=largest)[0], k)
             return build.pack([_take(build, x, order, x.shape.rank - 1), order])
     return None
 
@@ -42,9 +42,9 @@ def _sort(build: Builder, arrays: Sequence[Instruction], dimension: int, less: C
     others = [d for d in range(shape.rank) if d != dimension]
     words = [build.transpose(each, (*others, dimension)) for each in _packed_keys(build, arrays, less, keys)]
     # Each sort is stable, so sorting by the least significant word first leaves the order lexicographic.
-    (order,) = SMALLEST(build, words.pop(), k=shape.dimensions[dimension])
+    order = first_in_order(build, words.pop(), shape.dimensions[dimension])
     for word in reversed(words):
-        (refinement,) = SMALLEST(build, _take(build, word, order, last), k=shape.dimensions[dimension])
+        refinement = first_in_order(build, _take(build, word, order, last), shape.dimensions[dimension])
         order = _take(build, order, refinement, last)
     order = build.transpose(order, (*range(dimension), last, *range(dimension, last)))
     return [_take(build, each, order, dimension) for each in arrays]

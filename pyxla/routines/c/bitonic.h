@@ -7,10 +7,11 @@
 #include "vector.h"
 
 enum { ITEMS = PYXLA_VECTOR_BYTES ? PYXLA_VECTOR_BYTES / 8 : 1 };
-enum { CACHED = 2048 / ITEMS }; /* vectors that stay in the first-level cache */
-enum { ITEM_BITS = 61 };        /* with the next bit set, an item is also a normal double, and in the same order */
+enum { ITEM_BITS = 61 }; /* with the next bit set, an item is also a normal double, and in the same order */
 
 typedef int64_t items __attribute__((vector_size(ITEMS * 8), aligned(8), may_alias));
+typedef scalar some_keys __attribute__((vector_size(ITEMS * sizeof(scalar)), aligned(sizeof(scalar)), may_alias));
+typedef uint64_t wide_keys __attribute__((vector_size(ITEMS * 8)));
 
 INLINED void exchange(items *low, items *high) {
     const items a = *low, b = *high;
@@ -26,37 +27,38 @@ INLINED void exchange(items *low, items *high) {
 #endif
 }
 
-/* The next number after i that has none of these bits. */
-INLINED idx next_without(idx i, idx bits) { return ((i | bits) + 1) & ~bits; }
-
-/* Compares each vector whose number lacks the bit `half` with the one whose number differs in the bits `flips`. */
-HELPER void compare_vectors(items *x, idx count, idx half, idx flips) {
-    for (idx i = 0; i < count; i = next_without(i, half)) exchange(x + i, x + (i ^ flips));
-}
-
-/* Sorts blocks of `size` vectors whose columns are bitonic, two steps of the network at a time. */
-HELPER void sort_bitonic(items *x, idx count, idx size) {
-    for (; size >= 4; size /= 4) {
-        if (count > CACHED && count > size) {
-            const idx part = size > CACHED ? size : CACHED;
-            for (idx i = 0; i < count; i += part) sort_bitonic(x + i, part, size);
-            return;
+/* Cuts each block of `size` vectors into 2, 4 or 8 parts, each with no item greater than the next one's least. That is
+ * one to three steps of the network, in registers. The first step compares the two halves of a block: as they lie if its
+ * columns are bitonic, and in mirror image if each half is sorted, which leaves the halves bitonic too. */
+INLINED void split_blocks(items *x, idx count, idx size, int parts, int is_mirrored) {
+    const idx part = size / parts * (idx)sizeof(items), others = (parts - 1) * part, end = count * (idx)sizeof(items);
+    const int half = parts / 2;
+    for (idx i = 0; i < end; i = ((i | others) + (idx)sizeof(items)) & ~others) {
+        char *const front = (char *)x + i, *const back = (char *)x + (is_mirrored ? i ^ (part - (idx)sizeof(items)) : i);
+        items v[8];
+#pragma GCC unroll 4
+        for (int t = 0; t < half; t++) {
+            v[t] = *(items *)(front + t * part);
+            v[half + t] = *(items *)(back + (is_mirrored ? parts - 1 - t : half + t) * part);
         }
-        for (idx i = 0, quarter = size / 4; i < count; i = next_without(i, 3 * quarter)) {
-            items *const at = x + i, a = at[0], b = at[quarter], c = at[2 * quarter], d = at[3 * quarter];
-            exchange(&a, &c), exchange(&b, &d), exchange(&a, &b), exchange(&c, &d);
-            at[0] = a, at[quarter] = b, at[2 * quarter] = c, at[3 * quarter] = d;
-        }
+#pragma GCC unroll 3
+        for (int reach = half; reach > 0; reach >>= 1)
+#pragma GCC unroll 8
+            for (int t = 0; t < parts; t++)
+                if (!(t & reach)) exchange(&v[t], &v[t | reach]);
+#pragma GCC unroll 4
+        for (int t = 0; t < half; t++) *(items *)(front + t * part) = v[t], *(items *)(back + (half + t) * part) = v[half + t];
     }
-    if (size == 2) compare_vectors(x, count, 1, 1);
 }
 
-/* Comparing two sorted halves in mirror image leaves two bitonic ones, with all the lesser items in the first. */
-HELPER void sort_columns(items *x, idx count) {
-    if (count > CACHED) sort_columns(x, count / 2), sort_columns(x + count / 2, count / 2);
-    for (idx size = count > CACHED ? count : 2; size <= count; size *= 2) {
-        compare_vectors(x, count, size / 2, size - 1);
-        sort_bitonic(x, count, size / 2);
+/* Sorts the columns of blocks of `size` vectors, which are bitonic or, if `is_mirrored`, two sorted halves. */
+HELPER void merge_blocks(items *x, idx count, idx size, int is_mirrored) {
+    for (; size > 1; is_mirrored = 0) {
+        if (size == 2) split_blocks(x, count, 2, 2, 0), size = 1;
+        else if (size == 4 && is_mirrored) split_blocks(x, count, 4, 4, 1), size = 1;
+        else if (is_mirrored) split_blocks(x, count, size, 8, 1), size /= 8;
+        else if (size == 4 || size == 16) split_blocks(x, count, size, 4, 0), size /= 4;
+        else split_blocks(x, count, size, 8, 0), size /= 8;
     }
 }
 
@@ -72,7 +74,7 @@ INLINED items kept(items a, items b, int half) {
     return (items)where((mask)((lane_numbers() & (half * (LANES / ITEMS))) == 0), (vector)a, (vector)b);
 }
 
-/* The same steps as in `sort_columns`, for blocks of several columns. */
+/* Merges sorted columns in pairs, then the pairs in pairs, and so on. */
 INLINED void merge_columns(items *x, idx count) {
 #pragma GCC unroll 3
     for (int half = 1; half < ITEMS; half *= 2) {
@@ -84,50 +86,63 @@ INLINED void merge_columns(items *x, idx count) {
                 a = kept(a, flipped(a, reach), reach), b = kept(b, flipped(b, reach), reach);
             *front = a, *back = b;
         }
-        sort_bitonic(x, count, count);
+        merge_blocks(x, count, count, 0);
     }
 }
 #endif
 
+/* The lowest bits of each key that are dropped, if whole keys do not fit beside their positions. */
+INLINED int bits_to_drop(const scalar *keys, const int32_t *given, idx count, int position_bits) {
+    if ((int)sizeof(scalar) * 8 + position_bits <= ITEM_BITS) return 0;
+    uint64_t varying = 0;
+    for (idx i = 0; i < count; i++) varying |= keys[given ? given[i] : i] ^ keys[given ? *given : 0];
+    varying >>= ITEM_BITS - position_bits;
+    return varying ? 64 - __builtin_clzll(varying) : 0;
+}
+
+INLINED void pack(int64_t *work, const scalar *keys, const int32_t *given, idx count, int position_bits, int dropped) {
+    const uint64_t marker = (uint64_t)1 << ITEM_BITS;
+    idx i = 0;
+    wide_keys positions = __builtin_convertvector(*(const some_keys *)COUNTING, wide_keys) | marker;
+    for (; !given && i + ITEMS <= count; i += ITEMS, positions += ITEMS) {
+        const wide_keys wide = __builtin_convertvector(*(const some_keys *)(keys + i), wide_keys);
+        *(items *)(work + i) = (items)((wide >> dropped << position_bits & (marker - 1)) | positions);
+    }
+    for (; i < count; i++) {
+        const uint64_t position = (uint64_t)(given ? given[i] : i), wide = keys[position];
+        work[i] = (int64_t)((wide >> dropped << position_bits & (marker - 1)) | position | marker);
+    }
+}
+
+INLINED void unpack(int32_t *order, const int64_t *work, idx count, idx height, int position_bits) {
+    const uint32_t position_mask = ((uint32_t)1 << position_bits) - 1;
+    for (idx first = 0; first < count; first += height, work++) {
+        const idx length = least(height, count - first);
+#pragma GCC unroll 4
+        for (idx i = 0; i < length; i++) order[first + i] = (int32_t)(work[i * ITEMS] & position_mask);
+    }
+}
+
 /* Writes to `order` the given positions, or the first `count` if none are given, sorted by their keys. `work` has room
- * for the next power of two of items, and for two vectors. If a key does not fit beside a position, its highest bits that
- * vary are sorted first, and then the runs that tie in those. */
+ * for the next power of two of items, and for two vectors. */
 HELPER void sort_positions(const scalar *keys, const int32_t *given, idx count, int position_bits, int32_t *order,
                            int64_t *work) {
-    const uint64_t marker = (uint64_t)1 << ITEM_BITS, position_mask = ((uint64_t)1 << position_bits) - 1;
-    int shift = 0;
-    if ((int)sizeof(scalar) * 8 + position_bits > ITEM_BITS) {
-        uint64_t varying = 0;
-        for (idx i = 0; i < count; i++) varying |= keys[given ? given[i] : i] ^ keys[given ? *given : 0];
-        for (varying >>= ITEM_BITS - position_bits; varying; varying >>= 1) shift++;
-    }
+    const int dropped = bits_to_drop(keys, given, count, position_bits);
     idx height = 2;
     while (height * ITEMS < count) height *= 2;
-    for (idx i = 0; i < count; i++) {
-        const idx position = given ? given[i] : i;
-        const uint64_t key = (uint64_t)keys[position] >> shift << position_bits;
-        work[i] = (int64_t)(marker | (key & (marker - 1)) | (uint64_t)position);
-    }
+    pack(work, keys, given, count, position_bits, dropped);
     memset(work + count, 0x40, (size_t)(height * ITEMS - count) * sizeof *work); /* greater than any item */
-
-    sort_columns((items *)work, height);
+    for (idx size = 2; size <= height; size *= 2) merge_blocks((items *)work, height, size, 1);
 #if PYXLA_VECTOR_BYTES
     merge_columns((items *)work, height);
 #endif
+    unpack(order, work, count, height, position_bits);
 
-    uint64_t previous = 0;
-    for (idx column = 0, i = 0; i < count; column++) {
-        const idx end = least(i + height, count);
-        if (!shift) for (idx at = column; i < end; i++, at += ITEMS) order[i] = (int32_t)((uint64_t)work[at] & position_mask);
-        for (idx at = column; i < end; i++, at += ITEMS) { /* a position is inverted if it ties with the one before */
-            const uint64_t item = (uint64_t)work[at];
-            order[i] = (int32_t)(item & position_mask) ^ -((item ^ previous) <= position_mask);
-            previous = item;
-        }
-    }
-    for (idx start = 0, end; shift && start < count; start = end) {
-        int differs = 0;
-        for (end = start + 1; end < count && order[end] < 0; end++) differs |= keys[order[end] ^= -1] != keys[order[start]];
-        if (differs) sort_positions(keys, order + start, end - start, position_bits, order + start, work);
+    /* Keys that differ only in the dropped bits are neighbours now, and fit whole among themselves, or nearly. */
+    for (idx start = 0, end; dropped && start < count; start = end) {
+        scalar varying = 0, difference;
+        for (end = start + 1; end < count && (difference = keys[order[end]] ^ keys[order[start]]) >> dropped == 0; end++)
+            varying |= difference;
+        if (varying) sort_positions(keys, order + start, end - start, position_bits, order + start, work);
     }
 }
