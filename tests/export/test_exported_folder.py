@@ -59,6 +59,14 @@ def test_a_second_export_removes_its_own_stale_files_and_no_others(plain, weight
     assert contents(tmp_path / "used") == contents(tmp_path / "fresh") | {"model_notes.c": b"mine"}
 
 
+def test_a_model_that_the_user_removed_leaves_the_build_files(plain, tmp_path):
+    pyxla.export(plain, tmp_path, name="first")
+    for each in tmp_path.glob("first*"):
+        each.unlink()
+    pyxla.export(plain, tmp_path, name="second")
+    assert "first" not in (tmp_path / "Makefile").read_text() + (tmp_path / "CMakeLists.txt").read_text()
+
+
 def test_a_stale_file_that_was_edited_stays(plain, weighted, tmp_path):
     pyxla.export(weighted, tmp_path)
     (tmp_path / "model_weights.c").write_text("mine")

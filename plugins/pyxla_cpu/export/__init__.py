@@ -66,11 +66,11 @@ def export_module(
 def _code_files(name: str, program: Program, target: Target) -> dict[str, str]:
     functions = [replace(each, is_public=False) for each in program.functions]
     lines = sum(len(each.lines) for each in functions)
-    files = {}
-    for number, group in enumerate(deal(functions, 1 + lines // _LINES_IN_A_FILE, 1)):
-        if group[0].is_foreign:
-            file, subject = f"{name}_calls.c", "The custom calls and library routines"
-        else:
-            file, subject = f"{name}_kernels{number}.c", "Kernels and control flow"
-        files[file] = source_file(f"{subject} of {name}.", file_text(group, target))
+    groups, files = deal(functions, 1 + lines // _LINES_IN_A_FILE, 1), {}
+    if groups[0][0].is_foreign:
+        subject = f"The custom calls and library routines of {name}."
+        files[f"{name}_calls.c"] = source_file(subject, file_text(groups.pop(0), target))
+    for number, group in enumerate(groups, 1):
+        subject = f"Kernels and control flow of {name}."
+        files[f"{name}_kernels{number if len(groups) > 1 else ''}.c"] = source_file(subject, file_text(group, target))
     return files

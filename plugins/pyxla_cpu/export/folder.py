@@ -50,7 +50,8 @@ class Folder:
             if manifest["format_version"] != _FORMAT_VERSION:
                 raise self._refusal(f"its {MANIFEST} is of another version of pyxla; choose another folder")
             for name, recipe in manifest["recipes"].items():
-                self._recipes[name] = Recipe(name, str(recipe["make"]), str(recipe["cmake"]))
+                if (self._path / f"{name}.c").exists():  # else the user has removed that model
+                    self._recipes[name] = Recipe(name, str(recipe["make"]), str(recipe["cmake"]))
             for owner, hashes in manifest["sha256"].items():
                 self._hashes[owner] = {file: each for file, each in hashes.items() if _OWN_FILE.fullmatch(file)}
         except (ValueError, LookupError, TypeError, AttributeError):
