@@ -34,8 +34,8 @@ def export_for_mpi(
         include="<mpi.h>",
         enter=_constants(lowered, name) + (RUNTIME / "enter.h").read_text(encoding="utf-8"),
         statuses=(
-            ("other_program", "Some rank called another program. All ranks return this, and nothing was written."),
-            ("wrong_size", f"`comm` has not {lowered.size} rank(s). All ranks return this, and nothing was written."),
+            ("other_program", "Some rank called another program. All ranks return this."),
+            ("wrong_size", f"`comm` does not have {lowered.size} rank(s). All ranks return this."),
             ("failed", "MPI failed. After any status but 0 and the two above, others may be waiting: call MPI_Abort."),
         ),
         example_value="MPI_COMM_WORLD",
