@@ -5,6 +5,9 @@ The target and the thread count vary with the seed. `CC` picks the C compiler.
 
 import argparse
 import multiprocessing
+import os
+import shlex
+import subprocess
 import sys
 import traceback
 from pathlib import Path
@@ -75,8 +78,17 @@ def isolated_fault(subject, module, options, seconds):
         child.join()
 
 
+def restart_under_sanitizers():
+    """ASan has to be loaded before Python. Without -fwrapv, UBSan also sees any signed overflow."""
+    library = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    script = 'exec gcc "$@" -fno-wrapv -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all'
+    compiler = shlex.join(["env", "-u", "LD_PRELOAD", "sh", "-c", script, "gcc"])
+    environment = os.environ | {"LD_PRELOAD": library, "ASAN_OPTIONS": "detect_leaks=0", "CC": compiler}
+    os.execve(sys.executable, [sys.executable, *(each for each in sys.argv if each != "--sanitize")], environment)
+
+
 def parse_arguments():
-    parser = argparse.ArgumentParser(prog="python tests/random_programs", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python tests/random_programs", description=__doc__, allow_abbrev=False)
     parser.add_argument("files", nargs="*", type=Path, help="saved modules to try again, in place of random ones")
     parser.add_argument(
         "--subject",
@@ -90,11 +102,14 @@ def parse_arguments():
     parser.add_argument("--steps", type=int, help="the length of a program; by default it varies")
     parser.add_argument("--seconds", type=float, default=120, help="the time after which a program counts as hung")
     parser.add_argument("--save", type=Path, help="shrink each failing program, and write it to this folder")
+    parser.add_argument("--sanitize", action="store_true", help="build with gcc under ASan and UBSan")
     return parser.parse_args()
 
 
 def main():
     given = parse_arguments()
+    if given.sanitize:
+        restart_under_sanitizers()
     seeds = range(given.first, given.first + given.count)
     cases = ((seed, generate(seed, given.elements, given.steps)) for seed in seeds)
     if given.files:

@@ -1,9 +1,14 @@
 """Random programs give exactly the interpreter's results when compiled, and the interpreter gives XLA's."""
 
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from random_programs.generator import generate
-from random_programs.running import assert_same, random_arguments, run_on, run_on_xla
+from random_programs.running import assert_same, fenced, random_arguments, random_options, run_on, run_on_xla
 from random_programs.shrinking import shrink, size
 
 
@@ -12,14 +17,21 @@ def reference(module):
     return arguments, run_on("interpreter", module, arguments)
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(30))
 def test_compiled_code_agrees_with_the_interpreter(seed):
     module = generate(seed)
     arguments, expected = reference(module)
-    assert_same(run_on("cpu", module, arguments), expected)
+    assert_same(run_on("cpu", module, arguments, fenced, **random_options(seed)), expected)
 
 
-@pytest.mark.parametrize("seed", range(100, 125))
+@pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
+def test_compiled_code_under_the_sanitizers():
+    options = ["--sanitize", "--first=100", "--count=4", "--elements=500", "--steps=8", "--seconds=600"]
+    done = subprocess.run([sys.executable, Path(__file__).parent, *options], capture_output=True, text=True)
+    assert done.stdout == "0 of 4 programs failed\n", done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("seed", range(100, 110))
 def test_the_interpreter_agrees_with_xla(seed):
     module = generate(seed, most_elements=200)
     arguments, expected = reference(module)

@@ -38,6 +38,7 @@ _WORTH_REPEATING = 3
 _MANY_UPDATES = 1 << 14
 _LARGEST_TREE = 200  # bounds the size of a kernel's C
 _DEEPEST_TREE = 40  # bounds the recursion of the element rules
+_MOST_REGROUPINGS = 4  # each spells every index with all those before it, so that they grow exponentially
 
 
 @dataclass
@@ -58,6 +59,7 @@ class _Tree:
     depth: int = 0
     is_storage: bool = False  # it is stored, or only reshapes what is
     has_edges: bool = False  # it chooses among its operands by position
+    regroupings: int = 0  # the most on one path
 
 
 _STORED = _Tree(is_storage=True)
@@ -81,6 +83,7 @@ def find_stages(computation: Computation) -> Stages:
             depth=1 + max((part.depth for part in below), default=0),
             is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
             has_edges=isinstance(each.op, ops.Concatenate | ops.Pad) or any(part.has_edges for part in below),
+            regroupings=_regroups(each) + max((part.regroupings for part in below), default=0),
         )
         reads = reads_through(each, stages.inlined)
         if is_part or _must_be_stored(each, tree, reads, computation):
@@ -88,6 +91,14 @@ def find_stages(computation: Computation) -> Stages:
         else:
             stages.inlined[each], trees[each] = reads, tree
     return stages
+
+
+def _regroups(instruction: Instruction) -> bool:
+    """Whether it is a reshape that does more than add or drop dimensions of size 1."""
+    if not isinstance(instruction.op, ops.Reshape):
+        return False
+    new, old = ([size for size in x.shape.dimensions if size != 1] for x in (instruction, *instruction.operands))
+    return new != old
 
 
 def _own_cost(instruction: Instruction) -> int:
@@ -104,7 +115,7 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
         return True
     if is_fold(instruction) or is_joined_in_pieces(instruction):
         return True
-    if tree.size > _LARGEST_TREE or tree.depth > _DEEPEST_TREE:
+    if tree.size > _LARGEST_TREE or tree.depth > _DEEPEST_TREE or tree.regroupings > _MOST_REGROUPINGS:
         return True
     users = computation.users[instruction]
     if any(_needs_storage(user, instruction, reads) for user in users):
