@@ -134,8 +134,8 @@ def nests(
         found = [kernel.element(root, kernel.here(dimensions_of(root))) for root in roots]
         values = [value for each in found for value in ([each] if isinstance(each, Scalar) else each)]
         stores = tuple(Store(array, array.offset(offset), v) for array, v in zip(results, values, strict=True))
-        (fold,) = kernel.folds or [None]
-        yield Nest(variables, stores, fold)
+        assert len(kernel.folds) <= 1
+        yield Nest(variables, stores, kernel.folds[0] if kernel.folds else None)
 
 
 def _visit_in_order(function: Computation, kernel: Kernel, roots: Sequence[Instruction]) -> None:

@@ -201,7 +201,7 @@ class Expressions:
         first = self._at_lane(offset, lane, 0)
         if pieces := self._registers.get(array):
             piece = pieces[first.constant]
-            matches = (piece.start, piece.count, piece.width) == (first.constant, lane.extent, lane.width)
+            matches = (piece.start, piece.length, piece.width) == (first.constant, lane.extent, lane.width)
             return Value(piece.name, array.type) if matches else None
         # Lanes beyond the last may be read too while they stay in the array. A small one was probably just written
         # lane by lane, and a load that spans several fresh stores has to wait for them.

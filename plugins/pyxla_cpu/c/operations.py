@@ -157,7 +157,8 @@ class Operations:
             text = f"{condition.text} ? {on_true.text} : {on_false.text}"
         else:
             condition = self.convert(condition, signed(kind.bits))
-            text = f"SELECT({condition.text}, {on_true.text}, {on_false.text})"
+            choose = kind.is_float and self.library.function("choose", kind, width)
+            text = f"{choose or 'SELECT'}({condition.text}, {on_true.text}, {on_false.text})"
         return self.define(text, kind, width, condition, on_true, on_false)
 
     def _divide_by(self, x: Value, divisor: Value) -> Value:

@@ -130,5 +130,5 @@ class _Printer:
             size = target.size * target.type.byte_width
             return self._change([f"__builtin_memcpy({target.name}, {source.name}, {size});"])
         for piece in dict.fromkeys(pieces):
-            offset = Index.of(Lane(piece.count, piece.width)) + piece.start
+            offset = Index.of(Lane(piece.length, piece.width)) + piece.start
             self._change(self.expressions.store(target, offset, self.expressions.load(source, offset)))

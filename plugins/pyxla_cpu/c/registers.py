@@ -11,11 +11,11 @@ from pyxla.loops.statements import Assign, Body, Switch, Verbatim, While, Write,
 
 
 class Piece(NamedTuple):
-    """A variable that holds `count` elements from `start`: a scalar, or a vector of `width` lanes."""
+    """A variable that holds `length` elements from `start`: a scalar, or a vector of `width` lanes."""
 
     name: str
     start: int
-    count: int
+    length: int
     width: int
 
     def element(self, offset: int) -> str:
@@ -75,6 +75,6 @@ def _pieces(array: Array, offsets: list[Index]) -> list[Piece]:
         lane, start = lane_in(offset), offset.constant
         if lane is None or offset.stride(lane) == 1:
             piece = Piece(f"{array.name}_{start}", start, *((lane.extent, lane.width) if lane else (1, 1)))
-            if found.keys().isdisjoint(covered := range(start, start + piece.count)):
+            if found.keys().isdisjoint(covered := range(start, start + piece.length)):
                 found.update(dict.fromkeys(covered, piece))
     return [found.get(offset) or Piece(f"{array.name}_{offset}", offset, 1, 1) for offset in range(array.size)]

@@ -38,8 +38,7 @@ static inline V tanh_V(V x) {
 static inline V pow_V(V x, V y) {
     M odd = ~((M)(x > 1e-300) & (M)(x < 1e300) & (M)(fabs_V(y) < 64) & (M)(y != rint_V(y)));
 #if HAS_AVX(BYTES) && defined(__FMA__) || defined(__aarch64__) && BYTES == 16
-    M exponent = (M)((U)x - (U)splat_V(0.70710678118654752)) >> MANTISSA;
-    V f = (V)((U)x - ((U)exponent << MANTISSA)) - 1, n = (V)((U)exponent + (U)rounder_V()) - rounder_V();
+    V n, f = log_parts_V(x, &n);
     V t = f + 2, inverse = 1 / t, s = f * inverse, z = s * s;
     V rest = 2 * (fma_V(-s, t, f) - s * (f - (t - 2))) * inverse * (1 + z) + s * z * log_tail_V(z) - n * 4.2009150726810846e-11;
     V whole = n * 0.6931471806019545, high = whole + 2 * s, low = ((whole - high) + 2 * s) + rest;

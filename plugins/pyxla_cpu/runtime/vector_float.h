@@ -3,7 +3,16 @@
 
 INLINE V splat_V(T x) { return SPLAT(V, x); }
 
-INLINE V choose_V(M mask, V a, V b) { return SELECT(mask, a, b); }
+/* Without mask registers, gcc takes three instructions for this unless it is told the one. */
+INLINE V choose_V(M mask, V a, V b) {
+#if HAS_AVX(BYTES) && !HAS_MASKS(BYTES) && !defined(__clang__)
+    if (!(__builtin_constant_p(a[0]) && a[0] == 0) && !(__builtin_constant_p(b[0]) && b[0] == 0)) {
+        __asm__("vblendv" X86_T " %3, %2, %1, %0" : "=x"(a) : "x"(b), "x"(a), "x"(mask));
+        return a;
+    }
+#endif
+    return SELECT(mask, a, b);
+}
 
 INLINE V fabs_V(V x) { return (V)((U)x & (~(U){0} >> 1)); }
 
@@ -81,46 +90,50 @@ INLINE V floor_V(V x) {
 
 INLINE V ceil_V(V x) { return -floor_V(-x); }
 
-/* 2 to the n, for an n that a normal number has. */
-INLINE V power_of_two_V(M n) { return (V)(((U)n << MANTISSA) + (U)splat_V(1)); }
-
-/* Sets *n and gives the p with exp(x) = 2^n (1 + p). */
-INLINE V exp_parts_V(V x, M *n) {
-    V shifted = x * (T)1.4426950408889634 + rounder_V();
-    V r = less_logs_of_two_V(x, shifted - rounder_V());
-    *n = (M)((U)shifted - (U)rounder_V());
+/* Gives the p with exp(x) = 2^n (1 + p), and sets *shifted to n plus the rounder. */
+INLINE V exp_parts_V(V x, V *shifted) {
+    *shifted = x * (T)1.4426950408889634 + rounder_V();
+    V r = less_logs_of_two_V(x, *shifted - rounder_V());
     return r + r * r * exp_tail_V(r);
 }
 
+/* Two factors of 2^n. Taken one at a time, they overflow and underflow just when the result does. */
+INLINE V half_power_V(V shifted) { return (V)(((U)shifted >> 1 << MANTISSA) + (U)splat_V(1)); }
+
+INLINE V other_half_power_V(V shifted) { return (V)((((U)shifted << MANTISSA) + 2 * (U)splat_V(1)) - (U)half_power_V(shifted)); }
+
 static inline V exp_V(V x) {
-    M n;
-    V limit = splat_V(BITS == 32 ? 150 : 1000);
-    V p = exp_parts_V(smaller_V(limit, larger_V(-limit, x)), &n);
-    /* In two halves, the power overflows and underflows just when the result does. */
-    V half = power_of_two_V(n >> 1);
-    return (p * half + half) * power_of_two_V(n - (n >> 1));
+    V shifted, limit = splat_V(BITS == 32 ? 150 : 1000);
+    V p = exp_parts_V(smaller_V(limit, larger_V(-limit, x)), &shifted);
+#if HAS_MASKS(BYTES)
+    __asm__("vscalef" X86_T " %2, %1, %0" : "=v"(p) : "v"(p + 1), "v"(shifted - rounder_V()));
+    return p;
+#else
+    V half = half_power_V(shifted);
+    return (p * half + half) * other_half_power_V(shifted);
+#endif
 }
 
 static inline V expm1_V(V x) {
-    M n;
-    V p = exp_parts_V(smaller_V(splat_V(BITS == 32 ? 150 : 1000), larger_V(splat_V(-50), x)), &n);
-    V half = power_of_two_V(n >> 1);
-    M rest = n - (n >> 1);
-    return choose_V((M)(x == 0), x, (p * half + (half - power_of_two_V(-rest))) * power_of_two_V(rest));
+    V shifted, p = exp_parts_V(smaller_V(splat_V(BITS == 32 ? 150 : 1000), larger_V(splat_V(-50), x)), &shifted);
+    V half = half_power_V(shifted), other = other_half_power_V(shifted), inverse = (V)(2 * (U)splat_V(1) - (U)other);
+    return choose_V((M)(x == 0), x, (p * half + (half - inverse)) * other);
 }
 
-/* With x = 2^n (1 + f) and s = f / (2 + f), log(1 + f) is an odd series in s. */
+/* Gives the f with x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) from 1, and sets *n. For a normal x > 0. */
+INLINE V log_parts_V(V x, V *n) {
+    U one = (U)splat_V(1), biased = ((U)x + (one - (U)splat_V((T)0.70710678118654752))) >> MANTISSA;
+    *n = (V)(biased + (U)rounder_V()) - (V)((one >> MANTISSA) + (U)rounder_V());
+    return (V)((U)x + one - (biased << MANTISSA)) - 1;
+}
+
+/* With s = f / (2 + f), log(1 + f) is an odd series in s. A subnormal number counts as zero. */
 static inline V log_V(V x) {
-    V infinity = splat_V(__builtin_inff());
-    M tiny = (M)(x < (V)(((U){0} + 1) << MANTISSA));
-    V normal = choose_V(tiny, x * (T)(1ull << MANTISSA), x);
-    M exponent = (M)((U)normal - (U)splat_V((T)0.70710678118654752)) >> MANTISSA;
-    V f = (V)((U)normal - ((U)exponent << MANTISSA)) - 1;
-    V n = (V)((U)(exponent - (tiny & MANTISSA)) + (U)rounder_V()) - rounder_V();
-    V s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5;
+    V infinity = splat_V(__builtin_inff()), least_normal = (V)(((U){0} + 1) << MANTISSA);
+    V n, f = log_parts_V(x, &n), s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5;
     V result = less_logs_of_two_V(f - (half_square - s * (half_square + z * log_tail_V(z))), -n);
-    V edge = choose_V((M)(x == 0), -infinity, (V)((M)x | (M)(x < 0)));
-    return choose_V((M)(x > 0) & (M)(x < infinity), result, edge);
+    V edge = (V)((M)choose_V((M)(x < least_normal), -infinity, x) | (M)(x < 0));
+    return choose_V((M)(x >= least_normal) & (M)(x < infinity), result, edge);
 }
 
 /* The logarithm of the rounded sum, corrected by what the rounding lost. */

@@ -174,7 +174,7 @@ def _is_contiguous_inside(offset: Index, vector: Var) -> bool:
 
 def _copies(nest: Nest, schedule: Schedule, combining: int) -> dict[Var, int]:
     """Enough running totals to hide the latency of combining, as far as the size of the code allows."""
-    fold, copies = nest.fold, {}
+    fold, copies = nest.fold, dict[Var, int]()
     if nest.scatters:
         return _scatter_copies(nest, schedule)
     if not fold and schedule.vector and (across := transposed_along(nest.outer, schedule.vector, nest.variables)):

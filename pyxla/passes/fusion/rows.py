@@ -7,8 +7,11 @@ before, so one task can take a row through all three, and the exponentials need 
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from pyxla.ir import Computation, Instruction, Module, ops
 from pyxla.ir.patterns import is_fold, is_joined_in_pieces, nest_dimensions, results_of
@@ -65,23 +68,31 @@ class _Rows:
         return next((n for n in choices if self.largest_bytes <= n * _TASK_BYTES), choices[-1])
 
 
+class _Edge(NamedTuple):
+    """Two instructions that share an array of `byte_size`, with a locality of `rows`."""
+
+    first: Instruction
+    second: Instruction
+    rows: int
+    byte_size: int
+
+
 def fuse_rows(module: Module) -> Module:
     return map_sequences(module, _fuse)
 
 
 def _fuse(computation: Computation) -> Computation:
-    found = {each: rows for each in computation.instructions if (rows := _rows_of(each))}
-    if len(found) < 2 or all(rows.largest_bytes < _LARGE_BYTES for rows in found.values()):
+    found = {each: group for each in computation.instructions if (group := _rows_of(each))}
+    if len(found) < 2 or all(each.largest_bytes < _LARGE_BYTES for each in found.values()):
         return computation
     reads = {
         each: _reads(each) if each in found else dict.fromkeys(each.operands, 1) for each in computation.instructions
     }
     clusters = Clusters(reads)
-    groups = {clusters.of[each]: rows for each, rows in found.items()}
+    waiting = Counter[Instruction]()
     for source in {x for each in found for x, rows in reads[each].items() if rows == 1}:
-        if (maker := source.operands[0] if isinstance(source.op, ops.GetTupleElement) else source) in found:
-            group = groups[clusters.of[maker]]
-            groups[clusters.of[maker]] = replace(group, waiting_bytes=group.waiting_bytes + source.shape.byte_size)
+        waiting[source.operands[0] if isinstance(source.op, ops.GetTupleElement) else source] += source.shape.byte_size
+    groups = {clusters.of[each]: replace(found[each], waiting_bytes=waiting[each]) for each in found}
     for each in computation.instructions:
         if isinstance(each.op, ops.GetTupleElement) and each.operands[0] in found:
             clusters.absorb(clusters.of[each.operands[0]], clusters.of[each])
@@ -99,20 +110,11 @@ def _fuse(computation: Computation) -> Computation:
         if merged := clusters.merge(one, other):
             groups[merged] = both
 
-    edges: list[tuple[Instruction, Instruction, int, int]] = []
-    last_reader: dict[Instruction, Instruction] = {}
-    for each in found:
-        for source, rows in reads[each].items():
-            edges.append((source, each, rows, size := source.shape.byte_size))
-            if size >= _LARGE_BYTES and rows != 1:
-                earlier = last_reader.get(source, each)
-                edges.append((earlier, each, math.gcd(rows, reads[earlier][source]), size))
-                last_reader[source] = each
-    # What keeps whole rows together comes first. A join can open the way for one that failed, hence the second round.
-    for source, each, rows, size in [
-        edge for edge in edges if edge[2] == POINTWISE or edge[2] >= 32 or edge[3] >= _LARGE_BYTES
-    ] + edges:
-        join(clusters.of[source], clusters.of[each], rows, size)
+    # What keeps large arrays or many rows together comes first. A join can also open the way for one that failed.
+    edges = list(_edges(found, reads))
+    strong = [each for each in edges if each.rows == POINTWISE or each.rows >= 32 or each.byte_size >= _LARGE_BYTES]
+    for first, second, rows, byte_size in strong + edges:
+        join(clusters.of[first], clusters.of[second], rows, byte_size)
 
     needed = clusters.read_from_outside(reads) | {computation.root}
     outliner = Outliner(computation)
@@ -124,6 +126,18 @@ def _fuse(computation: Computation) -> Computation:
             for each in cluster.members:
                 outliner.keep(each)
     return outliner.finish()
+
+
+def _edges(fusions: Iterable[Instruction], reads: Mapping[Instruction, Reads]) -> Iterator[_Edge]:
+    """Each fusion with what it reads, and with the last one before it that read the same large array."""
+    last_reader: dict[Instruction, Instruction] = {}
+    for each in fusions:
+        for source, rows in reads[each].items():
+            yield _Edge(source, each, rows, byte_size := source.shape.byte_size)
+            if byte_size >= _LARGE_BYTES and rows != 1:
+                earlier = last_reader.get(source, each)
+                yield _Edge(earlier, each, math.gcd(rows, reads[earlier][source]), byte_size)
+                last_reader[source] = each
 
 
 def _row_fusion(function: Computation, tasks: int) -> RowFusion:
