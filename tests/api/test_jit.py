@@ -50,6 +50,15 @@ def test_numbers_are_weak_and_wide_types_narrow():
             same(fast(x, scale), jax.jit(fn)(x, scale))
 
 
+def test_a_weak_scalar_does_not_reuse_the_program_of_the_call_before(backend):
+    def fn(x, scale):
+        return x * scale
+
+    fast, x, strong = pyxla.jit(fn, backend=backend), np.float16([1, 2]), np.array(2.5, np.float32)
+    for scale in (strong, strong, jnp.asarray(2.5), strong, 2.5, strong, np.array(2, np.int32), strong, strong[None]):
+        same(fast(x, scale), jax.jit(fn)(x, scale))
+
+
 def test_a_change_of_precision_compiles_anew():
     fast = interpret(lambda x: x + 1)
     assert fast(np.ones(2)).dtype == np.float32
