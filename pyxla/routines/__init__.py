@@ -18,7 +18,7 @@ _ROUTINES = {
     "elimination": "lu cholesky triangular_solve tridiagonal_solve",
     "householder": "qr orthogonal_factor apply_reflectors tridiagonalize hessenberg",
     "spectral": "eigh svd schur eigenvectors",
-    "ordering": "argsort smallest",
+    "ordering": "argsort smallest top_k",
     "scan": "scan",
     "fourier": "fft rfft irfft",
 }
@@ -35,6 +35,7 @@ _OTHER_TARGETS = {
     "lapack.orgqr": "ProductOfElementaryHouseholderReflectors cusolver_orgqr cusolver_orgqr_ffi",
     "lapack.xla_eigh": "Eigh",
     "lapack.perturbed_gtsv": "tridiagonal_solve_perturbed_ffi",
+    "sparse.csr_times_dense": "cpu_csr_sparse_dense_ffi",
     "ordering.top_k": "TopK",
     "ordering.approximate_top_k": "ApproxTopK",
 }

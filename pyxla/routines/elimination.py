@@ -58,13 +58,13 @@ def _plan_cholesky(kind: ElementType, n: int) -> Job:
 
 
 def _cholesky(a: np.ndarray) -> tuple[Any, ...]:
-    """From the lower triangle: L, and the first pivot that is not positive."""
-    a = np.tril(a)
+    """From the lower triangle: L, and the first pivot that is zero or negative. As in JAX, NaN only spreads."""
+    a, pivots = np.tril(a), np.zeros(len(a))
     for j in range(len(a)):
         column = a[j:, j] - a[j:, :j] @ a[j, :j].conj()
-        root = np.sqrt(column[0].real)
+        pivots[j], root = column[0].real, np.sqrt(column[0].real)
         a[j:, j], a[j, j] = column / root, root
-    return a, _first(~(a.diagonal().real > 0))
+    return a, _first(pivots <= 0)
 
 
 def _plan_triangular_solve(kind: ElementType, m: int, n: int, lower: int, unit: int, transposed: int) -> Job:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from pyxla.errors import VerifyError
-from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
-from pyxla.routines.routine import GROUP, REAL, VECTOR_BYTES, Job, Routine
+from pyxla.ir import Builder, ElementType, Instruction, Shape
+from pyxla.routines.routine import GROUP, REAL, VECTOR_BYTES, Job, Routine, reinterpret
 
 _LARGEST_FACTOR = 97  # from about here on, a convolution of twice the length is cheaper
 _CHUNK = 32  # as in c/butterflies.h
@@ -50,12 +50,6 @@ def to_real(build: Builder, rows: Instruction) -> Instruction:
     """The inverse of `from_real`."""
     table = _all_roots(build, 2 * rows.shape.dimensions[1] - 2, rows.shape.element_type.real_type)
     return IRFFT(build, _as_pairs(build, rows), table)[0]
-
-
-def reinterpret(build: Builder, x: Instruction, shape: Shape) -> Instruction:
-    """The same storage with another shape. Unlike a reshape, this does not take a complex array apart."""
-    source = x.operands[0] if isinstance(x.op, ops.Bitcast) else x
-    return source if source.shape == shape else build.emit(ops.Bitcast(), source, shape=shape)
 
 
 def _as_pairs(build: Builder, x: Instruction) -> Instruction:

@@ -73,7 +73,10 @@ def _plan_orthogonal_factor(kind: ElementType, m: int, n: int, k: int) -> Job:
 
 def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
     """The first columns of Q, the product of the reflectors."""
-    return _apply_reflectors(a, taus, np.eye(*a.shape, dtype=a.dtype), adjoint=False)
+    q = _widen(np.eye(*a.shape, dtype=a.dtype))
+    for j in reversed(range(len(taus))):
+        _reflect(q[j:, j:], a[j:, j], taus[j])
+    return (q,)
 
 
 def _plan_apply_reflectors(kind: ElementType, m: int, n: int, k: int, p: int, adjoint: int) -> Job:

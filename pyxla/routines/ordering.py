@@ -8,27 +8,55 @@ import numpy as np
 
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
-from pyxla.routines.routine import Job, Routine, read_options
+from pyxla.routines.routine import LEAST_ACROSS, Job, Routine, read_options, reinterpret
 
 _KEYS = (ElementType.U32, ElementType.U64)
-_RUN = 16  # as in c/smallest.h
+_AT_ONCE = 16  # as in c/top_k.h
 _LONGEST_NETWORK = 4096  # items that fit in the first-level cache
-_MOST_MOVES = 1024  # for which insertion, with a row in each lane, beats a sorting network
 
 
 def first_in_order(build: Builder, keys: Instruction, k: int) -> Instruction:
     """The positions of the k smallest keys of each row, in rising order. Equal keys keep their order."""
     n = keys.shape.dimensions[-1]
-    if n <= _LONGEST_NETWORK or 4 * _room(k) <= n:
+    if n <= _LONGEST_NETWORK:
         return SMALLEST(build, keys, k=k)[0]
     (order,) = ARGSORT(build, keys)
     return order if k == n else build.slice_along(order, keys.shape.rank - 1, 0, k)
 
 
+def selects_few(shape: Shape, k: int) -> bool:
+    """Whether `select_few` is faster than `first_in_order`."""
+    n = shape.dimensions[-1]
+    return 4 * _room(k) <= n and not (_suits_lanes(n, k) and shape.size >= LEAST_ACROSS * n)
+
+
+def select_few(build: Builder, x: Instruction, k: int, descending: bool) -> Instruction:
+    """The positions of the first k of each row of 32-bit or 64-bit numbers, in their total order."""
+    kind = x.shape.element_type
+    bits = reinterpret(build, x, x.shape.with_type(ElementType.integer(kind.bits, signed=False)))
+    return TOP_K(build, bits, k=k, signed=not kind.is_unsigned, floats=kind.is_float, descending=descending)[0]
+
+
 def _positions(k: int, n: int) -> list[Shape]:
+    if not 0 < k <= n:
+        raise VerifyError(f"cannot pick {k} of {n} elements")
     if n >= 2**31:
         raise UnsupportedError(f"a row of {n} elements is too long to sort: the limit is 2**31 - 1")
     return [Shape(ElementType.S32, (k,))]
+
+
+def _suits_lanes(n: int, k: int) -> bool:
+    """Whether insertion, with a row in each lane, beats a sorting network."""
+    return (n - k // 2) * k <= 1024 and n <= 512
+
+
+def _room(k: int) -> int:
+    """How many candidates a selection holds."""
+    return _power_of_two(2 * k + _AT_ONCE)
+
+
+def _power_of_two(at_least: int) -> int:
+    return max(1 << (at_least - 1).bit_length(), 16)
 
 
 def _plan_argsort(kind: ElementType, n: int) -> Job:
@@ -41,32 +69,32 @@ def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
 
 
 def _plan_smallest(kind: ElementType, n: int, k: int) -> Job:
-    if not 0 < k <= n:
-        raise VerifyError(f"cannot pick {k} of {n} elements")
-    results, sizes = _positions(k, n), (n, k, n.bit_length())
-    across = n + 2 * k if (n - k // 2) * k <= _MOST_MOVES and n <= 512 else 0
-    room = _room(k)
-    if 4 * room <= n:
-        return Job(results, (*sizes, room), 4 * n + 200 * room, 20 * room, ("IS_SELECTIVE",), across=across)
     work_bytes = 8 * _power_of_two(n) + (4 * (n + 16) if k < n else 0)
-    return Job(results, sizes, n * n.bit_length() ** 2, work_bytes, across=across)
-
-
-def _room(k: int) -> int:
-    """How many candidates a selection holds."""
-    return _power_of_two(2 * k + _RUN)
-
-
-def _power_of_two(at_least: int) -> int:
-    return max(1 << (at_least - 1).bit_length(), 16)
+    across = n + 2 * k if _suits_lanes(n, k) else 0
+    return Job(_positions(k, n), (n, k, n.bit_length()), n * n.bit_length() ** 2, work_bytes, across=across)
 
 
 def _smallest(keys: np.ndarray, k: int) -> tuple[Any, ...]:
     return (_argsort(keys)[0][..., :k],)
 
 
+def _plan_top_k(kind: ElementType, n: int, k: int, signed: int, floats: int, descending: int) -> Job:
+    results, room = _positions(k, n), _room(k)
+    if room > n:
+        raise VerifyError(f"{k} of {n} elements are too many to select")
+    return Job(results, (n, k, room, room.bit_length(), signed, floats, descending), 8 * n + 200 * room, 24 * room)
+
+
+def _top_k(bits: np.ndarray, k: int, signed: int, floats: int, descending: int) -> tuple[Any, ...]:
+    sign = bits.dtype.type(1 << (8 * bits.itemsize - 1))
+    keys = np.where(bits >= sign, bits ^ ~sign, bits) if floats else bits
+    keys = keys ^ sign if signed else keys
+    return _smallest(~keys if descending else keys, k)
+
+
 ARGSORT = Routine("argsort", "n", _plan_argsort, _argsort, kinds=_KEYS, takes_batch=True)
 SMALLEST = Routine("smallest", "n", _plan_smallest, _smallest, ("k",), _KEYS, takes_batch=True)
+TOP_K = Routine("top_k", "n", _plan_top_k, _top_k, ("k", "signed", "floats", "descending"), _KEYS, takes_batch=True)
 
 
 def top_k(build: Builder, instruction: Instruction) -> Instruction:

@@ -21,7 +21,7 @@ VECTOR_BYTES = 64  # the widest that the C is built for
 GROUP = 16  # as in c/call.h
 
 _MAX_SCRATCH_BYTES = 1 << 20
-_LEAST_ACROSS = 6  # matrices, for which one in each lane is faster than one after another
+LEAST_ACROSS = 6  # matrices, for which one in each lane is faster than one after another
 
 
 class Job(NamedTuple):
@@ -71,7 +71,7 @@ class Routine(NamedTuple):
         job, batch, _ = self._read(instruction)
         kind, count, words = instruction.operands[0].shape.element_type, math.prod(batch), _work_words(job)
         sizes = (words, len(job.results), count, *map(int, job.sizes))
-        if job.across and not kind.is_complex and count >= _LEAST_ACROSS:
+        if job.across and not kind.is_complex and count >= LEAST_ACROSS:
             code = instantiate(f"{self.name}_across", kind)
             return CFunction(*code, sizes, -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP)
         code = instantiate(self.name, kind, job.flags)
@@ -125,6 +125,12 @@ def read_options(instruction: Instruction) -> dict[str, int]:
     assert isinstance(instruction.op, ops.CustomCall)
     found = re.findall(r'\b(\w{1,64})"?\s*[=:]\s*(-?[0-9]{1,18}|true|false)(?![\w.])', instruction.op.config)
     return {key: int({"true": 1, "false": 0}.get(value, value)) for key, value in found}
+
+
+def reinterpret(build: Builder, x: Instruction, shape: Shape) -> Instruction:
+    """The same storage with another shape. Unlike a reshape or a conversion, it never becomes a kernel."""
+    source = x.operands[0] if isinstance(x.op, ops.Bitcast) else x
+    return source if source.shape == shape else build.emit(ops.Bitcast(), source, shape=shape)
 
 
 def padded_bytes(kind: ElementType, rows: int, columns: int) -> int:

@@ -58,8 +58,9 @@ def cholesky(build: Builder, a: Instruction) -> list[Instruction]:
         for j in range(i + 1):
             for k in range(j):
                 row[j] = build.subtract(row[j], build.multiply(row[k], rows[j][k]))
-            row[j] = build.divide(row[j], rows[j][j]) if j < i else build.sqrt(row[j])
-        failed.append(build.not_(build.compare(row[i], "GT", zero)))
+            row[j] = build.divide(row[j], rows[j][j]) if j < i else row[j]
+        failed.append(build.compare(row[i], "LE", zero))
+        row[i] = build.sqrt(row[i])
     return [
         _stack(build, [row + [zero] * (n - len(row)) for row in rows]),
         _first(build, failed, _row_numbers(build, a)),

@@ -33,9 +33,10 @@ int main(void) {
     void **const data = block(arrays * 8, 0);
     for (int64_t i = 0; i < arrays; i++) data[i] = block(bytes[i], i < operands);
     for (int64_t task = tasks; task-- > 0;) { /* backwards, since no task may count on another */
-        const pyxla_call call = {(const void *const *)data, data + operands, sizes, task, block(scratch_bytes, 0), NULL};
+        void *const scratch = block(scratch_bytes, 0);
+        const pyxla_call call = {(const void *const *)data, data + operands, sizes, task, scratch, NULL};
         if (ROUTINE(&call)) return 1;
-        free(call.scratch);
+        free(scratch);
     }
     for (int64_t i = operands; i < arrays; i++) fwrite(data[i], 1, (size_t)bytes[i], stdout);
     return 0;

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import sparse
 
 import pyxla
 from pyxla.ir import ops
@@ -61,6 +62,8 @@ def test_the_cholesky_opcode_gives_an_upper_factor(backend, n):
     a = a @ a.conj().T
     run = pyxla.compile(one_instruction(f"c128[{n},{n}] cholesky(a), lower=false", f"c128[{n},{n}]"), backend=backend)
     np.testing.assert_allclose(run(np.triu(a)), np.linalg.cholesky(a, upper=True))
+    a[1, 2] = np.nan
+    assert np.isnan(run(a)).all()
 
 
 def test_a_transform_does_not_mind_its_operands_layout(backend):
@@ -85,3 +88,12 @@ def test_a_call_with_wrong_shapes_is_refused_before_any_c_runs(result, target, c
     text = f'{result} custom-call({", ".join("ab"[: len(operands)])}), custom_call_target="{target}"'
     with pytest.raises(pyxla.Error, match=message):
         pyxla.compile(one_instruction(f'{text}, backend_config="{{{config}}}"', *operands))
+
+
+@pytest.mark.parametrize("rest", [(), (3,)])
+def test_a_sparse_matrix_with_empty_rows_and_padding_times_a_dense_one(backend, rest):
+    random = np.random.default_rng(0)
+    a, x = random.normal(size=(7, 9)) * (random.random((7, 9)) < 0.4), random.normal(size=(9, *rest))
+    a[[0, 3, 4, 6]] = 0
+    product = pyxla.jit(lambda a, x: a @ x, backend=backend)(sparse.BCSR.fromdense(a, nse=30), x)
+    np.testing.assert_allclose(product, a @ x)

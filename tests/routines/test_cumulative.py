@@ -29,7 +29,7 @@ def test_nan_and_infinity_reach_only_what_follows_them(run, place):
     x = np.tile(np.arange(40, dtype=np.float32) % 7 - 3, (3, 1))
     x[:, place] = np.nan, np.inf, -np.inf
     names = "cumsum", "cummax", "cummin"
-    for name, result in zip(names, run(lambda x: [getattr(lax, name)(x, 1) for name in names], x), strict=True):
+    for name, result in zip(names, run(lambda x: [getattr(lax, each)(x, 1) for each in names], x), strict=True):
         np.testing.assert_array_equal(result, UFUNCS[name].accumulate(x, 1))
 
 

@@ -40,6 +40,13 @@ def test_cholesky_gives_nan_for_just_the_matrices_that_are_not_definite(form):
         np.testing.assert_array_equal(np.isnan(factors[1:3]), [np.tri(n, dtype=bool)] * 2)
 
 
+def test_a_nan_spreads_through_cholesky_as_in_jax(form):
+    for batch, n in (1, 4), (1, 8), (6, 8):
+        a = definite(form, batch, n=n)
+        a[:, 2, 1] = np.nan
+        np.testing.assert_array_equal(np.isnan(form.run(jnp.linalg.cholesky, a)), np.isnan(jnp.linalg.cholesky(a)))
+
+
 @pytest.mark.parametrize(("batch", "m", "n"), [((), 3, 2), ((2,), 9, 1), ((7,), 6, 2), ((), 70, 67)])
 def test_triangular_solve_in_every_orientation(form, batch, m, n):
     whole, b = form.normal(*batch, m, m) / m + 2 * np.eye(m, dtype=form.dtype), form.normal(*batch, m, n)

@@ -34,7 +34,7 @@ def test_a_row_too_long_for_scratch_is_sorted(run):
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.complex64])
 def test_zeros_infinities_and_nan_are_ordered_as_in_jax(run, dtype):
     def order(x):
-        tops = lax.top_k(x.real, 4), lax.top_k(jnp.tile(x.real, 9), 12)
+        tops = lax.top_k(x.real, 4), lax.top_k(jnp.tile(x.real, 30), 12)
         return jnp.argsort(x), jnp.argsort(x, descending=True), tops[0][1], tops[1][1]
 
     x = np.array(SPECIAL).astype(dtype)
@@ -49,14 +49,14 @@ def test_several_keys_sort_along_any_dimension(run):
         np.testing.assert_array_equal(ours, np.take_along_axis(x, order, 1), strict=True)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8])
 @pytest.mark.parametrize(
     ("n", "k"), [(5, 0), (5, 5), (8, 1), (1000, 1), (1000, 10), (5000, 300), (1000, 900), (4100, 900)]
 )
 def test_top_k_takes_the_first_of_equals(run, dtype, n, k):
     x = rows_of(dtype, n)
     values, indices = run(lambda x: lax.top_k(x, k), x)
-    np.testing.assert_array_equal(indices, np.argsort(-x, kind="stable")[:, :k])
+    np.testing.assert_array_equal(indices, np.argsort(-x.astype(float), kind="stable")[:, :k])
     np.testing.assert_array_equal(values, np.take_along_axis(x, indices, 1), strict=True)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from pyxla.ir import Builder, ElementType, Instruction, ops
 from pyxla.routines import fourier
+from pyxla.routines.routine import reinterpret
 
 _LONGEST = 4096  # a vector of longer signals would not stay in the second-level cache
 _FEW = 8  # fewer signals leave most lanes idle
@@ -100,7 +101,7 @@ def _to_real(build: Builder, x: Instruction, n: int) -> Instruction:
 
 
 def _reshape(build: Builder, x: Instruction, *sizes: int) -> Instruction:
-    return fourier.reinterpret(build, x, x.shape.with_dimensions(sizes))
+    return reinterpret(build, x, x.shape.with_dimensions(sizes))
 
 
 def _transpose(build: Builder, x: Instruction) -> Instruction:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 
 from pyxla.ir import Builder, ElementType, Instruction, ops
+from pyxla.routines import matrices
 
 
 def expand_linear_algebra(build: Builder, instruction: Instruction) -> Instruction | None:
     op = instruction.op
     if not isinstance(op, ops.Cholesky | ops.TriangularSolve):
         return None
-    from pyxla.routines import matrices
-
     kind = instruction.shape.element_type
     operands = [build.convert(each, kind if kind.bits >= 32 else ElementType.F32) for each in instruction.operands]
     if isinstance(op, ops.TriangularSolve):
         return build.convert(matrices.triangular_solve(build, op, *operands), kind)
     factor, status = matrices.cholesky(build, operands[0], op.lower)
-    failed = build.broadcast(build.compare(status, "NE", 0), factor.shape.dimensions, range(status.shape.rank))
+    # A NaN anywhere reaches the last entry, and here counts as a failure too.
+    *batch, n, _ = factor.shape.dimensions
+    last = build.reshape(build.slice(factor, [*((0, size) for size in batch), (n - 1, n), (n - 1, n)]), batch)
+    failed = build.or_(build.compare(status, "NE", 0), build.compare(last, "NE", last))
+    failed = build.broadcast(failed, factor.shape.dimensions, range(len(batch)))
     return build.convert(build.select(failed, math.nan, factor), kind)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
 from pyxla.passes.expansions.sort_keys import Key, find_keys, unsigned_key
-from pyxla.routines.ordering import first_in_order
+from pyxla.routines.ordering import first_in_order, select_few, selects_few
 
 
 def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | None:
@@ -24,9 +24,17 @@ def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | No
                 raise UnsupportedError(f"{instruction.place}: complex numbers have no order for topk to go by")
             if not instruction.shape.elements[0].size:
                 return build.pack(build.full(shape, 0) for shape in instruction.shape.elements)
-            order = first_in_order(build, unsigned_key(build, x, is_total=True, descending=largest)[0], k)
+            order = _top_positions(build, x, k, largest)
             return build.pack([_take(build, x, order, x.shape.rank - 1), order])
     return None
+
+
+def _top_positions(build: Builder, x: Instruction, k: int, largest: bool) -> Instruction:
+    is_few = selects_few(x.shape, k)
+    if is_few and x.shape.element_type.bits >= 32:
+        return select_few(build, x, k, descending=largest)
+    keys, _ = unsigned_key(build, x, is_total=True, descending=largest)
+    return select_few(build, keys, k, descending=False) if is_few else first_in_order(build, keys, k)
 
 
 def _sort(build: Builder, arrays: Sequence[Instruction], dimension: int, less: Computation) -> Sequence[Instruction]:

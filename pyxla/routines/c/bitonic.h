@@ -1,8 +1,8 @@
-/* Sorts positions by their unsigned keys, with Batcher's bitonic network. It has no branch that depends on the data, and
- * on vectors that outweighs its extra factor of log n.
+/* Sorts positions by their unsigned keys, with Batcher's bitonic network. No branch depends on the data, and on
+ * vectors that outweighs its extra factor of log n.
  *
- * A key and its position are packed into one 64-bit item, so that no two are equal and the sort is stable. The items are
- * a matrix of vectors, which ends up sorted column by column; so nearly all comparisons are between whole vectors. */
+ * A key and its position are packed into one 64-bit item, so that no two are equal and the sort is stable. The items
+ * are a matrix of vectors, which ends up sorted column by column; so nearly all comparisons are of whole vectors. */
 
 #include "vector.h"
 
@@ -28,13 +28,13 @@ INLINED void exchange(items *low, items *high) {
 }
 
 /* Cuts each block of `size` vectors into 2, 4 or 8 parts, each with no item greater than the next one's least. That is
- * one to three steps of the network, in registers. The first step compares the two halves of a block: as they lie if its
+ * one to three steps of the network, in registers. The first compares the two halves of a block: as they lie if its
  * columns are bitonic, and in mirror image if each half is sorted, which leaves the halves bitonic too. */
 INLINED void split_blocks(items *x, idx count, idx size, int parts, int is_mirrored) {
-    const idx part = size / parts * (idx)sizeof(items), others = (parts - 1) * part, end = count * (idx)sizeof(items);
+    const idx bytes = sizeof(items), part = size / parts * bytes, others = (parts - 1) * part;
     const int half = parts / 2;
-    for (idx i = 0; i < end; i = ((i | others) + (idx)sizeof(items)) & ~others) {
-        char *const front = (char *)x + i, *const back = (char *)x + (is_mirrored ? i ^ (part - (idx)sizeof(items)) : i);
+    for (idx i = 0; i < count * bytes; i = ((i | others) + bytes) & ~others) {
+        char *const front = (char *)x + i, *const back = (char *)x + (is_mirrored ? i ^ (part - bytes) : i);
         items v[8];
 #pragma GCC unroll 4
         for (int t = 0; t < half; t++) {
@@ -47,7 +47,8 @@ INLINED void split_blocks(items *x, idx count, idx size, int parts, int is_mirro
             for (int t = 0; t < parts; t++)
                 if (!(t & reach)) exchange(&v[t], &v[t | reach]);
 #pragma GCC unroll 4
-        for (int t = 0; t < half; t++) *(items *)(front + t * part) = v[t], *(items *)(back + (half + t) * part) = v[half + t];
+        for (int t = 0; t < half; t++)
+            *(items *)(front + t * part) = v[t], *(items *)(back + (half + t) * part) = v[half + t];
     }
 }
 
@@ -140,9 +141,10 @@ HELPER void sort_positions(const scalar *keys, const int32_t *given, idx count, 
 
     /* Keys that differ only in the dropped bits are neighbours now, and fit whole among themselves, or nearly. */
     for (idx start = 0, end; dropped && start < count; start = end) {
-        scalar varying = 0, difference;
-        for (end = start + 1; end < count && (difference = keys[order[end]] ^ keys[order[start]]) >> dropped == 0; end++)
-            varying |= difference;
-        if (varying) sort_positions(keys, order + start, end - start, position_bits, order + start, work);
+        const scalar first = keys[order[start]];
+        int varies = 0;
+        for (end = start + 1; end < count && (keys[order[end]] ^ first) >> dropped == 0; end++)
+            varies |= keys[order[end]] != first;
+        if (varies) sort_positions(keys, order + start, end - start, position_bits, order + start, work);
     }
 }

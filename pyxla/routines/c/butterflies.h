@@ -29,10 +29,15 @@ INLINED point minus_i(point a, point b) { return (point){a.x + b.y, a.y - b.x}; 
 INLINED point stretched(point a, real scale) { return (point){a.x * scale, a.y * scale}; }
 INLINED point rotated(point a, real x, real y) { return (point){a.x * x - a.y * y, a.x * y + a.y * x}; }
 INLINED const real *root(circle roots, idx k) { return roots.table + 2 * k * roots.step; }
-INLINED point twiddled(point a, circle roots, idx k) { return k ? rotated(a, root(roots, k)[0], root(roots, k)[1]) : a; }
+
+INLINED point twiddled(point a, circle roots, idx k) {
+    return k ? rotated(a, root(roots, k)[0], root(roots, k)[1]) : a;
+}
 
 /* Some points as a matrix with a column for each signal. Its transpose has their real and imaginary parts in turn. */
-INLINED matrix by_signal(point *first, idx points, idx lanes) { return (matrix){(real *)first, 2 * points, lanes, LANES}; }
+INLINED matrix by_signal(point *first, idx points, idx lanes) {
+    return (matrix){(real *)first, 2 * points, lanes, LANES};
+}
 
 /* The last chunk takes up what would be too little for another. */
 INLINED idx chunk_end(idx start, idx end) { return start + 2 * CHUNK > end ? end : start + CHUNK; }

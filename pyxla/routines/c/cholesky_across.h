@@ -21,7 +21,7 @@ HELPER void cholesky_across(const pyxla_call *call) {
                 for (idx k = 0; k < j; k++) rest -= x[k] * top[k];
                 x[j] = rest;
             }
-            status = first_failure(status, ~(mask)(top[j] > 0), j);
+            status = first_failure(status, (mask)(top[j] <= 0), j);
             const vector inverse = 1 / (top[j] = lane_roots(top[j]));
             for (idx i = j + 1; i < n; i++) a[i * n + j] *= inverse, top[i] = splat(0);
         }

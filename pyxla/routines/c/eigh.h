@@ -1,9 +1,9 @@
-/* The eigenvalues and vectors of a Hermitian matrix: tridiagonal form, then implicit QR steps with Wilkinson's shift. */
+/* The eigenvalues and vectors of a Hermitian matrix: tridiagonal form, then QR steps with Wilkinson's shift. */
 
 #include "iteration.h"
 #include "tridiagonalize.h"
 
-/* One step on the block from `low` to `high`: a rotation for the shift makes a bulge, which the next chase off the end. */
+/* One step on the block from `low` to `high`: a rotation for the shift makes a bulge, and more chase it out. */
 HELPER void tridiagonal_step(real *d, real *e, idx low, idx high, matrix vectors) {
     const real half_gap = (d[high - 1] - d[high]) / 2, corner = e[high - 1];
     const real shift = d[high] - corner * (corner / (half_gap + with_sign_of(hypotenuse(half_gap, corner), half_gap)));

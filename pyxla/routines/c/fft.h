@@ -41,11 +41,13 @@ HELPER void write_spectra(matrix to, signals work, idx n, idx lanes, int is_inve
         end = chunk_end(start, n);
         if (!as_rows) fetch_rows(to, end, end + CHUNK);
         for (idx k = start; k < end; k++) {
-            const point a = work.spare[k - start] = stretched(work.points[work.places[is_inverse && k ? n - k : k]], scale);
-            if (!as_rows) work.spare[k - start] = zipped(a);
+            const point a = stretched(work.points[work.places[is_inverse && k ? n - k : k]], scale);
+            if (as_rows) work.spare[k - start] = a;
+            else work.spare[k - start] = zipped(a);
         }
-        if (as_rows) copy_transposed(block(to, 0, lanes, 2 * start, 2 * end), by_signal(work.spare, end - start, lanes));
-        else copy(block(to, start, end, 0, 2 * lanes), (matrix){(real *)work.spare, end - start, 2 * lanes, 2 * LANES});
+        const idx count = end - start;
+        if (as_rows) copy_transposed(block(to, 0, lanes, 2 * start, 2 * end), by_signal(work.spare, count, lanes));
+        else copy(block(to, start, end, 0, 2 * lanes), (matrix){(real *)work.spare, count, 2 * lanes, 2 * LANES});
     }
 }
 

@@ -10,7 +10,7 @@ typedef struct {
 /* The rotation that takes (x, y) to (*length, 0). */
 INLINED rotation rotation_for(real x, real y, real *length) {
     real scale = 1;
-    if (absolute(x) + absolute(y) < SMALL) x /= SMALL, y /= SMALL, scale = SMALL; /* for the digits that underflow takes */
+    if (absolute(x) + absolute(y) < SMALL) x /= SMALL, y /= SMALL, scale = SMALL; /* near underflow */
     const real r = hypotenuse(x, y);
     *length = r * scale;
     return r > 0 ? (rotation){x / r, y / r} : (rotation){1, 0};

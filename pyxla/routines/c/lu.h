@@ -20,14 +20,14 @@ HELPER void eliminate(matrix a, idx j, idx end) {
     const idx left = vector_start(j), next = left + LANES;
     const scalar *const top = row(a, j), divisor = top[j] != 0 ? top[j] : 1;
     const mask is_changed = lanes_from(j - left), is_after = lanes_from(j - left + 1);
-    /* With -1 in the pivot's lane, the same subtraction leaves the multiplier there. */
+    /* With 1 in the pivot's lane, the same update leaves the multiplier there. */
     const vector ones = where(-(part_numbers() & (PARTS - 1)), splat(0), splat(1));
     const vector pivot_row = where(is_after, -*vector_at(top + left), ones);
     for (idx i = j + 1; i < a.rows; i++) {
         scalar *const x = row(a, i);
         const scalar multiplier = over(x[j], divisor);
-        const vector old = *vector_at(x + left);
-        *vector_at(x + left) = where(is_changed, plus_scaled(where(is_after, old, splat(0)), multiplier, pivot_row), old);
+        const vector old = *vector_at(x + left), rest = where(is_after, old, splat(0));
+        *vector_at(x + left) = where(is_changed, plus_scaled(rest, multiplier, pivot_row), old);
         add_multiple(x + next, -multiplier, top + next, end - next);
     }
 }

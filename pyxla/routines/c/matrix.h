@@ -31,7 +31,8 @@ HELPER void copy(matrix to, matrix from) {
         const scalar *const x = row(from, i);
         scalar *const y = row(to, i);
         if (last < 0) memcpy(y, x, (size_t)from.columns * sizeof(scalar));
-        else for (idx j = 0; j < from.columns; j += LANES) *vector_at(y + least(j, last)) = *vector_at(x + least(j, last));
+        for (idx j = 0; last >= 0 && j < from.columns; j += LANES) /* the last vector overlaps the one before */
+            *vector_at(y + least(j, last)) = *vector_at(x + least(j, last));
     }
 }
 

@@ -42,7 +42,8 @@ INLINED void scale_row(scalar *x, scalar factor, idx count) {
 
 /* y += factor x */
 INLINED void add_multiple(scalar *y, scalar factor, const scalar *x, idx count) {
-    for (idx j = 0; j < count; j += LANES) *vector_at(y + j) = plus_scaled(*vector_at(y + j), factor, *vector_at(x + j));
+    for (idx j = 0; j < count; j += LANES)
+        *vector_at(y + j) = plus_scaled(*vector_at(y + j), factor, *vector_at(x + j));
 }
 
 /* y -= (the first row of a) b */

@@ -32,7 +32,7 @@ INLINED void reflect_axes(matrix t, matrix z, idx k, scalar *x, int count) {
 HELPER void reflect_two_axes(matrix t, matrix z, idx k, scalar *x) { reflect_axes(t, z, k, x, 2); }
 
 HELPER void francis_step(matrix t, matrix z, idx low, idx high, idx stalled) {
-    /* The shifts are the eigenvalues of the last block [a b; c d], or arbitrary ones where those are caught in a cycle. */
+    /* The shifts are the eigenvalues of the last block [a b; c d], or now and then others, to break a cycle. */
     scalar a = *cell(t, high - 1, high - 1), d = *cell(t, high, high);
     scalar bc = times(*cell(t, high - 1, high), *cell(t, high, high - 1));
     if (stalled % 10 == 0) {
@@ -68,8 +68,8 @@ HELPER void settle_block(matrix t, matrix z, idx k) {
     scalar *const a = cell(t, k, k), *const b = cell(t, k, k + 1), *const c = a + 1, *const d = b + 1;
     scalar p = (*a - *d) * (real)0.5;
     if (PARTS == 1 && re(p) * re(p) + re(*b) * re(*c) < 0) {
-        const real sum = re(*b + *c);
-        if (p != 0) reflect_two_axes(t, z, k, (scalar[]){with_sign_of(absolute(sum) + hypotenuse(sum, 2 * re(p)), sum), -p - p});
+        const real sum = re(*b + *c), along = with_sign_of(absolute(sum) + hypotenuse(sum, 2 * re(p)), sum);
+        if (p != 0) reflect_two_axes(t, z, k, (scalar[]){along, -p - p});
         *a = *d = (*a + *d) * (real)0.5, p = 0;
         if (re(*b) * re(*c) < 0) return;
     }
@@ -121,7 +121,8 @@ HELPER void schur(const pyxla_call *call) {
     for (idx j = 0; j < n; j++) {
         reals[j] = re(*cell(t, j, j)), imaginaries[j] = im(*cell(t, j, j));
         if (j > 0 && *cell(t, j, j - 1) != 0) {
-            imaginaries[j - 1] = square_root(magnitude(*cell(t, j, j - 1))) * square_root(magnitude(*cell(t, j - 1, j)));
+            const real below = magnitude(*cell(t, j, j - 1)), above = magnitude(*cell(t, j - 1, j));
+            imaginaries[j - 1] = square_root(below) * square_root(above);
             imaginaries[j] = -imaginaries[j - 1];
         }
     }

@@ -1,6 +1,6 @@
 #include "product.h"
 
-/* Overwrites b with the x of a x = b, for a lower triangular a. Cutting a large system in two leaves mostly products. */
+/* Overwrites b with the x of a x = b, for a lower triangular a. Cutting up a large system leaves mostly products. */
 HELPER void substitute(view a, matrix b, int has_unit_diagonal) {
     const idx m = b.rows, n = b.columns;
 #ifdef IS_LARGE

@@ -90,8 +90,9 @@ HELPER void svd(const pyxla_call *call) {
     int32_t *const status = int_result(call, count ? 3 : 1, 1);
     const matrix columns = take_columns(&work, operand(call, 0, m * n), m, n), none = block(columns, 0, n, 0, 0);
     const matrix u = count ? take_identity(&work, count, m) : none;
+    const matrix right = count ? take_identity(&work, n, n) : none;
     /* The rotations reach only the first n entries of a left vector, so they come before its reflectors. */
-    const bidiagonal b = {values, above, count ? block(u, 0, n, 0, n) : none, count ? take_identity(&work, n, n) : none};
+    const bidiagonal b = {values, above, count ? block(u, 0, n, 0, n) : none, right};
     const real scale = normalize(columns);
     if (scale == 0) {
         *status = 1;

@@ -38,7 +38,8 @@ HELPER void tridiagonal_solve(const pyxla_call *call) {
     const real smallest = size_at(call, 2) ? least_pivot(u, m) : 0;
     int32_t status = 0;
     for (idx i = m; i-- > 0;) {
-        const scalar pivot = rough_magnitude(u[i].pivot) < smallest ? with_sign_of(smallest, re(u[i].pivot)) : u[i].pivot;
+        scalar pivot = u[i].pivot;
+        if (rough_magnitude(pivot) < smallest) pivot = with_sign_of(smallest, re(pivot));
         if (pivot == 0) status = (int32_t)i + 1;
         for (idx j = i * n; j < (i + 1) * n; j++) {
             scalar rest = x[j];
