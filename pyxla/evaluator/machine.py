@@ -44,16 +44,18 @@ class Machine:
 
     def __init__(self, module: Module | None = None) -> None:
         self.module = module
-        self._steps: dict[Computation, list[_Step]] = {}
+        self._programs: dict[Computation, tuple[dict[Instruction, Value], list[_Step]]] = {}
         self._expansions: dict[Instruction, Computation] = {}
         self._pointwise: dict[Computation, bool] = {}
 
     def call(self, computation: Computation, arguments: Sequence[Value]) -> Value:
         """The computation's result."""
-        if computation not in self._steps:
-            self._steps[computation] = _steps_of(computation)
-        values = dict(zip(computation.parameters, arguments, strict=True))
-        for instruction, meaning, last_uses in self._steps[computation]:
+        if computation not in self._programs:
+            self._programs[computation] = self._prepare(computation)
+        fixed, steps = self._programs[computation]
+        values = fixed.copy()
+        values.update(zip(computation.parameters, arguments, strict=True))
+        for instruction, meaning, last_uses in steps:
             value = meaning(self, instruction.op, instruction, *[values[each] for each in instruction.operands])
             values[instruction] = value if isinstance(value, tuple) else np.asarray(value)
             for dead in last_uses:
@@ -88,6 +90,18 @@ class Machine:
                 raise UnsupportedError(f"{instruction.place}: the interpreter cannot run this form of {what}")
             self._expansions[instruction] = build.finish(root)
         return self._expansions[instruction]
+
+    def _prepare(self, computation: Computation) -> tuple[dict[Instruction, Value], list[_Step]]:
+        """Constants and their broadcasts, which are only views, are made once. The other steps run at every call."""
+        fixed: dict[Instruction, Value] = {}
+        steps = []
+        for step in _steps_of(computation):
+            each = step.instruction
+            if isinstance(each.op, ops.Constant | ops.Broadcast) and all(x in fixed for x in each.operands):
+                fixed[each] = step.meaning(self, each.op, each, *[fixed[x] for x in each.operands])
+            else:
+                steps.append(step)
+        return fixed, steps
 
     def _is_pointwise(self, function: Computation) -> bool:
         """Whether the rules for its instructions, given arrays in place of scalars, work on each index alone."""

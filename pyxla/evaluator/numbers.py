@@ -11,12 +11,13 @@ from pyxla.ir import ElementType
 
 Array = npt.NDArray[Any]
 
+_WIDE_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _IEEE_BYTES = (ElementType.F8E3M4, ElementType.F8E4M3, ElementType.F8E5M2)
 
 
 def widen(x: Array) -> Array:
     """The same values in a type that NumPy computes in: f32 for narrower floats, 8 bits for narrower integers."""
-    if x.dtype.kind in "biuc" or x.dtype in (np.float32, np.float64):
+    if x.dtype.kind in "biuc" or x.dtype in _WIDE_FLOATS:
         return x
     kind = ElementType.of(x.dtype)
     return x.astype(np.float32 if kind.is_float else np.int8 if kind.is_signed else np.uint8)
