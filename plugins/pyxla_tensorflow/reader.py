@@ -103,9 +103,7 @@ def _read(
     )
     for name, result in zip(outputs, results, strict=True):
         if not isinstance(result, Instruction):
-            fault = (
-                "has a size that depends on the data" if isinstance(result, Padded) else "is not numbers"
-            )
+            fault = "has a size that depends on the data" if isinstance(result, Padded) else "is not numbers"
             raise UnsupportedError(f"the output {name!r} {fault}")
     return build.program(results, outputs)
 

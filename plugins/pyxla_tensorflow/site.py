@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from pyxla import ElementType, ParseError
+from pyxla import ElementType, ParseError, UnsupportedError
 from pyxla.plugin import Instruction, Tracer
 from pyxla_tensorflow.tensor import Tensor, checked
 
@@ -24,6 +24,10 @@ STATEFUL: set[str] = set()
 
 _Function = TypeVar("_Function", bound=Rule)
 _REQUIRED: Any = object()
+
+
+class SizeFromDataError(UnsupportedError):
+    """A tensor's size is the number of elements of another that meet some condition."""
 
 
 def rule(ops: str, stateful: bool = False) -> Callable[[_Function], _Function]:

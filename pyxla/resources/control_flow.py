@@ -7,15 +7,16 @@ Everything else stays the instruction, the constant or the handle that it was.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.ir import ElementType, Instruction, Shape
 from pyxla.plugin import Resource
 from pyxla.resources.graph import Graph, chosen_arm
 from pyxla.resources.regions import Branch, Loop, is_constant
-from pyxla.resources.values import Items, Value, arrays_of, common_form, in_form, with_arrays
+from pyxla.resources.values import Items, Value, arrays_of, common_form, in_form, map_arrays, with_arrays
 
 Slots = dict[Resource | int, Value]
 """What a path through the program hands on: its results by position, and the states that it changed by resource."""
@@ -24,6 +25,18 @@ Condition = Callable[[Sequence[Value]], Instruction]
 Body = Callable[[Sequence[Value]], Sequence[Value]]
 
 _MOST_UNROLLED_STEPS = 256
+_CHANGES_OF_ONE_VALUE = 4  # from a constant to a list whose length and items are both carried
+
+
+@dataclass
+class _LoopTrace:
+    """What is known of a loop so far: the values before it, as any step finds them, and as it leaves them."""
+
+    born: int
+    before: Slots
+    found: Slots
+    left: Slots = field(default_factory=dict)
+    starts: dict[Instruction, Instruction] = field(default_factory=dict)  # of each placeholder
 
 
 class ControlFlow(Graph):
@@ -92,66 +105,71 @@ class ControlFlow(Graph):
         return list(self._explore(path, self._tick()).values())
 
     def _rolled(self, condition: Condition, body: Body, values: Sequence[Value]) -> list[Value] | None:
-        """Suppose that a step changes nothing, and give a placeholder to what it does change, until that is true.
-
-        Gives None if the condition turns out to have an effect.
-        """
-        born = self._tick()
-        outside: Slots = dict(enumerate(values))
-        starts: dict[Instruction, Instruction] = {}  # of each placeholder
-
-        def settle(inside: Slots) -> tuple[Slots, Slots]:
-            """The values as any step finds them, and as it leaves them."""
-            while True:
-                after = self._explore(functools.partial(body, _results(inside)), born, inside)
-                if len(_results(after)) != len(values):
-                    raise VerifyError(f"the loop takes {len(values)} values, but its body gives {len(_results(after))}")
-                widened: Slots = {}
-                for key in inside | after:
-                    versions = [self._at(slots, key) for slots in (outside, inside, after)]
-                    widened[key], after[key] = self._widen(versions, born, starts)
-                if widened == inside:
-                    return inside, after
-                inside = widened
-
-        def close(inside: Slots, after: Slots) -> Loop | None:
-            test, *effects = self._explore(lambda: [condition(_results(inside))], born, inside).items()
-            if any(state is not inside.get(key) for key, state in effects):
-                return None
-            pairs = [pair for key in inside for pair in zip(*map(arrays_of, (inside[key], after[key])), strict=True)]
-            updates = {placeholder: update for placeholder, update in pairs if placeholder in starts}
-            return Loop(born, list(updates), [starts[each] for each in updates], list(updates.values()), test[1])
-
-        inside, after = settle(outside)
-        region = close(inside, after)
-        growing = {key: more for key in inside if (more := _growth(inside[key], after[key]))}
-        if region and growing:
-            steps = self._most_steps(region) or self._max_steps
-            for key, more in growing.items():
-                roomy = inside[key].with_room(self, inside[key].capacity + more * (steps - 1))
-                inside[key] = self._widen([self._at(outside, key), roomy, roomy], born, starts)[0]
-            inside, after = settle(inside)
-            region = close(inside, after)
+        """The results of one HLO loop, or None if the condition turns out to have an effect."""
+        trace = _LoopTrace(self._tick(), dict(enumerate(values)), dict(enumerate(values)))
+        self._settle(trace, body)
+        region = self._region(trace, condition)
+        bounds: dict[Resource | int, int] = {}
+        for key, items in trace.found.items():
+            if region and (more := _growth(items, trace.left[key])):
+                # A write at a constant index can have made more room than one step's growth needs.
+                has_grown = items.capacity > getattr(self._at(trace.before, key), "capacity", 0)
+                steps = self._most_steps(region) or self._max_steps
+                bounds[key] = (items.capacity if has_grown else items.most + more) + more * (steps - 1)
+                roomy = items.with_room(self, bounds[key])
+                trace.found[key] = self._widen(trace, key, roomy, roomy)[0]
+        if bounds:
+            self._settle(trace, body)
+            region = self._region(trace, condition)
         if region is None:
             return None
         results = {each: self._result(region, index) for index, each in enumerate(region.placeholders)}
-        last = {key: with_arrays(value, (results.get(x, x) for x in arrays_of(value))) for key, value in inside.items()}
-        return self._commit(last | {key: replace(last[key], most=last[key].capacity) for key in growing})
+        last = {key: map_arrays(lambda x: results.get(x, x), value) for key, value in trace.found.items()}
+        return self._commit(last | {key: replace(last[key], most=most) for key, most in bounds.items()})
 
-    def _widen(self, versions: list[Value], born: int, starts: dict[Instruction, Instruction]) -> tuple[Value, Value]:
-        """From a value before a loop, as a step finds it and as the step leaves it: the last two, in one form."""
-        form = self._form(versions, born)
-        before, found, left = (in_form(self, each, form) for each in versions)
+    def _settle(self, trace: _LoopTrace, body: Body) -> None:
+        """Suppose that a step changes nothing, and give a placeholder to what it does change, until that is true."""
+        for attempt in itertools.count():
+            values = _results(trace.found)
+            left = self._explore(functools.partial(body, values), trace.born, trace.found)
+            if len(_results(left)) != len(values):
+                raise VerifyError(f"the loop takes {len(values)} values, but its body gives {len(_results(left))}")
+            found: Slots = {}
+            for key in trace.found | left:
+                found[key], trace.left[key] = self._widen(trace, key, self._at(trace.found, key), self._at(left, key))
+            if found == trace.found:
+                return
+            if attempt > _CHANGES_OF_ONE_VALUE * len(found):
+                raise UnsupportedError("a list grows at each step in a way that pyxla cannot bound")
+            trace.found = found
+
+    def _widen(self, trace: _LoopTrace, key: Resource | int, found: Value, left: Value) -> tuple[Value, Value]:
+        """A value as a step finds it and as it leaves it, in one form, with placeholders for what differs."""
+        before = self._at(trace.before, key)
+        form = self._form([before, found, left], trace.born)
+        first, found, left = (in_form(self, each, form) for each in (before, found, left))
         arrays = []
-        for start, old, new in zip(*map(arrays_of, (before, found, left)), strict=True):
+        for start, old, new in zip(*map(arrays_of, (first, found, left)), strict=True):
             if not (start is old is new):
-                old = old if old in starts else self.parameter(start.shape)
-                starts[old] = start
+                old = old if old in trace.starts else self.parameter(start.shape)
+                trace.starts[old] = start
             arrays.append(old)
         found = with_arrays(found, iter(arrays))
-        if isinstance(versions[0], Items):  # Each trace of the body counts from the same number.
-            found = replace(found, most=versions[0].most)
-        return found, left
+        # Each trace of the body counts a list's growth from the same number.
+        return replace(found, most=before.most) if isinstance(before, Items) else found, left
+
+    def _region(self, trace: _LoopTrace, condition: Condition) -> Loop | None:
+        slots = self._explore(lambda: [condition(_results(trace.found))], trace.born, trace.found)
+        test = slots.pop(0)
+        if any(state is not trace.found.get(key) for key, state in slots.items()):
+            return None
+        updates = {
+            placeholder: update
+            for key, value in trace.found.items()
+            for placeholder, update in zip(arrays_of(value), arrays_of(trace.left[key]), strict=True)
+            if placeholder in trace.starts
+        }
+        return Loop(trace.born, list(updates), [trace.starts[each] for each in updates], list(updates.values()), test)
 
     def _explore(self, path: Callable[[], Sequence[Value]], born: int, start: Slots | None = None) -> Slots:
         """What a path hands on, leaving the present states as they are. Resources made since `born` end with it."""

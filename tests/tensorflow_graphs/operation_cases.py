@@ -66,7 +66,11 @@ MOVEMENT = {
         lambda x: [x[::-2, 1], x[..., None, 1:9:2], x[-1, :0], x[1:, ::-1, -2], tf.slice(x, [1, 0, 1], [2, -1, 2])],
         (4, 3, 5),
     ),
-    "moving_slices": (lambda x, i: [x[i], x[:, -i], x[1:, i : i + 2], tf.slice(x, [i, 1], [2, 2])], (4, 5), i32(2)),
+    "moving_slices": (
+        lambda x, i: [x[i], x[:, -i], x[1:, (i - 1) * 2 : i * 2], tf.slice(x, [i, 1], [2, 2])],
+        (4, 5),
+        i32(2),
+    ),
     "roll": (lambda x, i: [tf.roll(x, [1, -7], [0, 1]), tf.roll(x, -i, 1), tf.reverse(x, [-1])], (3, 5), i32(2)),
     "gather": (
         lambda x, i: [
@@ -101,7 +105,7 @@ MOVEMENT = {
     "stitch": (lambda x, y: tf.dynamic_stitch([[0, 3], [2, 1]], [x, y]), (2, 3), (2, 3)),
     "reverse_sequence": (lambda x, n: tf.reverse_sequence(x, n, 2, 0), (3, 2, 4), i32([4, 0, 2])),
     "counts": (
-        lambda i: [tf.math.bincount(i, minlength=4, maxlength=4), tf.math.invert_permutation(i)],
+        lambda i: [raw.Bincount(arr=i, size=4, weights=f32([])), tf.math.invert_permutation(i)],
         i32([2, 0, 1]),
     ),
     "masks": (lambda x: tf.boolean_mask(x, [True, False, True]), (3, 2)),
@@ -297,9 +301,7 @@ def growing_array(x):
 
 def growing_tensor(x):
     shapes = (tf.TensorShape([]), tf.TensorShape([None]))
-    return tf.while_loop(
-        lambda i, _: i < 3, lambda i, h: (i + 1, tf.concat([h, h * 2], 0)), (0, tf.stop_gradient(x)), shapes
-    )[1]
+    return tf.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, tf.concat([h, h * 2], 0)), (0, x), shapes)[1]
 
 
 def open_shapes(x, w):
@@ -323,7 +325,7 @@ CONTROL = {
     "map_and_scan": (lambda x: tf.scan(lambda total, row: total * row + 1, tf.map_fn(tf.sin, x), reverse=True), (4, 2)),
     "array_split": (lambda x: tf.TensorArray(x.dtype, 2).split(x, [2, 2]).concat(), (4, 3)),
     "growing_array": (growing_array, (2,)),
-    "growing_tensor": (growing_tensor, (2,)),
+    "growing_tensor": (growing_tensor, SIGNED),
     "open_shapes": (open_shapes, (2, 3), (3,)),
 }
 

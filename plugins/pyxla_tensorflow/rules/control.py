@@ -9,7 +9,7 @@ from typing import Any
 from pyxla import ArgumentError, ElementType
 from pyxla.plugin import Instruction
 from pyxla_tensorflow.files import tensors
-from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.site import Site, SizeFromDataError, rule
 from pyxla_tensorflow.tensor import Tensor
 
 
@@ -76,16 +76,34 @@ def _partitioned_call(site: Site, *inputs: Any) -> list[Any]:
     return _call(site, site.get("f"), inputs)
 
 
+def _branch(site: Site, selector: Instruction, functions: Sequence[str], inputs: Sequence[Any]) -> list[Any]:
+    """Keras divides sparse gradients in a way that needs Where, but only in a branch for a divisor of zero.
+
+    So a branch with such a size is not refused. It fails the call that takes it.
+    """
+    errors: list[SizeFromDataError] = []
+
+    def arm(function: str) -> list[Any]:
+        try:
+            return _call(site, function, inputs)
+        except SizeFromDataError as error:
+            errors.append(error)
+            if len(errors) == len(functions) or site.build.value_of(selector) is not None:
+                raise
+            site.require(site.constant(False), f"pyxla cannot run the branch that was taken: {error}")
+            return []
+
+    return site.build.branch(selector, [functools.partial(arm, function) for function in functions])
+
+
 @rule("If StatelessIf", stateful=True)
 def _if(site: Site, condition: Tensor, *inputs: Any) -> list[Any]:
-    arms = [functools.partial(_call, site, site.get(key), inputs) for key in ("then_branch", "else_branch")]
-    return site.build.branch(_truth(condition), arms)
+    return _branch(site, _truth(condition), [site.get("then_branch"), site.get("else_branch")], inputs)
 
 
 @rule("Case StatelessCase", stateful=True)
 def _case(site: Site, index: Tensor, *inputs: Any) -> list[Any]:
-    arms = [functools.partial(_call, site, function, inputs) for function in site.get("branches")]
-    return site.build.branch(index.reshape(()).instruction, arms)
+    return _branch(site, index.reshape(()).instruction, site.get("branches"), inputs)
 
 
 @rule("While StatelessWhile", stateful=True)

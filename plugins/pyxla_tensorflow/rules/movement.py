@@ -12,7 +12,7 @@ import numpy as np
 from pyxla import ElementType, VerifyError
 from pyxla.plugin import Items
 from pyxla_tensorflow import lists
-from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.site import Site, SizeFromDataError, rule
 from pyxla_tensorflow.tensor import Tensor, common_shape, concatenate, stack
 
 # Constants and shapes
@@ -100,7 +100,9 @@ def _difference(site: Site, x: Tensor, y: Tensor) -> list[Any]:
 
 @rule("Where")
 def _where(site: Site, condition: Tensor) -> Any:
-    return np.argwhere(condition.known()).astype(np.int64)
+    if condition.value is None:
+        raise SizeFromDataError("the size of its result depends on the data")
+    return np.argwhere(condition.value).astype(np.int64)
 
 
 # Dimensions
@@ -199,11 +201,6 @@ def _split_unevenly(site: Site, x: Tensor, sizes: Tensor, axis: Tensor) -> list[
 
 def _pairs(paddings: Tensor) -> list[list[int]]:
     return [[int(low), int(high)] for low, high in paddings.known()]
-
-
-@rule("Pad PadV2")
-def _pad(site: Site, x: Tensor, paddings: Tensor, value: Tensor | int = 0) -> Tensor:
-    return x.pad(_pairs(paddings), value)
 
 
 @rule("MirrorPad")

@@ -65,10 +65,10 @@ def apply(meaning: Rule, site: Site, *inputs: Any) -> Any:
             attributes = ChainMap[str, Any]({ROW_COUNT: count}, site.attributes)  # type: ignore[arg-type]
             return meaning(replace(site, attributes=attributes), *plain)
         if (site.op, kinds) in (("Shape", "r"), ("StridedSlice", "s---")) and padded[0].tensor.rank == 1:
-            return Padded(meaning(site, *plain), count, is_size=True)
+            return Padded(site.wrap(*site.unwrap(meaning(site, *plain))), count, is_size=True)
         gives_rows = (site.op, kinds) in (("UnsortedSegmentSum", "--s"), ("ResourceGather", "-r"))
         if gives_rows or (site.op in _ROW_BY_ROW and "s" not in kinds):
-            (result,) = map(site.wrap, site.unwrap(meaning(site, *plain)))
+            result = site.wrap(*site.unwrap(meaning(site, *plain)))
             if gives_rows or all(each.tensor.rank == result.rank for each in padded):
                 return Padded(result, count)
     raise UnsupportedError("the size of an input depends on the data, which pyxla supports only in sparse updates")

@@ -1,4 +1,4 @@
-"""Slices, in all the forms of Python's indexing. Where one starts may be decided while running, but not its size."""
+"""Slices in all the forms of Python's indexing, and padding. A start may be found while running, but not a size."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pyxla import ElementType, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, ops
+from pyxla_tensorflow.affine import known_entries
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor, concatenate
 
@@ -49,29 +50,13 @@ class _Selection:
 
 def _entry(vector: Tensor, index: int) -> Tensor:
     """One element of a vector of indices. It may be a constant even if the others are not."""
-    source = vector.instruction
-    while isinstance(source.op, ops.Concatenate | ops.Reshape | ops.Convert) and source.shape.rank == 1:
-        if not source.operands[0].shape.element_type.is_integer:
-            break
-        for source in source.operands:  # noqa: B020
-            if index < source.shape.size:
-                break
-            index -= source.shape.size
-    entry = vector.wrap(source)
-    return entry.reshape([-1]).take(index) if entry.rank else entry
+    number = known_entries(vector)[index]
+    return vector.take(index) if number is None else vector.like(number)
 
 
-def _split_sum(x: Tensor) -> tuple[Instruction, int]:
-    """x as something that is not known, plus a number."""
-    instruction = x.instruction
-    if instruction.opcode in ("add", "subtract"):
-        left, right = map(x.wrap, instruction.operands)
-        if left.value is not None and instruction.opcode == "add":
-            left, right = right, left
-        if right.value is not None:
-            base, number = _split_sum(left)
-            return base, number + (int(right) if instruction.opcode == "add" else -int(right))
-    return instruction, 0
+def _sizes(vector: Tensor) -> list[int]:
+    entries = known_entries(vector)
+    return vector.ints() if None in entries else [each or 0 for each in entries]
 
 
 def _offset(site: Site, start: Tensor, size: int, extent: int) -> Tensor:
@@ -108,11 +93,10 @@ def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, stri
             start, stop = (None if each is None else int(each) for each in bounds)
             chosen = range(extent)[start:stop:step]
         else:
-            (base, start), (other, stop) = _split_sum(first), _split_sum(last)
-            if not is_dropped and (base is not other or None in bounds or step < 0):
+            size = 1 if is_dropped else known_entries(end - begin)[index]
+            if size is None or (not is_dropped and (None in bounds or step < 0)):
                 raise UnsupportedError("the size of this slice depends on the inputs, the variables or a loop's step")
-            chosen = range(1) if is_dropped else range(0, stop - start, step)
-            size = 1 if is_dropped else stop - start
+            chosen = range(0, size, 1 if is_dropped else step)
             selection.offsets[axis] = _offset(site, (first < 0).where(first + extent, first), size, extent)
         selection.ranges.append(chosen)
         selection.shape.extend([] if is_dropped else [len(chosen)])
@@ -146,7 +130,7 @@ def _strided_slice_gradient(
 @rule("Slice")
 def _slice(site: Site, x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
     selection = _Selection([], {}, [])
-    for axis, (extent, size) in enumerate(zip(x.shape, sizes.ints(), strict=True)):
+    for axis, (extent, size) in enumerate(zip(x.shape, _sizes(sizes), strict=True)):
         first = _entry(begin, axis)
         if first.value is None and size >= 0:
             selection.offsets[axis] = _offset(site, first, size, extent)
@@ -157,6 +141,17 @@ def _slice(site: Site, x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
                 raise VerifyError(f"the slice is outside of {x.instruction.shape} along the axis {axis}")
     selection.shape.extend(map(len, selection.ranges))
     return selection.read(x)
+
+
+@rule("Pad PadV2")
+def _pad(site: Site, x: Tensor, paddings: Tensor, value: Tensor | int = 0) -> Tensor:
+    """In the gradient of a slice that moves, only the sum of the two paddings of an axis is known."""
+    totals = [] if paddings.value is not None else known_entries(paddings.take(0, 1) + paddings.take(1, 1))
+    if not totals or None in totals:
+        return x.pad(paddings.known().tolist(), value)
+    shape = [extent + (total or 0) for extent, total in zip(x.shape, totals, strict=True)]
+    offsets = {d: _offset(site, _entry(paddings.take(0, 1), d), x.shape[d], shape[d]) for d in range(x.rank)}
+    return _Selection(list(map(range, x.shape)), offsets, list(x.shape)).write(x.full(value, shape), x)
 
 
 @rule("XlaDynamicSlice")
