@@ -83,11 +83,6 @@ def _transpose(build: Builder, instruction: Instruction, op: ops.Transpose) -> I
             return build.transpose(source.operands[0], [inner[d] for d in order])
         case ops.Broadcast(placement):
             return build.broadcast(source.operands[0], instruction.shape.dimensions, [*map(order.index, placement)])
-        case ops.Dot(left, right, left_batch, right_batch):
-            (lhs, rhs), batch = source.operands, len(left_batch)
-            border = lhs.shape.rank - len(left)
-            if order == (*range(batch), *range(border, len(order)), *range(batch, border)):
-                return build.emit(ops.Dot(right, left, right_batch, left_batch), rhs, lhs, shape=source.shape)
     return None
 
 

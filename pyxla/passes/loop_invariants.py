@@ -1,4 +1,4 @@
-"""Moves work that every step of a loop would repeat in front of the loop, and constants into it."""
+"""Moves work that every step of a loop would repeat in front of the loop, and constants and slices into it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pyxla.passes.short_loops import unroll_short_loop
 from pyxla.passes.simplify import simplifying_rule
 
 _SMALL_BYTES = 4096
+_READ_IN_PLACE = (*ELEMENTWISE_OPS, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
 _WORK = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution, ops.CustomCall)
 
 
@@ -37,7 +38,8 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | No
     fixed = set(reads.values())
     constant = {index for index in fixed if _is_small_constant(start[index])}
     invariant, hoisted = _invariant_work(op.body, set(reads))
-    if not hoisted and not constant:
+    sliced = {index: whole for each, index in reads.items() if (whole := _sliced_argument(start[index], each, op))}
+    if not hoisted and not constant and not sliced:
         return None
 
     outside = {each: start[reads[each]] for each in invariant if each in reads}
@@ -46,7 +48,9 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | No
 
     def whole_state(inner: Builder, state: Sequence[Instruction]) -> list[Instruction]:
         found = dict(zip(carried, state, strict=False))
-        return [found.get(index) or _rebuilt(inner, each) for index, each in enumerate(start)]
+        for index, whole in sliced.items():
+            found[index] = _rebuilt(inner, start[index], {whole: found[index]})
+        return [found.get(index) or _rebuilt(inner, each, {}) for index, each in enumerate(start)]
 
     def condition(inner: Builder, *state: Instruction) -> Instruction:
         return inner.inline(op.condition, [inner.pack(whole_state(inner, state))])
@@ -55,9 +59,10 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | No
         copies = dict(zip(hoisted, state[len(carried) :], strict=True))
         copies[op.body.parameters[0]] = inner.pack(whole_state(inner, state))
         _copy(inner, op.body.instructions, copies)
-        return [*(copies[op.body.root.operands[index]] for index in carried), *state[len(carried) :]]
+        new = [state[n] if index in fixed else copies[op.body.root.operands[index]] for n, index in enumerate(carried)]
+        return [*new, *state[len(carried) :]]
 
-    first = [*(start[index] for index in carried), *map(outside.__getitem__, hoisted)]
+    first = [*(sliced.get(index, start[index]) for index in carried), *map(outside.__getitem__, hoisted)]
     last = dict(zip(carried, build.while_loop(condition, body, first), strict=False))
     return build.pack(start[index] if index in fixed else last[index] for index in range(len(start)))
 
@@ -92,8 +97,22 @@ def _is_small_constant(instruction: Instruction) -> bool:
     return isinstance(instruction.op, ops.Constant) and instruction.shape.size <= SMALL_CONSTANT
 
 
-def _rebuilt(build: Builder, constant: Instruction) -> Instruction:
-    return build.append(constant.with_operands(tuple(_rebuilt(build, each) for each in constant.operands)))
+def _sliced_argument(start: Instruction, read: Instruction, op: ops.While) -> Instruction | None:
+    """The argument that `start` is a large slice of, if the loop's kernels can read that in place and spare a copy."""
+    whole, kinds = start, set()
+    while isinstance(whole.op, ops.Slice | ops.Reshape):
+        kinds.add(type(whole.op))
+        whole = whole.operands[0]
+    if ops.Slice not in kinds or not isinstance(whole.op, ops.Parameter) or start.shape.byte_size <= LARGEST_BYTES:
+        return None
+    readers = [each for each in op.body.users[read] if each is not op.body.root]
+    return whole if all(isinstance(each.op, _READ_IN_PLACE) for each in readers) else None
+
+
+def _rebuilt(build: Builder, value: Instruction, known: dict[Instruction, Instruction]) -> Instruction:
+    return known.get(value) or build.append(
+        value.with_operands(tuple(_rebuilt(build, x, known) for x in value.operands))
+    )
 
 
 def _copy(build: Builder, instructions: Sequence[Instruction], copies: dict[Instruction, Instruction]) -> None:

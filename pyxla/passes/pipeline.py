@@ -11,6 +11,7 @@ from pyxla.passes.expansions import expand
 from pyxla.passes.fusion import fuse_nests, fuse_rows
 from pyxla.passes.loop_invariants import hoist_invariants
 from pyxla.passes.loop_unrolling import unroll_copying_loops
+from pyxla.passes.product_order import swap_transposed_dots
 from pyxla.passes.simplify import simplify
 from pyxla.passes.split_reductions import split_reductions
 
@@ -25,6 +26,7 @@ def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Modul
         "simplify": simplify,
         "hoist_invariants": hoist_invariants,
         "drop_barriers": drop_barriers,
+        "swap_transposed_dots": swap_transposed_dots,
         "unroll_copying_loops": unroll_copying_loops,
         "split_reductions": split_reductions,
         "fuse_nests": fuse_nests,

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from built_programs import TARGETS, needs_clang, together
+from built_programs import WIDTHS, needs_clang, together
 
 import pyxla
 
@@ -80,7 +80,7 @@ def check_sizes(kind, sizes, **options):
         check(name, found, DTYPES[kind])
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WIDTHS)
 @pytest.mark.parametrize("kind", DTYPES)
 def test_accuracy_and_special_values(kind, target):
     check_sizes(kind, [COUNT], target=target)
@@ -99,14 +99,58 @@ def test_accuracy_under_clang(kind, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", DTYPES)
-def test_power_and_atan2_follow_the_c_library(kind):
-    edges = [*SPECIAL, 0.5, -0.5, 2, -2, 3, -3, 1e-20, 1e20, 1.0001, 37.25]
+def test_remainders_are_exact(kind):
+    edges = [*SPECIAL, 0.1, 0.3, -0.3, 3, -3, 6, 1e-20, 1e20, 2.0**21, 2.0**50 + 1]
     rng = np.random.default_rng(0)
-    x, y = (np.concatenate([each.ravel(), rng.uniform(0, 9, 2000)]) for each in np.meshgrid(edges, edges))
-    x, y = x.astype(DTYPES[kind]), y.astype(DTYPES[kind])
-    case = (lambda build, x, y: [build.power(x, y), build.apply("atan2", x, y)], f"{kind}[{x.size}] " * 2)
+    x, y = (
+        np.concatenate([each.ravel(), rng.normal(size=2000)]).astype(DTYPES[kind]) for each in np.meshgrid(edges, edges)
+    )
+    x[-2000:-1000] = y[-2000:-1000] * rng.integers(-9999, 9999, 1000).astype(x.dtype)
+    (found,) = pyxla.compile(together([(lambda build, x, y: [build.remainder(x, y)], f"{kind}[{x.size}] " * 2)]))(x, y)
     with np.errstate(all="ignore"):
-        expected = [function(x.astype(np.float64), y).astype(x.dtype) for function in (np.power, np.arctan2)]
-    for found, wanted in zip(pyxla.compile(together([case]))(x, y), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, rtol=4 * np.finfo(x.dtype).eps, atol=np.finfo(x.dtype).tiny)
-        np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]))
+        wanted = np.fmod(x, y)
+    np.testing.assert_array_equal(found, wanted)
+    np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+@pytest.mark.parametrize("target", WIDTHS)
+@pytest.mark.parametrize("kind", DTYPES)
+def test_functions_of_two_arguments_follow_the_c_library(kind, target):
+    edges = [*SPECIAL, 0.5, -0.5, 2, -2, 3, -3, 1e-20, 1e20, 3e38, 1.0001, 37.25]
+    rng, exponents = np.random.default_rng(0), [-4, -1.5, -1, -0.5, 0.5, 2, 2.5, 3]
+    scattered = [rng.normal(size=3000) * 10 ** rng.uniform(-3, 3, 3000) for _ in range(2)]
+    x, y = (
+        np.concatenate([a.ravel(), b]).astype(DTYPES[kind])
+        for a, b in zip(np.meshgrid(edges, edges), scattered, strict=True)
+    )
+
+    def program(build, x, y):
+        by_constants = [build.power(x, each) for each in exponents]
+        return [build.power(x, y), build.apply("atan2", x, y), build.remainder(x, y), *by_constants]
+
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.longdouble)
+        powers = [np.power(wide, np.full_like(wide, each)) for each in exponents]
+        expected = [
+            each.astype(x.dtype) for each in [np.power(wide, y), np.arctan2(wide, y), np.fmod(wide, y), *powers]
+        ]
+    results = pyxla.compile(together([(program, f"{kind}[{x.size}] " * 2)]), target=target)(x, y)
+    for name, found, wanted in zip(["power", "atan2", "remainder", *exponents], results, expected, strict=True):
+        tolerance = 0 if name == "remainder" else 4 * np.finfo(x.dtype).eps
+        np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=np.finfo(x.dtype).tiny, err_msg=name)
+        np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]), err_msg=name)
+
+
+@pytest.mark.parametrize("kind", DTYPES)
+def test_a_divisor_that_a_row_shares_gives_the_quotient_that_division_does(kind):
+    def program(build, x, divisors):
+        return build.divide(x, build.broadcast(divisors, x.shape.dimensions, [0]))
+
+    rng = np.random.default_rng(0)
+    row = np.concatenate([SPECIAL, [3e38, 1e-20], rng.normal(size=291)]).astype(DTYPES[kind])
+    x, divisors = np.tile(row, (300, 1)), row[:, None]
+    (found,) = pyxla.compile(together([(program, f"{kind}[300,300] {kind}[300]")]))(x, row)
+    with np.errstate(all="ignore"):
+        wanted = x / divisors
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=np.finfo(x.dtype).tiny)
+    np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]))

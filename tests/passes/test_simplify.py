@@ -27,7 +27,6 @@ CASES = {
     "transpose of ones": (lambda b, x: b.transpose(x, [1, 0, 2]), "f32[1,3,4]", ["reshape"]),
     "broadcasts": (lambda b, x: b.broadcast(b.broadcast(x, [2, 3], [1]), [2, 4, 3], [0, 2]), "f32[3]", ["broadcast"]),
     "transposed broadcast": (lambda b, x: b.transpose(b.broadcast(x, [2, 3], [1]), [1, 0]), "f32[3]", ["broadcast"]),
-    "transposed dot": (lambda b, x, y: b.transpose(b.dot(x, y, ([1], [0])), [1, 0]), "f32[2,3] f32[3,4]", ["dot"]),
     "slice of one part": (lambda b, x, y: b.slice(b.concatenate([x, y], 0), [(3, 7)]), "f32[3] f32[4]", []),
     "empty padding": (lambda b, x: b.pad(x, 1.0, [(0, 0)]), "f32[3]", []),
     "window that overhangs": (lambda b, x: b.dynamic_slice(x, [9], [2]), "f32[5]", ["slice"]),

@@ -32,7 +32,9 @@ _LIBM_NAMES = {
     "count-leading-zeros": "clz",
 }
 # One lane of our own vector code is quicker than a call to libm, which also spills every register.
-_VECTOR_EVEN_FOR_ONE = {"sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"}
+_VECTOR_EVEN_FOR_ONE = frozenset(
+    ["sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh", "erf", "atan2"]
+)
 
 
 def literal(element_type: ElementType, value: Any) -> str:

@@ -59,3 +59,9 @@ static inline V pow_V(V x, V y) {
     M odd = (M)(power.whole != power.whole) | (M)((M)x < 0);
     return __builtin_expect(any_M(odd), 0) ? odd_pow_V(power.whole, x, y, odd) : power.whole;
 }
+
+/* (atan(t) / t - 1) / z, for z = t^2 and |t| <= tan(pi / 8). */
+INLINE V atan_tail_V(V z) {
+    V square = z * z;
+    return (-0.3333333176f + z * 0.1999954022f) + square * ((-0.1426394636f + z * 0.1074363163f) + square * -0.06451597259f);
+}

@@ -202,3 +202,45 @@ static __attribute__((noinline)) V odd_pow_V(V result, V x, V y, M odd) {
     }
     return result;
 }
+
+static inline V tan_V(V x) { return sin_V(x) / cos_V(x); }
+
+static __attribute__((noinline, cold)) V odd_atan2_V(V result, V y, V x, M odd) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (odd[lane]) result[lane] = (T)__builtin_atan2(y[lane], x[lane]);
+    }
+    return result;
+}
+
+/* The angle in the first octant, as seen from the nearer of its two edges; and then its reflections. */
+static inline V atan2_V(V y, V x) {
+    V low = smaller_V(fabs_V(x), fabs_V(y)), high = larger_V(fabs_V(y), fabs_V(x));
+    M is_diagonal = (M)(low > high * (T)0.41421356237309503);
+    V t = choose_V(is_diagonal, low - high, low) / choose_V(is_diagonal, low + high, high), z = t * t;
+    V angle = (t + t * z * atan_tail_V(z)) + choose_V(is_diagonal, splat_V((T)0.78539816339744831), (V){0});
+    angle = choose_V((M)(fabs_V(y) > fabs_V(x)), (T)1.5707963267948966 - angle, angle);
+    angle = with_sign_V(choose_V((M)(x < 0), (T)3.1415926535897932 - angle, angle), y);
+    M odd = ~((M)(high > (T)1e-30) & (M)(high < (T)1e30) & (M)(low <= high));
+    return __builtin_expect(any_M(odd), 0) ? odd_atan2_V(angle, y, x, odd) : angle;
+}
+
+static __attribute__((noinline)) V odd_fmod_V(V result, V x, V y, M odd) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (odd[lane]) result[lane] = (T)__builtin_fmod(x[lane], y[lane]);
+    }
+    return result;
+}
+
+/* Exact, as libm's is: the nearest whole quotient is at most one too large, and a fused multiply-add rounds nothing. */
+static inline V fmod_V(V x, V y) {
+#if HAS_AVX(BYTES) && defined(__FMA__) || defined(__aarch64__) && BYTES == 16
+    V size = fabs_V(x), period = fabs_V(y), quotient = size / period;
+    V rest = fma_V(rounder_V() - (quotient + rounder_V()), period, size);
+    V result = with_sign_V(fabs_V(choose_V((M)(rest < 0), rest + period, rest)), x);
+    M odd = ~((M)(quotient < (T)(1ull << (MANTISSA - 2))) & (M)(period > (T)1e-20) & (M)(period < (T)1e30));
+#else
+    V result = x;
+    M odd = ~(M){0};
+#endif
+    return any_M(odd) ? odd_fmod_V(result, x, y, odd) : result;
+}

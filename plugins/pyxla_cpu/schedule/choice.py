@@ -17,7 +17,8 @@ _INSTRUCTIONS = {
     **dict.fromkeys(("divide", "sqrt"), 8),
     **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
     **dict.fromkeys(("log", "log-plus-one", "sine", "cosine"), 24),
-    **dict.fromkeys(("remainder", "tan", "atan2", "cbrt"), 200),
+    **dict.fromkeys(("remainder", "tan", "atan2"), 40),
+    "cbrt": 200,
     "power": 120,
     "bitcast": 0,
 }

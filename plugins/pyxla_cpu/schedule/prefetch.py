@@ -1,7 +1,4 @@
-"""Overlaps memory traffic with arithmetic in a kernel that takes rows through several nests.
-
-Left alone, a task first waits for its rows, then computes in cache, and then waits for the places of its results.
-"""
+"""Asks for the memory of large arrays early, where the processor would not foresee it."""
 
 from __future__ import annotations
 
@@ -19,7 +16,10 @@ _LONGEST_RUN_BYTES = 64 << 10
 
 
 def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
-    """The nests, of which those with the most to compute now also fetch the next task's rows of large arrays."""
+    """The nests, of which those with the most to compute now also fetch the next task's rows of large arrays.
+
+    Left alone, a task first waits for its rows, then computes in cache, and then waits for the places of its results.
+    """
     result = list(nests)
     spare = {
         number: (arithmetic_cost(nest.outer) + 1) / (1 + 3 * len(_streams([nest], task)))

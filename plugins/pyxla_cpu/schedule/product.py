@@ -43,6 +43,9 @@ from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
 _FEWEST_PRODUCTS = 2048
+_WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
+_FAR_BYTES = 2 << 20
+_STREAMS = 16  # runs of memory that a processor can follow at once
 
 
 @dataclass(frozen=True)
@@ -73,12 +76,27 @@ def as_product(nest: Nest, target: Target) -> Product | None:
     width = target.lanes(left.type.byte_width)
     while width > 4 and width >= 2 * columns.extent:
         width //= 2
-    if columns in left.free or _count(rows) < 4 or 2 * columns.extent <= width or columns.extent < 3:
+    if (
+        columns in left.free
+        or (_count(rows) < 4 and not _is_far(right, columns))
+        or 2 * columns.extent <= width
+        or columns.extent < 3
+    ):
         return None
     if _count([*rows, columns, *fold.variables]) < _FEWEST_PRODUCTS:
         return None
     batch = [each for each in nest.variables[:-1] if each not in rows]
-    return Product(nest, left, right, batch, rows, columns, fold.variables, width)
+    # Packing can put the right operand's terms in any order, so the left one's decides.
+    strides = [each.index.terms for each in walk([left]) if isinstance(each, Load)]
+    terms = sorted(fold.variables, key=lambda term: -max((abs(each.get(term, 0)) for each in strides), default=0))
+    return Product(nest, left, right, batch, rows, columns, terms, width)
+
+
+def _is_far(right: Scalar, columns: Var) -> bool:
+    """Whether the right operand is long rows of an array that no cache near the core holds."""
+    if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent < 256:
+        return False
+    return (right.index.high - right.index.low) * right.type.byte_width >= _FAR_BYTES
 
 
 @dataclass(frozen=True)
@@ -93,18 +111,20 @@ class _Tile:
 def _choose_tile(product: Product, target: Target) -> _Tile:
     rows, terms, vectors = _count(product.rows), _count(product.terms), -(-product.columns.extent // product.width)
 
+    last_run = _count(product.rows[-1:])
+
     def cycles(tile: _Tile) -> float:
         # Two multiply-adds a cycle, and about three instructions of any kind.
         products = tile.rows * tile.vectors
         step = max(products / 2, (products + tile.rows + tile.vectors + 3) / 3, 4)
-        finding_rows = 0 if tile.run == product.rows[-1].extent else 6 * tile.rows + terms * 0.2
+        finding_rows = 0 if tile.run == last_run else 6 * tile.rows + terms * 0.2
         tiles = rows // tile.run * -(-tile.run // tile.rows)
         return tiles * (-(-vectors // tile.vectors) * (terms * step + 12) + finding_rows)
 
     tiles = [
         _Tile(height, across, run)
         for across in (2, 4, 3, 1)
-        for run in dict.fromkeys((product.rows[-1].extent, rows))
+        for run in dict.fromkeys((last_run, rows))
         for height in range(min((target.registers - across - 1) // across, 8, run), 0, -1)
     ]
     return min(tiles, key=cycles)
@@ -123,8 +143,11 @@ class _Lowering:
         room = max(target.vector_bytes, 1) * 6144 // kind.byte_width
         # With a single panel to a block, each row of the left operand would come from afar for little work.
         whole = _count(product.terms) * self.panel * min(self.panels, 2) <= room
-        self._block_terms(room // self.panel // (1 if whole else min(self.panels, 6)))
-        blocks = -(-self.panels // max(room // (self.panel * _count(self.terms)), 1))
+        # With few rows, time goes to reading the right operand, which is quickest a few whole rows at a time.
+        streams = self.tiles <= 2 and _is_far(product.right, product.columns)
+        self._block_terms(_STREAMS if streams else room // self.panel // (1 if whole else min(self.panels, 6)))
+        widest = min(room // _count(self.terms), room if streams else _WIDEST_BLOCK)
+        blocks = -(-self.panels // max(widest // self.panel, 1))
         if threads > 1 and _count(product.batch) < threads and self.tiles < 16 * self.panels:
             blocks = min(-(-blocks // threads) * threads, self.panels)  # so that no two threads pack the same
         self.block_panels = -(-self.panels // blocks)

@@ -120,6 +120,8 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
     users = computation.users[instruction]
     if any(_needs_storage(user, instruction, reads) for user in users):
         return True
+    if any(_is_scattered_image(user, instruction) for user in users):
+        return True
     if tree.has_edges and any(isinstance(user.op, ops.Dot | ops.Convolution) and is_fold(user) for user in users):
         return True
     if tree.cost == 0:
@@ -139,6 +141,13 @@ def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) ->
         return True
     # An update that reads the array it goes into must be complete before the first write.
     return any(_unreshaped(array) in reads for array in updated_arrays(user))
+
+
+def _is_scattered_image(user: Instruction, instruction: Instruction) -> bool:
+    """A convolution reads each element many times, so the order that was chosen for its image must be the stored one."""
+    return (
+        isinstance(user.op, ops.Convolution) and instruction is user.operands[0] and instruction.opcode == "transpose"
+    )
 
 
 def _unreshaped(instruction: Instruction) -> Instruction:

@@ -1,0 +1,93 @@
+"""Rewrites that exist only for speed or memory give what XLA gives, and do what they are for."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import pyxla
+from pyxla.ir import ops
+from pyxla.passes import optimize
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
+
+
+def check(fn, *args):
+    """The optimized module's instructions, once its results are found equal to XLA's."""
+    fast = pyxla.jit(fn)
+    for found, wanted in zip(jax.tree.leaves(fast(*args)), jax.tree.leaves(jax.jit(fn)(*args)), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).mean())
+    return [each for body in optimize(fast.lower(*args)).computations for each in body.instructions]
+
+
+def of_kind(instructions, kind):
+    return [each for each in instructions if isinstance(each.op, kind)]
+
+
+@pytest.mark.parametrize(("transposed_only", "transposes"), [(True, 0), (False, 1)])
+def test_a_dot_is_computed_once_in_the_order_that_it_is_read(transposed_only, transposes):
+    def fn(a, b):
+        product = a @ b
+        return product.T if transposed_only else product + product.T
+
+    found = check(fn, normal(9, 7), normal(7, 9))
+    assert (len(of_kind(found, ops.Dot)), len(of_kind(found, ops.Transpose))) == (1, transposes)
+
+
+@pytest.mark.parametrize(
+    ("size", "dilation", "padding", "order"),
+    [
+        (3, (2, 2), (1, 2), "NHWC"),
+        (4, (2, 3), (0, -1), "NCHW"),
+        (2, (4, 1), (5, 5), "NHWC"),
+        (5, (3, 2), (-2, 3), "NCHW"),
+    ],
+)
+def test_a_transposed_convolution_does_not_multiply_zeros(size, dilation, padding, order):
+    def fn(image, kernel):
+        labels = order, "HWIO", order
+        return lax.conv_general_dilated(image, kernel, (1, 1), [padding] * 2, dilation, dimension_numbers=labels)
+
+    found = check(fn, normal(2, 12, 12, 12), normal(size, size, 12, 9))
+    assert not any(each.interior for pad in of_kind(found, ops.Pad) for each in pad.op.padding)
+
+
+def test_convolutions_and_their_gradients_get_their_features_last():
+    def loss(kernel, image):
+        return jnp.sum(jnp.tanh(lax.conv(image, kernel, (1, 1), "SAME")))
+
+    found = check(jax.grad(loss, (0, 1)), normal(10, 9, 3, 3) / 9, normal(2, 9, 14, 15))
+    assert [each.op.dimensions.output_feature for each in of_kind(found, ops.Convolution)] == [3, 3, 3]
+
+
+def test_a_loop_reads_a_large_slice_of_an_argument_in_place():
+    def fn(stack, x):
+        weights = stack[1]
+        return lax.fori_loop(0, 3, lambda _, x: jnp.tanh(x @ weights), x)
+
+    args = normal(2, 600, 600) / 25, normal(600)
+    check(fn, *args)
+    assert pyxla.plan(pyxla.jit(fn).lower(*args), optimize=True).memory_analysis().temp_size_in_bytes < 10_000
+
+
+@pytest.mark.parametrize("rows", [1, 3, 9])
+def test_few_rows_times_a_matrix_that_no_cache_holds(rows):
+    check(lambda x, w: jnp.tanh(x @ w), normal(rows, 523) / 25, normal(523, 1100))
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 1.5, -1.5, 3.0, -4.0])
+def test_small_powers_keep_the_special_cases_of_pow(exponent):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 2, 1e-5, 1e5], np.float32)
+    with np.errstate(all="ignore"):
+        wanted = np.array([np.power(each, np.array([exponent, 0]))[0] for each in x], np.float32)
+    found = pyxla.jit(lambda x: x**exponent)(x)
+    np.testing.assert_allclose(found, wanted, rtol=4e-7)
+    np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+def test_the_rounds_of_a_random_generator_are_written_out():
+    found = check(lambda key: jax.random.uniform(key, (100,)), np.array([1, 2], np.uint32))
+    assert not of_kind(found, ops.While)
