@@ -9,7 +9,8 @@ from pyxla.donation import donate
 from pyxla.ir import Builder, Instruction, Shape
 from pyxla_cpu.target import runnable_targets
 
-TARGETS = [each.name for each in runnable_targets()]
+WIDTHS = list({each.vector_bytes: each.name for each in runnable_targets()}.values())
+"""A target that this machine can run for each width of vector."""
 
 needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 

@@ -3,8 +3,8 @@
 import cProfile
 
 import pytest
-
 from built_programs import built, repeat
+
 from pyxla.ir import ElementType, Shape, ops
 from pyxla_cpu.backend import Compilation
 from pyxla_cpu.target import TARGETS

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from built_programs import TARGETS, built, check_compiled, needs_clang
+from built_programs import WIDTHS, built, check_compiled, needs_clang
 from random_programs.running import run_on
 
 from pyxla.ir import ElementType
@@ -70,7 +70,7 @@ def check_operations(kind, **options):
             np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), err_msg=name)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WIDTHS)
 @pytest.mark.parametrize("kind", TYPES, ids=str)
 def test_operations_on_extreme_values(kind, target):
     check_operations(kind, target=target)

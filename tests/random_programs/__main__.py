@@ -9,6 +9,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
@@ -78,6 +79,15 @@ def isolated_fault(subject, module, options, seconds):
         child.join()
 
 
+def lower_thresholds(factor):
+    """Has small programs take the paths that are meant for large ones, by dividing every large tuning constant."""
+    tuned = "pyxla.passes.", "pyxla_cpu.schedule.", "pyxla_cpu.kernels", "pyxla_cpu.program"
+    for constants in [vars(module) for name, module in sys.modules.items() if name.startswith(tuned)]:
+        for name, value in constants.items():
+            if name.isupper() and type(value) is int and value >= 1024 and "expansions" not in constants["__name__"]:
+                constants[name] = max(value // factor, 1)
+
+
 def restart_under_sanitizers():
     """ASan has to be loaded before Python. Without -fwrapv, UBSan also sees any signed overflow."""
     library = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
@@ -102,6 +112,7 @@ def parse_arguments():
     parser.add_argument("--steps", type=int, help="the length of a program; by default it varies")
     parser.add_argument("--seconds", type=float, default=120, help="the time after which a program counts as hung")
     parser.add_argument("--save", type=Path, help="shrink each failing program, and write it to this folder")
+    parser.add_argument("--scale", type=int, default=1, help="treat programs as if they were this many times larger")
     parser.add_argument("--sanitize", action="store_true", help="build with gcc under ASan and UBSan")
     return parser.parse_args()
 
@@ -114,7 +125,10 @@ def main():
     cases = ((seed, generate(seed, given.elements, given.steps)) for seed in seeds)
     if given.files:
         cases = ((int(path.stem), pyxla.load(path)) for path in given.files)
+    cache = tempfile.TemporaryDirectory(prefix="pyxla-random-")  # the user's must not get what `--scale` builds
+    os.environ["PYXLA_CACHE_DIR"] = cache.name
     fault(given.subject, generate(0, 1, 1), {})  # Children then need not import anything.
+    lower_thresholds(given.scale)
 
     failures, shrunk = 0, {"hang"}
     for seed, module in cases:

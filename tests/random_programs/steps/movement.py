@@ -166,5 +166,9 @@ def scatter(scope, build, rng):
     function = "add" if kind.is_complex else rng.choice(["add", "add", "maximum", "minimum"])
     updates = scope.small(scope.like(op.infer([x.shape, indices.shape], x.shape)))
     windows = op.offset_dims, op.collapsed_slice_dims, op.start_index_map, op.index_vector_dim
-    inverse = ops.Scatter(build.reducer(function, kind), *windows, op.operand_batching_dims, op.indices_batching_dims)
+    combiner = build.reducer(function, kind)
+    # Of updates to one place, the last counts. Which of two overlapping windows is the last is not defined.
+    if all(op.slice_sizes[d] == 1 for d in op.start_index_map) and scope.chance(0.4):
+        combiner = build.computation("assign", [Shape(kind)] * 2, lambda inner, old, new: new)
+    inverse = ops.Scatter(combiner, *windows, op.operand_batching_dims, op.indices_batching_dims)
     return scope.bounded(build.emit(inverse, x, indices, updates), SMALL * count)
