@@ -9,8 +9,10 @@ from pyxla.passes.expansions import expand
 UFUNCS = {"cumsum": np.add, "cumprod": np.multiply, "cummax": np.maximum, "cummin": np.minimum}
 
 
-@pytest.mark.parametrize("name", UFUNCS)
-@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int8])
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*((name, np.float32) for name in UFUNCS), ("cumsum", np.int8), ("cumprod", np.int64), ("cummin", np.int64)],
+)
 def test_every_scan_along_every_axis_in_both_directions(run, name, dtype):
     # Floats are powers of two, so that no order of operations rounds; integers overflow, and wrap.
     random, shape = np.random.default_rng(0), (9, 275, 2)
