@@ -85,7 +85,7 @@ def memory_space(shape: Shape) -> int:
 
 
 def assign(timeline: Timeline, effort: int) -> Assignment:
-    """Place the values of a module that has all the copies it needs. Further attempts may place `effort` blocks."""
+    """Place the values of a module that has all the copies it needs. Further attempts may make `effort` probes."""
     groups = Groups(timeline)
     for tie in timeline.ties:
         if not groups.join(tie.source, tie.target):
@@ -150,12 +150,14 @@ def _place(blocks: list[Block], space: int, effort: int) -> Arena:
     moments = sorted({span[0] for block in hosts + temporaries for span in block.spans})
     nodes = {block: _nodes(block, moments) for block in hosts + temporaries}
 
-    def pack(order: list[Block]) -> _Packing:
-        packing = _Packing(hosts, nodes, space)
+    def pack(order: list[Block], probes: int) -> _Packing:
+        packing = _Packing(hosts, nodes, space, probes)
         packing.add(order)
         return packing
 
-    best = _search(pack, [block for block in temporaries if block.size >= ALIGNMENT], bound, effort)
+    large = [block for block in temporaries if block.size >= ALIGNMENT]
+    padding = sum(block.padded_size - block.size for block in large)  # which no order can be sure to save
+    best = _search(pack, large, bound + padding, effort)
     # Small blocks go last and by falling size, which aligns each to its padded size.
     best.add(sorted((block for block in temporaries if block.size < ALIGNMENT), key=_largest_first))
     for block, location in best.locations.items():
@@ -163,19 +165,22 @@ def _place(blocks: list[Block], space: int, effort: int) -> Arena:
     return Arena(best.size, bound)
 
 
-def _search(pack: Callable[[list[Block]], _Packing], blocks: list[Block], bound: int, effort: int) -> _Packing:
-    """The best of some orders. In each new one, the blocks that stuck out above the bound move towards the front."""
+def _search(pack: Callable[[list[Block], int], _Packing], blocks: list[Block], goal: int, effort: int) -> _Packing:
+    """The best of some orders. In each new one, the blocks that stuck out above the goal move towards the front."""
     order = sorted(blocks, key=_largest_first)
-    best = packing = pack(order)
+    best = packing = pack(order, _PROBES)
     generator = random.Random(0)
-    for attempt in range(min(effort // (len(blocks) or 1), _MOST_ATTEMPTS)):
-        if best.size - bound < max(_WORTH_RETRYING, bound // 200):
+    for attempt in range(_MOST_ATTEMPTS):
+        if best.size - goal < max(_WORTH_RETRYING, goal // 200) or effort < packing.probes_made:
             break
         if attempt:
-            stuck_out = set(packing.above(bound))
+            stuck_out = set(packing.above(goal))
             ranks = {block: n * generator.random() if block in stuck_out else n for n, block in enumerate(order)}
-        order = sorted(blocks, key=ranks.__getitem__ if attempt else _earliest_first)
-        packing = pack(order)
+            order.sort(key=ranks.__getitem__)
+        else:
+            order.sort(key=_earliest_first)
+        packing = pack(order, effort)
+        effort -= packing.probes_made
         best = min(best, packing, key=lambda each: each.size)
     return best
 
@@ -211,13 +216,13 @@ def _nodes(block: Block, moments: list[int]) -> list[int]:
 class _Packing:
     """First fit, in the order given, in one line of addresses: the hosts from small to large, and then the arena."""
 
-    def __init__(self, hosts: list[Block], nodes: dict[Block, list[int]], space: int) -> None:
+    def __init__(self, hosts: list[Block], nodes: dict[Block, list[int]], space: int, probes: int) -> None:
         self._hosts, self._nodes, self._space = hosts, nodes, space
         self._host_sizes = [host.size for host in hosts]
         self._starts = list(accumulate((host.padded_size for host in hosts), initial=0))
         self._arena = self._starts[-1]
         self._occupancy = Occupancy()
-        self._probes = _PROBES
+        self._probes, self.probes_made = probes, 0
         self.size = 0
         self.locations: dict[Block, Location] = {}
         for host, start in zip(hosts, self._starts, strict=False):
@@ -244,8 +249,8 @@ class _Packing:
         taken, size = self._occupancy.taken(nodes), block.padded_size
         address = self._starts[bisect_left(self._host_sizes, block.size)] if block.size >= ALIGNMENT else self._arena
         self._probes += _PROBES_PER_BLOCK
-        while self._probes > 0:
-            self._probes -= 1
+        while self.probes_made < self._probes:
+            self.probes_made += 1
             later = self._skip_unfit_host(skip_taken(taken, address, size), block)
             if later == address:
                 return address

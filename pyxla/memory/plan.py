@@ -15,8 +15,8 @@ from pyxla.memory.liveness import Value
 from pyxla.memory.report import MemoryReport
 from pyxla.memory.schedule import schedule
 
-# How many blocks the search for a smaller arena may place. Someone who compiles is waiting for other work too.
-_EFFORT, _EFFORT_TO_COMPILE = 20_000, 400
+# How many probes the search for a smaller arena may make. Someone who compiles is waiting for other work too.
+_EFFORT, _EFFORT_TO_COMPILE = 30_000, 1500
 
 
 @dataclass(frozen=True)

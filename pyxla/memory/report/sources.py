@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import linecache
-import re
 import sys
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
+from itertools import takewhile
 
 from pyxla.ir import Instruction, Metadata, ops
 from pyxla.ir.op import Ints
@@ -54,7 +53,9 @@ class Sources:
 
     def __init__(self, sources: Iterable[str]) -> None:
         self._known = set(sources)
-        self._shared = len(re.sub(r"(?<![^/\\])[^/\\]*\Z", "", commonprefix(list(self._known))))
+        first, last = min(self._known, default=""), max(self._known, default="")
+        alike = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+        self._shared = max((n + 1 for n, (character, _) in enumerate(alike) if character in "/\\"), default=0)
         # A dump can name any file, so only code that this process has loaded may be quoted.
         self._loaded = {getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values())}
 
