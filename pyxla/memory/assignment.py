@@ -174,8 +174,9 @@ def _search(pack: Callable[[list[Block], int], _Packing], blocks: list[Block], g
         if best.size - goal < max(_WORTH_RETRYING, goal // 200) or effort < packing.probes_made:
             break
         if attempt:
-            stuck_out = set(packing.above(goal))
-            ranks = {block: n * generator.random() if block in stuck_out else n for n, block in enumerate(order)}
+            # A few others move too, or the same blocks might only take turns at sticking out.
+            moved = {*packing.above(goal), *generator.choices(order, k=2)}
+            ranks = {block: n * generator.random() if block in moved else n for n, block in enumerate(order)}
             order.sort(key=ranks.__getitem__)
         else:
             order.sort(key=_earliest_first)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from pyxla.formats.hlo import codecs, devices
 from pyxla.formats.hlo.codecs import Codec
 from pyxla.ir import Op, ops
 from pyxla.ir.op import OPS
+
+T = TypeVar("T")
 
 REQUIRED = object()
 """The default of an attribute that has none."""
@@ -73,7 +76,13 @@ _BY_TYPE_AND_KEY: dict[tuple[str, str], Codec] = {
 }
 
 
-@functools.cache
+def _for_each_class(function: Callable[[type[Op]], T]) -> Callable[[type[Op]], T]:
+    """`functools.cache`, whose stubs do not take a dataclass itself for hashable."""
+    cached: Callable[..., T] = functools.cache(function)
+    return cached
+
+
+@_for_each_class
 def attributes_of(kind: type[Op]) -> dict[str, Attribute]:
     """The attributes that are fields of the class, by key."""
     found = {}
@@ -85,7 +94,7 @@ def attributes_of(kind: type[Op]) -> dict[str, Attribute]:
     return found
 
 
-@functools.cache
+@_for_each_class
 def callee_attributes(kind: type[Op]) -> list[Attribute]:
     """Those that name computations, in the order of `called_computation_ids`: a loop's body comes first."""
     found = (each for each in attributes_of(kind).values() if each.codec in (CALLEE, CALLEES))
@@ -180,7 +189,7 @@ def split_stage(opcode: str) -> tuple[str, str]:
 
 PLANNED_ONLY = NATIVE_ASYNC | {
     *("send", "recv", "infeed", "outfeed", "domain", "rng-get-and-update-state", "ragged-all-to-all", "trace"),
-    *("set-dimension-size", "dynamic-reshape", "tuple-select"),
+    *("set-dimension-size", "dynamic-reshape"),
     *("collective-reduce", "shuffle"),
 }
 """XLA's opcodes that have no class here. They are read without a warning."""

@@ -256,7 +256,8 @@ def _extras(opcode: str, message: Any) -> Iterator[Extra]:
                     continue
             yield Extra(attribute.key, attribute.codec.spell(value))
     # A field from a newer XLA may change the result, so it must stay in sight of the compiler.
-    if unknown := UnknownFieldSet(message):
+    unknown: Any = UnknownFieldSet(message)
+    if unknown:
         for number in sorted({each.field_number for each in unknown if each.data} - _IGNORED_FIELDS):
             yield Extra(f"protobuf_field_{number}", "unknown")
 

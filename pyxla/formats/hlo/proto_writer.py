@@ -121,7 +121,7 @@ class _Writer:
                 raise UnsupportedError(f"{instruction.place}: a host callback is a Python function; it cannot be saved")
             case ops.CustomCall():
                 message.custom_call_api_version = ENUMS["CustomCallApiVersion"]["API_VERSION_ORIGINAL"]
-        callees = []
+        callees: list[Computation] = []
         for attribute in callee_attributes(type(op)):
             value = getattr(op, attribute.field)
             callees += [value] if attribute.codec is CALLEE else value

@@ -8,7 +8,7 @@ from pyxla.protobuf import Fields, Schema
 _INTS = "repeated int64"
 
 
-def _numbered(kind: str, **numbers: int) -> Fields:
+def _numbered(kind: str, **numbers: int) -> dict[str, tuple[int, str]]:
     return {name: (number, kind) for name, number in numbers.items()}
 
 
