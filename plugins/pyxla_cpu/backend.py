@@ -71,7 +71,7 @@ class Compilation:
         for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
             flags = [*toolchain.FOREIGN, *self.compile_flags] if group[0].is_foreign else toolchain.GENERATED
             flags = [*flags, *toolchain.FOR_LOOPS * any(each.is_loop for each in group)]
-            sources.append(toolchain.Source(file_text(group, self.target), [*flags, *self.target.flags]))
+            sources.append(toolchain.Source(file_text(group, program.target), [*flags, *program.target.flags]))
         return sources
 
     def build(self, program: Program, cached: bool = True) -> Artifact:

@@ -25,6 +25,7 @@ from pyxla_cpu.c.printer import print_body
 from pyxla_cpu.calls import Calls
 from pyxla_cpu.frames import Frame
 from pyxla_cpu.kernels import Kernel, Kernels, describe, record_size, work
+from pyxla_cpu.schedule.width import suited_target
 from pyxla_cpu.target import Target
 
 _NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast)
@@ -39,6 +40,7 @@ class Program:
     """`functions` come callees first, and the last is the `pyxla_program`."""
 
     plan: Plan
+    target: Target
     functions: list[Function] = field(default_factory=list)
     constants: dict[Literal, int] = field(default_factory=dict)
     calls: list[Instruction] = field(default_factory=list)  # the custom calls; status n + 1 says that call n failed
@@ -55,12 +57,12 @@ class Program:
 
 def generate(plan: Plan, target: Target, threads: int, *, prefix: str = "pyxla_", profiled: bool = False) -> Program:
     """The C for a plan of an optimized module. Every name that it defines starts with `prefix`."""
-    return _Generator(plan, target, threads, prefix, profiled).program
+    return _Generator(plan, suited_target(plan.module, target), threads, prefix, profiled).program
 
 
 class _Generator:
     def __init__(self, plan: Plan, target: Target, threads: int, prefix: str, profiled: bool) -> None:
-        self.program, self._target, self._threads = Program(plan), target, threads
+        self.program, self._target, self._threads = Program(plan, target), target, threads
         self._prefix, self._profiled = prefix, profiled
         self._kernels, self._calls = Kernels(target, threads, prefix), Calls(threads, prefix)
         self._lengths: dict[Computation, int] = {}

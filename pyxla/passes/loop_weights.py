@@ -1,4 +1,4 @@
-"""Lays out the matrix that a loop multiplies by at every step in the order in which a product reads it.
+"""Lays out a matrix that a loop multiplies by, or takes columns of, in the order in which each step reads it.
 
 The new layout is a transpose inside the loop, which `hoist_invariants` then moves in front of it.
 """
@@ -20,11 +20,14 @@ LARGEST_BYTES = 1 << 20
 
 def arrange_weights(body: Computation, fixed: set[Instruction]) -> Computation:
     """`fixed` are the instructions of the body that are the same at every step."""
-    if not any(isinstance(each.op, ops.Dot) and not fixed.isdisjoint(each.operands) for each in body.instructions):
+    readers = [each for each in body.instructions if isinstance(each.op, ops.Dot | ops.DynamicSlice)]
+    if all(fixed.isdisjoint(each.operands) for each in readers):
         return body
 
     def rule(build: Builder, dot: Instruction) -> Instruction | None:
         op = dot.op
+        if isinstance(op, ops.DynamicSlice) and dot.operands[0] in fixed:
+            return _column_as_row(build, dot, op)
         if not isinstance(op, ops.Dot) or op.lhs_batch or sum(each in fixed for each in dot.operands) != 1:
             return None
         lhs, rhs = dot.operands
@@ -40,6 +43,16 @@ def arrange_weights(body: Computation, fixed: set[Instruction]) -> Computation:
         )
 
     return rewrite_computation(body, rule)
+
+
+def _column_as_row(build: Builder, column: Instruction, op: ops.DynamicSlice) -> Instruction | None:
+    table, *starts = column.operands
+    if op.sizes[-1:] != (1,) or table.shape.dimensions[-1] == 1 or table.shape.byte_size > _WORTH_PANELS_BYTES:
+        return None
+    if column.shape.size < 4 or table.shape.rank != 2:
+        return None
+    row = build.dynamic_slice(build.transpose(table, (1, 0)), starts[::-1], op.sizes[::-1])
+    return build.reshape(row, op.sizes)
 
 
 def _arranged(build: Builder, matrix: Instruction, op: ops.Dot) -> Instruction | None:

@@ -1,0 +1,67 @@
+"""Chooses the width of vectors for a whole program.
+
+Some processors lower their clock by a quarter for milliseconds after any 512-bit instruction. A program that spends its
+time on scalars and short rows loses more by that than its few long arrays gain.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.ir.patterns import ELEMENTWISE_OPS, is_fold, term_count, uniform_value
+from pyxla.passes.loop_state import counter_of
+from pyxla_cpu.target import Target
+
+_WORTH_THE_CLOCK = 1.35  # times fewer instructions
+_USUAL_STEPS = 50
+_ROUTINE_PASSES = 40  # over its data
+
+
+def suited_target(module: Module, target: Target) -> Target:
+    if target.vector_bytes < 64:
+        return target
+    if _instructions(module, 32) >= _WORTH_THE_CLOCK * _instructions(module, 64):
+        return target
+    return replace(
+        target, vector_bytes=32, flags=tuple(each.replace("width=512", "width=256") for each in target.flags)
+    )
+
+
+def _instructions(module: Module, vector_bytes: int) -> float:
+    """A rough count for one call."""
+    counts: dict[Computation, float] = {}
+    for computation in module.computations:
+        counts[computation] = 0
+        for each in computation.instructions:
+            inside = sum(counts[callee] for callee in each.callees)
+            if isinstance(each.op, ops.While):
+                counter = counter_of(each.op)
+                limit = uniform_value(counter.limit) if counter else None
+                inside *= _USUAL_STEPS if limit is None else min(max(int(limit), 1), 10**6)
+            counts[computation] = min(counts[computation] + inside + _own(each, vector_bytes), 1e100)
+    return counts[module.entry]
+
+
+def _own(instruction: Instruction, vector_bytes: int) -> float:
+    shape = next((leaf for _, leaf in instruction.shape.leaves()), None)
+    if shape is None or not shape.is_array:
+        return 0
+
+    def vectors(elements: int) -> int:
+        """A row that does not fill the widest vector gains little from it."""
+        size = elements * shape.element_type.byte_width
+        return math.ceil(size / (vector_bytes if size >= 64 else 32))
+
+    if is_fold(instruction):
+        row, terms = (shape.dimensions or (1,))[-1], term_count(instruction)
+        return min(shape.size / max(row, 1) * vectors(row) * terms, shape.size * (vectors(terms) + 4))
+    if isinstance(instruction.op, ops.CustomCall):
+        return _ROUTINE_PASSES * vectors(shape.size)
+    if isinstance(instruction.op, ops.Gather):
+        window = math.prod(instruction.op.slice_sizes)
+        return shape.size / max(window, 1) * (vectors(window) + 1)
+    if isinstance(instruction.op, ops.DynamicUpdateSlice):
+        return 2 + vectors(instruction.operands[1].shape.size)
+    return vectors(shape.size) if isinstance(instruction.op, ELEMENTWISE_OPS) else 0
