@@ -50,7 +50,7 @@ def _convolution(machine: Machine, op: ops.Convolution, instruction: Instruction
 
     # The kernel becomes [offsets..., group, input, output], and the image [group, batch, positions..., input].
     kernel = kernel.transpose(*d.kernel_spatial, d.kernel_input_feature, d.kernel_output_feature)
-    kernel = np.flip(kernel, [axis for axis, each in enumerate(op.window) if each.reversal])
+    kernel = np.flip(kernel, tuple(axis for axis, each in enumerate(op.window) if each.reversal))
     *sizes, inputs, _ = kernel.shape
     kernel = kernel.reshape(*sizes, inputs, groups, outputs // groups).swapaxes(-2, -3)
     image = image.transpose(d.input_batch, *d.input_spatial, d.input_feature)

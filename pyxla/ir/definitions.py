@@ -12,7 +12,7 @@ from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Instruction
 from pyxla.ir.shape import Shape
 
-COMPOUND_OPS = (ops.Scan, ops.RaggedDot, ops.ScaledDot)
+COMPOUND_OPS = (ops.Scan, ops.TupleSelect, ops.RaggedDot, ops.ScaledDot)
 
 
 def write_out(build: Builder, instruction: Instruction) -> Instruction:
@@ -21,6 +21,8 @@ def write_out(build: Builder, instruction: Instruction) -> Instruction:
     if isinstance(op, ops.Scan):
         results = _scan(build, op, operands, [leaf for _, leaf in shape.leaves()])
         return build.pack(results) if shape.is_tuple else results[0]
+    if isinstance(op, ops.TupleSelect):
+        return _select_leaves(build, *operands)
     if isinstance(op, ops.RaggedDot):
         return _ragged_dot(build, op, shape, *operands)
     assert isinstance(op, ops.ScaledDot)
@@ -63,6 +65,13 @@ def _row(build: Builder, x: Instruction, axis: int, index: Instruction) -> Instr
 def _with_row(build: Builder, x: Instruction, axis: int, index: Instruction, row: Instruction) -> Instruction:
     starts, sizes = _row_window(x, axis, index)
     return build.dynamic_update_slice(x, build.reshape(row, sizes), starts)
+
+
+def _select_leaves(build: Builder, condition: Instruction, x: Instruction, y: Instruction) -> Instruction:
+    if not x.shape.is_tuple:
+        return build.select(condition, x, y)
+    pairs = zip(build.unpack(x), build.unpack(y), strict=True)
+    return build.pack([_select_leaves(build, condition, *pair) for pair in pairs])
 
 
 def _ragged_dot(

@@ -25,7 +25,7 @@ ENTRY main {
   x = T[2,2] parameter(0)  y = T[2,2] parameter(1)  v = T[2] parameter(2)  s = T[] parameter(3)
   p = pred[2,2] parameter(4)  i = s32[] parameter(5)  k = s32[2] parameter(6)  key = u64[2] parameter(7)
   bits = UNSIGNED[2,2] parameter(8)  t = token[] after-all()  pair = (T[2,2], T[2]) tuple(x, v)
-  image = T[1,2,2] reshape(x)  one = T[1,1] reshape(s)  zero = T[] convert(i)
+  image = T[1,2,2] reshape(x)  one = T[1,1] reshape(s)  zero = T[] convert(i)  q = pred[] convert(i)
   ROOT r = EXAMPLE
 }"""
 
@@ -92,6 +92,7 @@ s32[2,2] stochastic-convert(x, bits)
 T[2,2] transpose(x), dimensions={1,0}
 T[2,2] triangular-solve(x, y), left_side=true, lower=true, unit_diagonal=true
 (T[2,2]) tuple(x)
+(T[2,2], T[2]) tuple-select(q, pair, pair)
 T[2,2] while(x), condition=never, body=same
 """
 

@@ -1,4 +1,4 @@
-"""scan, ragged-dot and scaled-dot, which dumps from accelerators hold, against NumPy."""
+"""The compound operations, which old dumps and those from accelerators hold, against NumPy."""
 
 import ml_dtypes
 import numpy as np
@@ -50,6 +50,19 @@ def test_scan(backend, reverse):
     before, total = run(SCAN.replace("false", str(reverse).lower()), backend, X, np.ones(6, np.float32))
     np.testing.assert_array_equal(before, 1 + X[:, ::step].cumsum(1)[:, ::step] - X, strict=True)
     np.testing.assert_array_equal(total, 1 + X.sum(1), strict=True)
+
+
+def test_tuple_select(backend):
+    text = """HloModule choice
+    ENTRY main {
+      p = pred[] parameter(0)  x = f32[2] parameter(1)  y = f32[2] negate(x)
+      inner = (f32[2]) tuple(x)  other = (f32[2]) tuple(y)
+      a = (f32[2], (f32[2])) tuple(y, inner)  b = (f32[2], (f32[2])) tuple(x, other)
+      ROOT r = (f32[2], (f32[2])) tuple-select(p, a, b)
+    }"""
+    for condition, sign in (True, 1), (False, -1):
+        first, (second,) = run(text, backend, np.bool_(condition), np.float32([1, 2]))
+        assert (first.tolist(), second.tolist()) == ([-sign, -2 * sign], [sign, 2 * sign])
 
 
 def test_ragged_rows_each_meet_their_own_matrix(backend):

@@ -63,7 +63,7 @@ def read_bytes(digits: str, shape: Shape) -> Array:
             data = np.unpackbits(data, count=shape.size, bitorder="little")
         data = data.astype(bool).view(np.uint8)
     elif kind.bits < 8:
-        data = data & ((1 << kind.bits) - 1)
+        data = data & np.uint8((1 << kind.bits) - 1)
     if len(data) not in (shape.byte_size, kind.byte_width):
         raise ParseError(f"a constant of the shape {shape} takes {shape.byte_size} bytes, not {len(data)}")
     return data.view(kind.dtype).reshape(shape.dimensions if len(data) == shape.byte_size else ())

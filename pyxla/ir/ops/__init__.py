@@ -14,7 +14,7 @@ from pyxla.ir.ops.collectives import (
     ReduceScatter,
     ReplicaId,
 )
-from pyxla.ir.ops.compound import RaggedDot, ScaledDot, Scan
+from pyxla.ir.ops.compound import RaggedDot, ScaledDot, Scan, TupleSelect
 from pyxla.ir.ops.contractions import Convolution, ConvolutionDimensions, Dot
 from pyxla.ir.ops.control import (
     AddDependency,
@@ -143,6 +143,7 @@ __all__ = [
     "Transpose",
     "TriangularSolve",
     "Tuple",
+    "TupleSelect",
     "Unknown",
     "While",
     "Window",

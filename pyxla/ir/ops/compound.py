@@ -5,8 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
+from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
-from pyxla.ir.op import Ints, Op, Shapes, attribute, braces, one_or_tuple, require_arrays, require_axes, require_call
+from pyxla.ir.op import (
+    Ints,
+    Op,
+    Shapes,
+    attribute,
+    braces,
+    one_or_tuple,
+    require_arrays,
+    require_axes,
+    require_call,
+    require_compatible,
+)
 from pyxla.ir.ops.contractions import Dot
 from pyxla.ir.shape import Shape
 
@@ -48,6 +60,18 @@ class Scan(Op, opcode="scan"):
         length = inputs[0].dimensions[axis]
         outputs = [row.with_dimensions((*row.dimensions[:axis], length, *row.dimensions[axis:])) for row in rows]
         return Shape.tuple(outputs + carries) if declared.is_tuple else one_or_tuple(outputs + carries)
+
+
+@dataclass(frozen=True)
+class TupleSelect(Op, opcode="tuple-select", arity=3):
+    """The second operand if the first, a scalar, is true; else the third. Only old dumps have it."""
+
+    def infer(self, operands: Shapes, declared: Shape) -> Shape:
+        condition, on_true, on_false = operands
+        require_compatible("the condition", condition, Shape(ElementType.PRED))
+        require_compatible("the third operand", on_false, on_true)
+        require_arrays(leaf for _, leaf in on_true.leaves())
+        return on_true.without_layout()
 
 
 @dataclass(frozen=True)

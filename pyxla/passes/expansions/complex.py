@@ -53,8 +53,8 @@ class _RealAndImaginary(Representation):
                 return _convert(build, operands[0], instruction.shape.element_type)
             case ops.BitcastConvert():
                 whole = self.join(build, operands[0], instruction.operands[0].shape) if len(operands[0]) > 1 else None
-                result = bitcast(build, whole or operands[0][0], instruction.shape)
-                return self.split(build, result) if result.shape.element_type.is_complex else [result]
+                cast = bitcast(build, whole or operands[0][0], instruction.shape)
+                return self.split(build, cast) if cast.shape.element_type.is_complex else [cast]
             case ops.Dot() | ops.Convolution():
                 (a, b), (c, d) = operands
                 ac, bd, ad, bc = (build.emit(op, *pair, shape=shape) for pair in ((a, c), (b, d), (a, d), (b, c)))
