@@ -13,7 +13,7 @@ def adjoint(a):
 
 def assert_orthonormal(form, columns):
     product = adjoint(columns) @ columns
-    form.close(product, np.broadcast_to(np.eye(columns.shape[-1]), product.shape), 200)
+    form.close(product, np.broadcast_to(np.eye(columns.shape[-1]), product.shape))
 
 
 def awkward(form, n):
@@ -72,7 +72,7 @@ def test_eigh(form, n):
         a = np.tril(a, -1) + adjoint(np.tril(a, -1)) + np.diag(a.diagonal().real)
         form.close(values, np.linalg.eigvalsh(a))
         assert_orthonormal(form, vectors)
-        form.close(vectors * values @ adjoint(vectors), a, 200)
+        form.close(vectors * values @ adjoint(vectors), a, 50 + 20 * n)  # the norm may be n times the largest entry
 
 
 @pytest.mark.parametrize(("m", "n", "full"), [(1, 1, 1), (3, 7, 1), (7, 4, 0), (33, 33, 0), (40, 17, 1)])
