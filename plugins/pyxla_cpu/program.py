@@ -17,6 +17,7 @@ from pyxla.loops.scalar import Array, Const, Load
 from pyxla.loops.statements import Copy, Statement, Store, Switch, Verbatim, While, Write
 from pyxla.memory import Plan
 from pyxla.passes.fusion import RowFusion
+from pyxla.passes.loop_outputs import NEVER_READ
 from pyxla.passes.supported import CORE_TYPES
 from pyxla_cpu.c.code import comment
 from pyxla_cpu.c.files import PROGRAM_PARAMETERS, Function
@@ -78,6 +79,8 @@ class _Generator:
     def _length(self, instruction: Instruction) -> int:
         if isinstance(instruction.op, ops.While | ops.Conditional):
             return 1 + sum(self._lengths[each] for each in instruction.callees)
+        if isinstance(instruction.op, ops.Fusion) and NEVER_READ in instruction.op.function.root.extras:
+            return 0
         return not isinstance(instruction.op, _NO_CODE)
 
     def _frame(self) -> Frame:

@@ -10,7 +10,9 @@ from pyxla.passes.barriers import drop_barriers
 from pyxla.passes.expansions import expand
 from pyxla.passes.fusion import fuse_nests, fuse_rows
 from pyxla.passes.loop_invariants import hoist_invariants
+from pyxla.passes.loop_outputs import mark_loop_outputs
 from pyxla.passes.loop_unrolling import unroll_copying_loops
+from pyxla.passes.positions_of_extremes import reuse_extremes
 from pyxla.passes.product_order import swap_transposed_dots
 from pyxla.passes.simplify import simplify
 from pyxla.passes.split_reductions import split_reductions
@@ -27,6 +29,8 @@ def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Modul
         "hoist_invariants": hoist_invariants,
         "drop_barriers": drop_barriers,
         "swap_transposed_dots": swap_transposed_dots,
+        "reuse_extremes": reuse_extremes,
+        "mark_loop_outputs": mark_loop_outputs,
         "unroll_copying_loops": unroll_copying_loops,
         "split_reductions": split_reductions,
         "fuse_nests": fuse_nests,

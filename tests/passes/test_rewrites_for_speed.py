@@ -9,6 +9,7 @@ from jax import lax
 import pyxla
 from pyxla.ir import ops
 from pyxla.passes import optimize
+from pyxla.passes.loop_outputs import NEVER_READ
 
 
 def normal(*shape):
@@ -91,3 +92,38 @@ def test_small_powers_keep_the_special_cases_of_pow(exponent):
 def test_the_rounds_of_a_random_generator_are_written_out():
     found = check(lambda key: jax.random.uniform(key, (100,)), np.array([1, 2], np.uint32))
     assert not of_kind(found, ops.While)
+
+
+@pytest.mark.parametrize(("extreme", "position"), [(jnp.max, jnp.argmax), (jnp.min, jnp.argmin)])
+def test_a_position_is_found_from_its_extreme(extreme, position):
+    tiny = np.finfo(np.float32).tiny
+    choices = np.array(
+        [-np.inf, np.inf, np.nan, 0.0, -0.0, tiny, -tiny, 1, np.nextafter(np.float32(1), 2), -1], np.float32
+    )
+    rng = np.random.default_rng(0)
+    x = np.stack([rng.choice(rng.choice(choices, 1 + row % 3), 7) for row in range(900)])
+
+    def fn(x):
+        return position(x, axis=1), extreme(x, axis=1)
+
+    np.testing.assert_array_equal(pyxla.jit(fn)(x)[0], jax.jit(fn)(x)[0])
+    assert not any(each.shape.is_tuple for each in of_kind(check(fn, normal(9, 7)), ops.Reduce))
+
+
+@pytest.mark.parametrize(
+    ("first", "limit", "row", "is_cleared"),
+    [
+        (0, 30, lambda i: i, False),
+        (0, 30, lambda i: 29 - i, False),
+        (1, 30, lambda i: i, True),
+        (0, 30, lambda i: i + 1, True),
+    ],
+)
+def test_an_output_is_cleared_unless_the_loop_fills_it(first, limit, row, is_cleared):
+    def fn(x):
+        def step(i, rows):
+            return lax.dynamic_update_slice(rows, x * i, (row(i), 0))
+
+        return lax.fori_loop(first, limit, step, jnp.full((30, 5), 7.0))
+
+    assert any(NEVER_READ in each.extras for each in check(fn, normal(1, 5))) != is_cleared

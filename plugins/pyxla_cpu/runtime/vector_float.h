@@ -42,8 +42,17 @@ INLINE V smaller_V(V a, V b) {
 
 /* The two orders differ only for a NaN, whose bits survive an or, and for zeros, of which -0 is the lesser. */
 INLINE V maximum_V(V a, V b) {
+#if HAS_MASKS(BYTES) && defined(__AVX512DQ__)
+    /* This instruction orders the zeros, but passes over a NaN. */
+    V result;
+    unsigned short unordered;
+    __asm__("vrange" X86_T " $5, %3, %2, %0; vcmpunord" X86_T " %3, %2, %1; vor" X86_T " %3, %2, %0%{%1%}"
+            : "=&v"(result), "=&Yk"(unordered) : "v"(a), "v"(b));
+    return result;
+#else
     U one = (U)larger_V(a, b), other = (U)larger_V(b, a);
     return (V)((one | other) ^ ((one ^ other) & (U)splat_V((T)-0.0)));
+#endif
 }
 
 INLINE V minimum_V(V a, V b) { return (V)((U)smaller_V(a, b) | (U)smaller_V(b, a)); }

@@ -1,0 +1,86 @@
+"""Finds the arrays that a loop fills row by row, as a scan does its outputs, so that nobody need clear them first.
+
+The value that such an array starts with stays in the module, with a mark that lets a backend skip it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
+from pyxla.ir.instruction import Extra
+from pyxla.ir.patterns import uniform_value
+from pyxla.passes.loop_state import counter_of, state_reads
+
+NEVER_READ = Extra("frontend_attributes", '{pyxla_never_read="true"}')
+
+
+def mark_loop_outputs(module: Module) -> Module:
+    return rewrite(module, _mark)
+
+
+def _mark(build: Builder, loop: Instruction) -> Instruction | None:
+    op = loop.op
+    if (
+        not isinstance(op, ops.While)
+        or not isinstance(loop.operands[0].op, ops.Tuple)
+        or not (counter := counter_of(op))
+    ):
+        return None
+    start, reads, tested = list(loop.operands[0].operands), state_reads(op.body), state_reads(op.condition).values()
+    first, limit = uniform_value(start[counter.index]), uniform_value(counter.limit)
+    if first is None or limit is None or not 0 <= first < limit < 2**30:
+        return None
+    counters = {}
+    for read, index in reads.items():
+        new, begin = op.body.root.operands[index], uniform_value(start[index])
+        rises = new.opcode == "add" and new.operands[0] is read and uniform_value(new.operands[1]) == 1
+        if rises and begin is not None and read.shape.element_type.is_integer and read.shape.element_type.bits >= 32:
+            counters[read] = range(int(begin), int(begin) + int(limit) - int(first))
+    values = _progressions(op.body, counters)
+    for read, index in reads.items():
+        new = op.body.root.operands[index]
+        is_unread = op.body.users[read] == [new] and op.body.users[new] == [op.body.root] and index not in tested
+        is_alone = list(reads.values()).count(index) == op.body.root.operands.count(new) == 1
+        if is_unread and is_alone and isinstance(start[index].op, ops.Broadcast) and _fills(new, read, values):
+            start[index] = build.keep(replace(start[index], extras=(NEVER_READ,)))
+    if tuple(start) == loop.operands[0].operands:
+        return None
+    return build.keep(loop.with_operands((build.pack(start),)))
+
+
+def _fills(update: Instruction, array: Instruction, values: dict[Instruction, range]) -> bool:
+    if not isinstance(update.op, ops.DynamicUpdateSlice) or update.operands[0] is not array or not array.shape.rank:
+        return False
+    (_, row, start, *_), (rows, *rest) = update.operands, array.shape.dimensions
+    return (
+        row is not array
+        and row.shape.dimensions == (1, *rest)
+        and values.get(start) in (range(rows), range(rows)[::-1])
+    )
+
+
+def _progressions(body: Computation, counters: dict[Instruction, range]) -> dict[Instruction, range]:
+    """The integers that rise or fall with a counter, each with its values."""
+    values = dict(counters)
+    for each in body.instructions:
+        found = [values.get(operand) for operand in each.operands]
+        constants = [uniform_value(operand) for operand in each.operands] if any(found) else []
+        match each.opcode, found, constants:
+            case "add" | "subtract", [range() as x, None], [_, shift] if shift is not None and abs(int(shift)) < 2**30:
+                shift = int(shift) if each.opcode == "add" else -int(shift)
+                values[each] = range(x.start + shift, x.stop + shift, x.step)
+            case "subtract", [None, range() as x], [top, _] if top is not None and abs(int(top)) < 2**30:
+                values[each] = range(int(top) - x.start, int(top) - x.stop, -x.step)
+            case "select", [_, _, range() as x], _ if _is_never_negative(each.operands[0], values):
+                values[each] = x
+        if each in values and max(abs(values[each].start), abs(values[each].stop)) > 2**30:
+            del values[each]
+    return values
+
+
+def _is_never_negative(test: Instruction, values: dict[Instruction, range]) -> bool:
+    """Whether this is the test by which an index may count from the end, and always fails."""
+    if test.op != ops.Compare("LT") or uniform_value(test.operands[1]) != 0 or test.operands[0] not in values:
+        return False
+    return min(values[test.operands[0]][0], values[test.operands[0]][-1]) >= 0
