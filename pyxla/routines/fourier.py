@@ -105,7 +105,7 @@ def _plan_fft(
 def _fft(x: np.ndarray, table: np.ndarray, inverse: int, rows_in: int, rows_out: int, twisted: int) -> tuple[Any, ...]:
     x = _complex(x) if rows_in else _complex(x).mT
     if twisted:
-        x = x * roots(np.outer(*map(range, x.shape[1:])) * (-1 if inverse else 1), x[0].size)
+        x = x * roots(np.outer(range(x.shape[1]), range(x.shape[2])) * (-1 if inverse else 1), x[0].size)
     y = np.fft.ifft(x) if inverse else np.fft.fft(x)
     return (_pairs(y if rows_out else y.mT),)
 

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from pyxla.ir import Builder, ElementType, Instruction, ops
+from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
 from pyxla.routines import fourier
 from pyxla.routines.routine import reinterpret
 
@@ -74,7 +74,7 @@ def _by_convolution(build: Builder, rows: Instruction, inverse: bool) -> Instruc
             x, build.broadcast(build.constant(factors, x.shape.element_type), x.shape.dimensions, [2])
         )
 
-    padded = build.pad(times(rows, chirp), 0, [(0, 0), (0, 0), (0, length - n)])
+    padded = _pad_rows(build, times(rows, chirp), length)
     spectrum = times(_transform(build, padded, 2, inverse=False), response / n if inverse else response)
     return times(build.slice_along(_transform(build, spectrum, 2, inverse=True), 2, 0, n), chirp)
 
@@ -96,8 +96,16 @@ def _to_real(build: Builder, x: Instruction, n: int) -> Instruction:
     frequency = build.iota(x.shape.with_type(ElementType.S32 if n < 2**31 else ElementType.S64), len(batch))
     is_paired = build.and_(build.compare(frequency, "GT", 0), build.compare(frequency, "LT", (n + 1) // 2))
     doubled = build.select(is_paired, build.add(x, x), build.convert(build.apply("real", x), x.shape.element_type))
-    padded = build.pad(doubled, 0, [*[(0, 0)] * len(batch), (0, n - half)])
+    padded = _pad_rows(build, doubled, n)
     return build.apply("real", _transform(build, padded, len(batch), inverse=True))
+
+
+def _pad_rows(build: Builder, x: Instruction, length: int) -> Instruction:
+    """Pads the rows as plain runs of reals, since a kernel that also interleaves the parts gets no vectors."""
+    *batch, n = x.shape.dimensions
+    reals = reinterpret(build, x, Shape(x.shape.element_type.real_type, (*batch, 2 * n)))
+    padded = build.pad(reals, 0, [*[(0, 0)] * len(batch), (0, 2 * (length - n))])
+    return reinterpret(build, padded, x.shape.with_dimensions((*batch, length)))
 
 
 def _reshape(build: Builder, x: Instruction, *sizes: int) -> Instruction:
