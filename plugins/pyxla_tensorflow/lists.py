@@ -63,9 +63,8 @@ def resized(site: Site, items: Items, length: Tensor) -> Items:
     elif int(length) > items.capacity:
         items = _with_room_for(site, items, int(length))
     site.require((length >= 0) & (length <= items.capacity), _full(items))
-    if (length < old).value is not None and (length < old).known():
-        items = replace(items, stored=_each(site, lambda x: (x.iota(x.shape, 0) < length).where(x, 0), items.stored))
-    return replace(items, length=length.instruction)
+    cleared = _each(site, lambda rows: (rows.iota(rows.shape, 0) < old).where(rows, 0), items.stored)
+    return replace(items, length=length.instruction, stored=cleared)
 
 
 def push(site: Site, items: Items, item: Any) -> Items:
@@ -200,7 +199,7 @@ def _stored_at(site: Site, items: Items, index: Tensor, item: Any) -> Items:
     old, new = site.build.alike(items.stored, repeated)
 
     def written(rows: Tensor, row: Tensor) -> Tensor:
-        starts = [index.astype(ElementType.S32).instruction, *[0] * (rows.rank - 1)]
+        starts: list[Instruction | int] = [index.astype(ElementType.S32).instruction, *[0] * (rows.rank - 1)]
         return rows.wrap(site.build.dynamic_update_slice(rows.instruction, row.instruction, starts))
 
     if not items.capacity:

@@ -13,6 +13,7 @@ from pyxla.plugin import Instruction, Tracer
 from pyxla_tensorflow.tensor import Tensor, checked
 
 if TYPE_CHECKING:
+    from pyxla_tensorflow.files.graph import Node
     from pyxla_tensorflow.walk import Walk
 
 Rule = Callable[..., Any]
@@ -51,6 +52,12 @@ class Site:
     attributes: Mapping[str, Any]
     walk: Walk | None = None
     guard: Instruction | None = None  # in an old graph's branch, whether the branch is taken
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        """Those of the function, or the graph, that this one is in."""
+        assert self.walk
+        return self.walk.callers[-1].nodes if self.walk.callers else self.walk.graph.nodes
 
     def get(self, attribute: str, default: Any = _REQUIRED) -> Any:
         """An attribute. Files leave out those that have their default value, so the rule gives that."""

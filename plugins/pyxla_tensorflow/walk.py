@@ -245,7 +245,7 @@ class Walk:
     def _refuse_unsupported(self) -> None:
         """Name all the operations without a rule, so that the user need not find them one by one."""
         missing: dict[str, list[str]] = {}
-        pending, seen = list(self._outermost), set()
+        pending, seen = list(self._outermost), set[str]()
         for node in pending:
             for name in {node.op, *node.attributes.functions()} - seen:
                 seen.add(name)

@@ -251,6 +251,10 @@ RANDOM = {
         lambda seed: [tf.random.stateless_uniform([5], seed, -3, 1000, kind) for kind in (tf.int32, tf.int64)],
         SEED,
     ),
+    "truncated": (
+        lambda seed: [tf.random.stateless_truncated_normal([50], seed, dtype=t) for t in ("float32", "float64")],
+        SEED,
+    ),
     "split": (lambda seed: tf.random.split(seed, 3), SEED),
     "dropout": (lambda x, seed: nn.experimental.stateless_dropout(x, 0.5, seed), (9,), SEED),
     "seeded_nodes": (

@@ -17,6 +17,7 @@ from pyxla_tensorflow.files.schema import SCHEMA, read_message
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that asks for a variable of its own
 _VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
@@ -79,7 +80,7 @@ class SavedModel:
         tracked = SCHEMA.parse("TrackedGraph", self.checkpoint.string(_OBJECT_GRAPH)).nodes
         numbers: dict[Node, int] = {}
         for call in nodes:
-            if (function := call.attributes.get("f")) in list(objects.concrete_functions):
+            if (function := str(call.attributes.get("f"))) in objects.concrete_functions:
                 bound = objects.concrete_functions[function].bound_inputs
                 for edge, number in zip(reversed(call.inputs), reversed(bound), strict=False):
                     if (node := self.graph.nodes.get(edge.node)) and node.op in VARIABLE_OPS:
@@ -113,4 +114,5 @@ class SavedModel:
 
 def variable_name(node: Node) -> str:
     """Handles with one shared name are one variable."""
-    return str(node.attributes.get("shared_name") or node.name)
+    shared = str(node.attributes.get("shared_name", ""))
+    return node.name if shared in ("", _ANONYMOUS) else shared

@@ -10,8 +10,6 @@ from pyxla_tensorflow.rules import indexing, padded
 from pyxla_tensorflow.site import Site
 from pyxla_tensorflow.tensor import Tensor
 
-H, T = Handle, Tensor
-
 
 def _average(average: Handle, value: Tensor, decay: Tensor) -> Tensor:
     """Move an exponential average towards `value`."""
@@ -26,47 +24,59 @@ def _shrunk(x: Tensor, by: Tensor) -> Tensor:
 
 
 @lowering("ResourceApplyGradientDescent")
-def _gradient_descent(site: Site, var: H, rate: T, gradient: T) -> None:
+def _gradient_descent(site: Site, var: Handle, rate: Tensor, gradient: Tensor) -> None:
     var.state -= gradient * rate
 
 
 @lowering("ResourceApplyProximalGradientDescent")
-def _proximal_gradient_descent(site: Site, var: H, rate: T, l1: T, l2: T, gradient: T) -> None:
+def _proximal_gradient_descent(site: Site, var: Handle, rate: Tensor, l1: Tensor, l2: Tensor, gradient: Tensor) -> None:
     var.state = _shrunk(var.state - gradient * rate, rate * l1) / (1 + l2 * rate)
 
 
 @lowering("ResourceApplyMomentum")
-def _momentum(site: Site, var: H, velocity: H, rate: T, gradient: T, momentum: T) -> None:
+def _momentum(site: Site, var: Handle, velocity: Handle, rate: Tensor, gradient: Tensor, momentum: Tensor) -> None:
     velocity.state = velocity.state * momentum + gradient
     var.state -= (gradient + velocity.state * momentum if site.get("use_nesterov", False) else velocity.state) * rate
 
 
 @lowering("ResourceApplyKerasMomentum")
-def _keras_momentum(site: Site, var: H, velocity: H, rate: T, gradient: T, momentum: T) -> None:
+def _keras_momentum(
+    site: Site, var: Handle, velocity: Handle, rate: Tensor, gradient: Tensor, momentum: Tensor
+) -> None:
     velocity.state = velocity.state * momentum - gradient * rate
     var.state += velocity.state * momentum - gradient * rate if site.get("use_nesterov", False) else velocity.state
 
 
 @lowering("ResourceApplyAdagradV2")
-def _adagrad_v2(site: Site, var: H, squares: H, rate: T, epsilon: T, gradient: T) -> None:
+def _adagrad_v2(site: Site, var: Handle, squares: Handle, rate: Tensor, epsilon: Tensor, gradient: Tensor) -> None:
     squares.state = squares.state + gradient * gradient if site.get("update_slots", True) else squares.state
     var.state -= gradient * rate / (squares.state.sqrt() + epsilon)
 
 
 @lowering("ResourceApplyAdagrad")
-def _adagrad(site: Site, var: H, squares: H, rate: T, gradient: T) -> None:
+def _adagrad(site: Site, var: Handle, squares: Handle, rate: Tensor, gradient: Tensor) -> None:
     _adagrad_v2(site, var, squares, rate, rate.like(0), gradient)
 
 
 @lowering("ResourceApplyProximalAdagrad")
-def _proximal_adagrad(site: Site, var: H, squares: H, rate: T, l1: T, l2: T, gradient: T) -> None:
+def _proximal_adagrad(
+    site: Site, var: Handle, squares: Handle, rate: Tensor, l1: Tensor, l2: Tensor, gradient: Tensor
+) -> None:
     squares.state += gradient * gradient
     _proximal_gradient_descent(site, var, rate * squares.state.rsqrt(), l1, l2, gradient)
 
 
 @lowering("ResourceApplyAdagradDA")
 def _adagrad_dual_average(
-    site: Site, var: H, total: H, squares: H, gradient: T, rate: T, l1: T, l2: T, step: T
+    site: Site,
+    var: Handle,
+    total: Handle,
+    squares: Handle,
+    gradient: Tensor,
+    rate: Tensor,
+    l1: Tensor,
+    l2: Tensor,
+    step: Tensor,
 ) -> None:
     total.state += gradient
     squares.state += gradient * gradient
@@ -75,7 +85,16 @@ def _adagrad_dual_average(
 
 
 @lowering("ResourceApplyAdadelta")
-def _adadelta(site: Site, var: H, squares: H, updates: H, rate: T, decay: T, epsilon: T, gradient: T) -> None:
+def _adadelta(
+    site: Site,
+    var: Handle,
+    squares: Handle,
+    updates: Handle,
+    rate: Tensor,
+    decay: Tensor,
+    epsilon: Tensor,
+    gradient: Tensor,
+) -> None:
     update = (updates.state + epsilon).sqrt() * (_average(squares, gradient * gradient, decay) + epsilon).rsqrt()
     update *= gradient
     var.state -= update * rate
@@ -83,7 +102,9 @@ def _adadelta(site: Site, var: H, squares: H, updates: H, rate: T, decay: T, eps
 
 
 @lowering("ResourceApplyRMSProp")
-def _rms_prop(site: Site, var: H, squares: H, velocity: H, *operands: T, center: T | int = 0) -> None:
+def _rms_prop(
+    site: Site, var: Handle, squares: Handle, velocity: Handle, *operands: Tensor, center: Tensor | int = 0
+) -> None:
     rate, decay, momentum, epsilon, gradient = operands
     variance = _average(squares, gradient * gradient, decay) - center * center
     velocity.state = velocity.state * momentum + gradient * rate / (variance + epsilon).sqrt()
@@ -91,13 +112,15 @@ def _rms_prop(site: Site, var: H, squares: H, velocity: H, *operands: T, center:
 
 
 @lowering("ResourceApplyCenteredRMSProp")
-def _centered_rms_prop(site: Site, var: H, mean: H, squares: H, velocity: H, *operands: T) -> None:
+def _centered_rms_prop(
+    site: Site, var: Handle, mean: Handle, squares: Handle, velocity: Handle, *operands: Tensor
+) -> None:
     _, decay, _, _, gradient = operands
     _rms_prop(site, var, squares, velocity, *operands, center=_average(mean, gradient, decay))
 
 
 @lowering("ResourceApplyAdam")
-def _adam(site: Site, var: H, m: H, v: H, *operands: T, largest_v: H | None = None) -> None:
+def _adam(site: Site, var: Handle, m: Handle, v: Handle, *operands: Tensor, largest_v: Handle | None = None) -> None:
     beta1_power, beta2_power, rate, beta1, beta2, epsilon, gradient = operands
     direction, scale = _average(m, gradient, beta1), _average(v, gradient * gradient, beta2)
     if site.get("use_nesterov", False):
@@ -108,31 +131,42 @@ def _adam(site: Site, var: H, m: H, v: H, *operands: T, largest_v: H | None = No
 
 
 @lowering("ResourceApplyAdamWithAmsgrad")
-def _amsgrad(site: Site, var: H, m: H, v: H, largest_v: H, *operands: T) -> None:
+def _amsgrad(site: Site, var: Handle, m: Handle, v: Handle, largest_v: Handle, *operands: Tensor) -> None:
     _adam(site, var, m, v, *operands, largest_v=largest_v)
 
 
 @lowering("ResourceApplyAdaMax")
-def _adamax(site: Site, var: H, m: H, v: H, *operands: T) -> None:
+def _adamax(site: Site, var: Handle, m: Handle, v: Handle, *operands: Tensor) -> None:
     beta1_power, rate, beta1, beta2, epsilon, gradient = operands
     v.state = (beta2 * v.state).maximum(abs(gradient))
     var.state -= rate / (1 - beta1_power) * (_average(m, gradient, beta1) / (v.state + epsilon))
 
 
 @lowering("ResourceApplyAddSign")
-def _add_sign(site: Site, var: H, m: H, rate: T, alpha: T, sign_decay: T, beta: T, gradient: T) -> None:
+def _add_sign(
+    site: Site, var: Handle, m: Handle, rate: Tensor, alpha: Tensor, sign_decay: Tensor, beta: Tensor, gradient: Tensor
+) -> None:
     agreement = gradient.sign() * _average(m, gradient, beta).sign()
     var.state -= rate * (alpha + sign_decay * agreement) * gradient
 
 
 @lowering("ResourceApplyPowerSign")
-def _power_sign(site: Site, var: H, m: H, rate: T, log_base: T, sign_decay: T, beta: T, gradient: T) -> None:
+def _power_sign(
+    site: Site,
+    var: Handle,
+    m: Handle,
+    rate: Tensor,
+    log_base: Tensor,
+    sign_decay: Tensor,
+    beta: Tensor,
+    gradient: Tensor,
+) -> None:
     agreement = gradient.sign() * _average(m, gradient, beta).sign()
     var.state -= rate * (log_base * sign_decay * agreement).exp() * gradient
 
 
 @lowering("ResourceApplyFtrlV2")
-def _ftrl_v2(site: Site, var: H, squares: H, linear: H, *operands: T) -> None:
+def _ftrl_v2(site: Site, var: Handle, squares: Handle, linear: Handle, *operands: Tensor) -> None:
     gradient, rate, l1, l2, l2_shrinkage, rate_power = operands
     # With this attribute `linear` is kept multiplied by the rate, which lets the rate be zero.
     times, over = (rate, rate.like(1)) if site.get("multiply_linear_by_lr", False) else (rate.like(1), rate)
@@ -145,7 +179,17 @@ def _ftrl_v2(site: Site, var: H, squares: H, linear: H, *operands: T) -> None:
 
 
 @lowering("ResourceApplyFtrl")
-def _ftrl(site: Site, var: H, squares: H, linear: H, gradient: T, rate: T, l1: T, l2: T, rate_power: T) -> None:
+def _ftrl(
+    site: Site,
+    var: Handle,
+    squares: Handle,
+    linear: Handle,
+    gradient: Tensor,
+    rate: Tensor,
+    l1: Tensor,
+    l2: Tensor,
+    rate_power: Tensor,
+) -> None:
     _ftrl_v2(site, var, squares, linear, gradient, rate, l1, l2, rate.like(0), rate_power)
 
 

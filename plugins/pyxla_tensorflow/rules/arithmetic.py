@@ -157,7 +157,7 @@ def _equal(site: Site, x: Tensor, y: Tensor) -> Tensor:
 
 @rule("ApproximateEqual")
 def _approximately_equal(site: Site, x: Tensor, y: Tensor) -> Tensor:
-    return abs(x - y) < site.get("tolerance", 1e-5)
+    return abs(x - y) < float(site.get("tolerance", 1e-5))
 
 
 @rule("Select")

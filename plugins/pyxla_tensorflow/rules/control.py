@@ -44,9 +44,7 @@ def _check_numerics(site: Site, x: Tensor) -> Tensor:
 
 @rule("Assert")
 def _assert(site: Site, condition: Tensor) -> list[Any]:
-    assert site.walk
-    nodes = site.walk.callers[-1].nodes if site.walk.callers else site.walk.graph.nodes
-    sources = [nodes.get(edge.node) for edge in nodes[site.name].inputs[1:]]
+    sources = [site.nodes.get(edge.node) for edge in site.nodes[site.name].inputs[1:]]
     texts = [x.attributes["value"] for x in sources if x and x.op == "Const" and x.attributes["dtype"] == "string"]
     site.require(
         condition, " ".join(["the assertion failed:", *(each for text in texts for each in text)]).rstrip(" :")

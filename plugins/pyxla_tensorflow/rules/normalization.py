@@ -54,7 +54,7 @@ def _local_norm(site: Site, x: Tensor) -> Tensor:
 
 @rule("LRN")
 def _local_response(site: Site, x: Tensor) -> Tensor:
-    return x * _local_norm(site, x) ** -site.get("beta", 0.5)
+    return x * _local_norm(site, x) ** -float(site.get("beta", 0.5))
 
 
 @rule("LRNGrad")

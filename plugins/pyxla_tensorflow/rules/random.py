@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyxla import ElementType, Shape, UnsupportedError
+from pyxla_tensorflow.rules.reductions import running
 from pyxla_tensorflow.rules.variables import perform
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor, concatenate, stack
@@ -22,6 +23,7 @@ _PHILOX, _AUTOMATIC = 1, 3
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _SEED_KEY = 0x02461E29_3EC8F720
 _COUNTS_PER_SAMPLE = 256  # how far a draw moves a generator's counter
+_CANDIDATES = 16  # for 4 truncated samples; too few once in 10**14 times
 _MANTISSA_BITS = {ElementType.F16: 10, ElementType.BF16: 7, ElementType.F32: 23, ElementType.F64: 52}
 
 
@@ -66,19 +68,41 @@ def _unit_float(bits: Tensor, dtype: ElementType) -> Tensor:
     ) - 1
 
 
+def _normal(words: list[Tensor], dtype: ElementType) -> list[Tensor]:
+    """Box and Muller's method, which makes two samples of two."""
+    uniform = [_unit_float(each, dtype if dtype.bits == 64 else ElementType.F32) for each in words]
+    samples = []
+    for first, second in zip(uniform[::2], uniform[1::2], strict=True):
+        radius, angle = (-2 * first.maximum(1e-7).log()).sqrt(), second * (2 * math.pi)
+        samples += [radius * angle.apply("sine"), radius * angle.apply("cosine")]
+    return samples
+
+
+def _words(key: Tensor, counter: Tensor, offsets: Tensor, dtype: ElementType) -> list[Tensor]:
+    """The random bits of each of the samples that one value of the counter gives."""
+    words = _philox(key.reshape(()), *_advanced(counter, offsets))
+    if dtype.bits < 64:
+        return words
+    return [_joined(*(pair[::-1] if dtype.is_float else pair)) for pair in (words[:2], words[2:])]
+
+
+def _truncated_normal(key: Tensor, counter: Tensor, groups: Tensor, dtype: ElementType) -> list[Tensor]:
+    """Each group of samples has a stretch of the stream, and takes from it the first that lie within 2 of zero."""
+    width = 2 if dtype.bits == 64 else 4
+    offsets = groups.expand_dims(1) * (_COUNTS_PER_SAMPLE * width // 4) + groups.iota([_CANDIDATES // width], 0, U64)
+    candidates = stack(_normal(_words(key, counter, offsets, dtype), dtype), 2).reshape((groups.size, _CANDIDATES))
+    is_taken = abs(candidates) < 2
+    numbers = running(is_taken.astype(ElementType.S32), "add", axis=1)
+    return [(is_taken & numbers.equals(number + 1)).where(candidates, 0).sum([1]) for number in range(width)]
+
+
 def _draw(site: Site, shape: Tensor, key: Tensor, counter: Tensor, *bounds: Tensor) -> Tensor:
     dtype = bounds[0].dtype if bounds else site.get("dtype", ElementType.F32)
-    count, per_counter = math.prod(shape.ints()), 2 if dtype.bits == 64 else 4
-    words = _philox(key.reshape(()), *_advanced(counter, key.iota([-(-count // per_counter)], 0, U64)))
-    if dtype.bits == 64:
-        pairs = words[:2], words[2:]
-        words = [_joined(*(pair[::-1] if dtype.is_float else pair)) for pair in pairs]
+    count = math.prod(shape.ints())
+    groups = key.iota([-(-count // (2 if dtype.bits == 64 else 4))], 0, U64)
+    words = _words(key, counter, groups, dtype)
     if "Normal" in site.op:
-        uniform = [_unit_float(each, dtype if dtype.bits == 64 else ElementType.F32) for each in words]
-        samples = []
-        for first, second in zip(uniform[::2], uniform[1::2], strict=True):  # Box and Muller's method
-            radius, angle = (-2 * first.maximum(1e-7).log()).sqrt(), second * (2 * math.pi)
-            samples += [(radius * angle.apply(function)).astype(dtype) for function in ("sine", "cosine")]
+        samples = _truncated_normal(key, counter, groups, dtype) if "Truncated" in site.op else _normal(words, dtype)
     elif dtype.is_float:
         samples = [_unit_float(each, dtype) for each in words]
     elif bounds:
@@ -86,8 +110,8 @@ def _draw(site: Site, shape: Tensor, key: Tensor, counter: Tensor, *bounds: Tens
         site.require(low < high, "the range is empty")
         samples = [low + each.remainder((high - low).astype(each.dtype)).astype(dtype) for each in words]
     else:
-        samples = [each.astype(dtype) for each in words]
-    return stack(samples, 1).reshape([-1]).slice(0, 0, count).reshape(shape.ints())
+        samples = words
+    return stack(samples, 1).astype(dtype).reshape([-1]).slice(0, 0, count).reshape(shape.ints())
 
 
 @rule("StatelessRandomGetAlg")
@@ -103,18 +127,20 @@ def _key_and_counter(site: Site, seed: Tensor) -> list[Any]:
 
 
 @rule("StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessRandomUniformIntV2 StatelessRandomUniformFullIntV2")
+@rule("StatelessTruncatedNormalV2")
 def _from_key(site: Site, shape: Tensor, key: Tensor, counter: Tensor, algorithm: Tensor, *bounds: Tensor) -> Tensor:
     require_philox(algorithm)
     return _draw(site, shape, key, counter, *bounds)
 
 
 @rule("StatelessRandomUniform StatelessRandomNormal StatelessRandomUniformInt StatelessRandomUniformFullInt")
+@rule("StatelessTruncatedNormal")
 def _from_seed(site: Site, shape: Tensor, seed: Tensor, *bounds: Tensor) -> Tensor:
     key, counter, _ = _key_and_counter(site, seed)
     return _draw(site, shape, key, counter, *bounds)
 
 
-@rule("RandomUniform RandomStandardNormal RandomUniformInt", stateful=True)
+@rule("RandomUniform RandomStandardNormal RandomUniformInt TruncatedNormal", stateful=True)
 def _from_own_counter(site: Site, shape: Tensor, *bounds: Tensor) -> Tensor:
     """The node's counter becomes a variable. Where TensorFlow would pick a seed by chance, its name gives one."""
     assert site.walk

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla import ElementType, UnsupportedError, VerifyError
-from pyxla.plugin import Instruction, ops
+from pyxla.plugin import Instruction
 from pyxla_tensorflow.affine import known_entries
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor, concatenate

@@ -15,6 +15,7 @@ import pyxla
 from pyxla import ArgumentError
 from pyxla.plugin import Resource, Tracer
 from pyxla_tensorflow.files import tensors
+from pyxla_tensorflow.files.saved_model import variable_name
 from pyxla_tensorflow.resources import table
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import checked
@@ -62,7 +63,7 @@ def perform(site: Site, *inputs: Any, op: str = "") -> list[Any]:
 
 @rule("VarHandleOp VariableV2 Variable")
 def _handle(site: Site) -> Any:
-    return declare(site.build, site.op, site.get("shared_name", "") or site.name, site.attributes)
+    return declare(site.build, site.op, variable_name(site.nodes[site.name]), site.attributes)
 
 
 @rule(" ".join(_TWINS), stateful=True)
