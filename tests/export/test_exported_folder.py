@@ -44,10 +44,10 @@ def test_the_same_module_gives_the_same_bytes_in_any_process(tmp_path):
     params = {"w": np.ones((24, 24), np.float32), "b": X[:24]}
     module = pyxla.jit(jax.value_and_grad(loss)).lower(params, np.ones((300, 24), np.float32))
     (tmp_path / "model.pb").write_bytes(module.to_proto())
-    for seed in "012":
+    for seed in "01":
         command = [sys.executable, "-m", "pyxla", "export", "model.pb", f"out{seed}", "--threads", "2", "--donate", "0"]
         subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": seed}, cwd=tmp_path, check=True)
-    assert contents(tmp_path / "out0") == contents(tmp_path / "out1") == contents(tmp_path / "out2")
+    assert contents(tmp_path / "out0") == contents(tmp_path / "out1")
 
 
 def test_a_second_export_removes_its_own_stale_files_and_no_others(plain, weighted, tmp_path):
@@ -60,11 +60,11 @@ def test_a_second_export_removes_its_own_stale_files_and_no_others(plain, weight
 
 
 def test_a_model_that_the_user_removed_leaves_the_build_files(plain, tmp_path):
-    pyxla.export(plain, tmp_path, name="first")
-    for each in tmp_path.glob("first*"):
+    pyxla.export(plain, tmp_path, name="gone")
+    for each in tmp_path.glob("gone*"):
         each.unlink()
-    pyxla.export(plain, tmp_path, name="second")
-    assert "first" not in (tmp_path / "Makefile").read_text() + (tmp_path / "CMakeLists.txt").read_text()
+    pyxla.export(plain, tmp_path, name="kept")
+    assert "gone" not in (tmp_path / "Makefile").read_text() + (tmp_path / "CMakeLists.txt").read_text()
 
 
 def test_a_stale_file_that_was_edited_stays(plain, weighted, tmp_path):

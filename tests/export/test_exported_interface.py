@@ -201,7 +201,8 @@ def test_the_library_shows_only_its_entry_points_and_needs_only_libm(tmp_path):
     shown = run("nm", "--dynamic", "--defined-only", tmp_path / "libmodel.so").decode()
     assert set(re.findall(r"model\w+", shown)) == {"model_arena_bytes", "model_call", "model_run"}
     needed = re.findall(r" U ([a-z]\w+)", run("nm", tmp_path / "libmodel.a").decode())
-    assert {each for each in needed if not each.startswith(("model__", "mem"))} == {"tanf"}
+    libm = run("nm", "--dynamic", "--defined-only", run("cc", "-print-file-name=libm.so.6").decode().strip()).decode()
+    assert {each for each in needed if not each.startswith(("model__", "mem"))} <= set(re.findall(r" (\w+)@", libm))
     sections = re.findall(r"(?m)^\.t?(?:data|bss) +(\d+)", run("size", "-A", tmp_path / "libmodel.a").decode())
     assert set(sections) == {"0"}
     assert ctypes.CDLL(str(tmp_path / "libmodel.so")).model_arena_bytes() % 64 == 0

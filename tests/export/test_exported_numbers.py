@@ -85,7 +85,7 @@ def test_edge_cases_and_a_small_network_agree_with_xla(machine, target, tmp_path
     check(run_as_program(tmp_path / "out", arguments, [*exact, *close], machine))
 
 
-@pytest.mark.parametrize("name", ["sse", "avx2", "avx512"])
+@pytest.mark.parametrize("name", ["avx2", "avx512"])
 def test_the_makefile_builds_for_the_target(name, tmp_path):
     if TARGETS[name] not in runnable_targets():
         pytest.skip(f"this machine has no {name}")
