@@ -69,8 +69,8 @@ class Compilation:
 
         sources = []
         for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
-            flags = [*toolchain.FOREIGN, *self.compile_flags] if group[0].is_foreign else toolchain.GENERATED
-            flags = [*flags, *toolchain.FOR_LOOPS * any(each.is_loop for each in group)]
+            flags = toolchain.optimization_flags(self._compiler, not any(x.is_foreign or x.is_loop for x in group))
+            flags += self.compile_flags if group[0].is_foreign else ()
             sources.append(toolchain.Source(file_text(group, program.target), [*flags, *program.target.flags]))
         return sources
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -21,9 +22,10 @@ _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-v
 
 # Kernels come unrolled, vectorized and hoisted, so they gain little from -O2 but compile time.
 # gcc forms fused multiply-adds only with the second flag, and clears the vector state only with it too.
-GENERATED = ("-O1", "-fexpensive-optimizations")
-FOR_LOOPS = ("-O2",)
-FOREIGN = ("-O2",)
+_FOR_KERNELS = ("-O1", "-fexpensive-optimizations")
+# These analyses find nothing in a kernel, and take a sixth of gcc's time.
+_FRUITLESS = ("tree-bit-ccp", "tree-pta", "tree-dse", "dse", "tree-reassoc", "tree-sink", "tree-slsr")
+_FOR_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
 
 
 class Source(NamedTuple):
@@ -46,6 +48,13 @@ def find_compiler() -> list[str]:
     raise CompileError(
         f"{problem}. Install gcc or clang, name one in CC, or install pyxla with its `cc` extra, which brings ziglang"
     )
+
+
+def optimization_flags(compiler: Sequence[str], kernels_only: bool) -> list[str]:
+    is_gcc = bool(re.search(r"\bgcc\b", os.path.basename(os.path.realpath(compiler[0]))))
+    if not kernels_only:
+        return ["-O2", *_FOR_GCC * is_gcc]
+    return [*_FOR_KERNELS, *(*_FOR_GCC, *(f"-fno-{each}" for each in _FRUITLESS)) * is_gcc]
 
 
 def identity(compiler: Sequence[str]) -> list[object]:

@@ -104,7 +104,9 @@ class _Printer:
             return self.body(loop.body if start.constant < stop.constant else [])
         first, limit = self.expressions.index(start), self.expressions.index(stop)
         name = self.code.name("i")
-        with self.code.scope(f"for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"):
+        with self.code.scope(
+            f"{'TWO_AT_A_TIME ' * loop.is_tight}for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"
+        ):
             self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
             self.body(loop.body)
 

@@ -43,6 +43,7 @@ from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.target import Target
 
 _FEWEST_PRODUCTS = 2048
+_PACKED_VECTORS = 7168
 _WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
 _FAR_BYTES = 2 << 20
 _STREAMS = 16  # runs of memory that a processor can follow at once
@@ -140,7 +141,7 @@ class _Lowering:
         self.panels = -(-product.columns.extent // self.panel)
 
         # A block of packed panels should stay in the second-level cache, which is larger where vectors are wider.
-        room = max(target.vector_bytes, 1) * 6144 // kind.byte_width
+        room = max(target.vector_bytes, 1) * _PACKED_VECTORS // kind.byte_width
         # With a single panel to a block, each row of the left operand would come from afar for little work.
         whole = _count(product.terms) * self.panel * min(self.panels, 2) <= room
         # With few rows, time goes to reading the right operand, which is quickest a few whole rows at a time.
@@ -208,9 +209,10 @@ class _Lowering:
         tiles = For(self.tile_number, [self._sum_panels(), Switch(is_last, [[self._finish_rows()], []])], start, stop)
         return [For(self.groups, [For(self.term_blocks, [*self._pack(), tiles])], first, last)]
 
-    def _over_terms(self, body: Body) -> Body:
+    def _over_terms(self, body: Body, is_tight: bool = False) -> Body:
         for variable in reversed(self.terms):
-            body = [For(variable, body, stop=self.piece_length if variable is self.terms[0] else None)]
+            stop = self.piece_length if variable is self.terms[0] else None
+            body, is_tight = [For(variable, body, stop=stop, is_tight=is_tight and variable.extent >= 8)], False
         return body
 
     def _over_columns(self, nest: Nest, copies: dict[Var, int]) -> list[Statement]:
@@ -282,11 +284,11 @@ class _Lowering:
             x for each in walk(step for _, step in steps) if isinstance(each, Indexed) for x in each.index.nested()
         ]
         if len(self.terms) == 1 or not all(in_step(*pair, indices) for pair in pairwise(self.terms)):
-            return self._over_terms([Assign(steps)])
+            return self._over_terms([Assign(steps)], is_tight=True)
         term = Var(_count(self.terms))
         change = Substitution({**dict.fromkeys(self.terms, Index()), self.terms[-1]: Index.of(term)})
         step = Assign([(total, change.scalar(value)) for total, value in steps])
-        return [For(term, [step], stop=self.piece_length * _count(self.terms[1:]))]
+        return [For(term, [step], stop=self.piece_length * _count(self.terms[1:]), is_tight=True)]
 
     def _finish_rows(self) -> Statement:
         product, row = self.product, Var(self.tile.rows)

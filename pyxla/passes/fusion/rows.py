@@ -22,11 +22,13 @@ from pyxla.passes.fusion.outline import Outliner
 _LARGE_BYTES = 32 << 10  # smaller arrays stay in cache anyway
 _TASK_BYTES = 8 << 10  # of the largest array: a few of these fit the first-level cache
 _SMALLEST_TASK_BYTES = 1 << 10
-_MOST_SCRATCH_BYTES = 1152 << 10
+_MOST_SCRATCH_BYTES = 1088 << 10
 _FEWEST_TASKS = 4
 _MOST_WAITING = 4  # arrays of the largest size
 _MOST_NESTS = 32
 _PRODUCT_ROWS = 64  # a task packs a product's right operand anew, which pays off over this many rows
+_FEWEST_PRODUCT_ROWS = 8
+_PRODUCT_TASK_BYTES = 256 << 10
 _PACKED_BYTES = 128 << 10
 
 
@@ -177,8 +179,13 @@ def _product_rows(product: Instruction) -> int:
     rows = math.prod(lhs.dimensions[d] for d in product.op.lhs_free(lhs.rank))
     if batch * rows == product.shape.size:
         return batch * rows
-    if batch == 1 and rhs.byte_size > _PACKED_BYTES:
+    passing_bytes = max(lhs.byte_size, product.shape.byte_size)
+    if batch == 1 and rhs.byte_size > max(_PACKED_BYTES, passing_bytes // 16):
         return 1
+    # Rows as long as attention's are worth keeping out of memory even a few at a time.
+    fitting = _PRODUCT_TASK_BYTES * batch * rows // max(passing_bytes, 1)
+    if fitting < _PRODUCT_ROWS:
+        return batch * next((n for n in _divisors(rows) if _FEWEST_PRODUCT_ROWS <= rows // n <= fitting), 1)
     return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= _PRODUCT_ROWS)
 
 

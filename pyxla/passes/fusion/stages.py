@@ -144,7 +144,7 @@ def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) ->
 
 
 def _is_scattered_image(user: Instruction, instruction: Instruction) -> bool:
-    """A convolution reads each element many times, so the order that was chosen for its image must be the stored one."""
+    """A convolution reads each element many times, so its image must be stored in the order chosen for it."""
     return (
         isinstance(user.op, ops.Convolution) and instruction is user.operands[0] and instruction.opcode == "transpose"
     )
