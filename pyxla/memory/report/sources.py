@@ -55,12 +55,14 @@ class Sources:
         self._known = set(sources)
         first, last = min(self._known, default=""), max(self._known, default="")
         alike = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
-        self._shared = max((n + 1 for n, (character, _) in enumerate(alike) if character in "/\\"), default=0)
+        shared = max((n + 1 for n, (character, _) in enumerate(alike) if character in "/\\"), default=0)
+        is_absolute = first.startswith("/") or first[1:3] == ":\\"
+        self.folder = first[:shared] if is_absolute else ""
         # A dump can name any file, so only code that this process has loaded may be quoted.
         self._loaded = {getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values())}
 
     def short(self, source: str) -> str:
-        return source[self._shared :] if source in self._known else source
+        return source.removeprefix(self.folder) if source in self._known else source
 
     def code(self, source: str) -> str:
         file, _, line = source.rpartition(":")

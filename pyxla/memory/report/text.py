@@ -58,7 +58,7 @@ def _peak(census: Census, usage: Usage) -> Iterator[str]:
     if padding:
         yield f"Of that, {spell_bytes(padding)} ({padding / peak:.0%}) is padding."
 
-    yield from ("", "By source line:")
+    yield from ("", f"By source line{census.sources.folder and ', in '}{census.sources.folder}:")
     short, code = census.sources.short, census.sources.code
     lines = usage.by_origin[:_ROWS]
     yield from _table(
