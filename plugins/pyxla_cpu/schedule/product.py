@@ -35,7 +35,7 @@ from pyxla.loops.scalar import (
     within,
 )
 from pyxla.loops.statements import Assign, Body, For, Statement, Store, Switch, Write
-from pyxla_cpu.schedule.choice import transposed_along
+from pyxla_cpu.schedule.choice import size, transposed_along
 from pyxla_cpu.schedule.general import Lowered, write_nest
 from pyxla_cpu.schedule.loops import Loops, Point, Span
 from pyxla_cpu.schedule.normalize import in_step
@@ -44,6 +44,7 @@ from pyxla_cpu.target import Target
 
 _FEWEST_PRODUCTS = 2048
 _PACKED_VECTORS = 7168
+_FEW_TERMS = 256
 _WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
 _FAR_BYTES = 2 << 20
 _STREAMS = 16  # runs of memory that a processor can follow at once
@@ -206,7 +207,8 @@ class _Lowering:
             start = (begin - done).clamp(0, self.group_tiles)
             stop -= (stop - (end - done)).clamp(0, self.group_tiles)  # the lesser of the two
         is_last = within(Index.of(self.term_blocks) - (self.term_blocks.extent - 1), 1)
-        tiles = For(self.tile_number, [self._sum_panels(), Switch(is_last, [[self._finish_rows()], []])], start, stop)
+        finish = [] if self._finishes_in_registers else [Switch(is_last, [[self._finish_rows()], []])]
+        tiles = For(self.tile_number, [self._sum_panels(), *finish], start, stop)
         return [For(self.groups, [For(self.term_blocks, [*self._pack(), tiles])], first, last)]
 
     def _over_terms(self, body: Body, is_tight: bool = False) -> Body:
@@ -253,24 +255,41 @@ class _Lowering:
         waiting = Index.of(self.tile_number) if self.term_blocks.extent > 1 else Index()
         return (waiting * self.tile.rows + row) * self.block_columns + column
 
+    @cached_property
+    def _finishes_in_registers(self) -> bool:
+        """With few terms, the way through scratch is a good part of the work, and a short epilogue is written out."""
+        nest, tile = self.product.nest, self.tile
+        if self.term_blocks.extent > 1 or _count(self.terms) > _FEW_TERMS or self.product.columns.extent % self.panel:
+            return False
+        loads = [each for each in nest.outer if isinstance(each, Load)]
+        if size(nest.outer) + len(nest.stores) > 5 or any(
+            x.index.stride(self.product.columns) not in (0, 1) for x in loads
+        ):
+            return False
+        # A tile that moves back does some rows again, and must not read what it may have overwritten.
+        return tile.run % tile.rows == 0 or not any({*nest.variables} <= each.free for each in loads)
+
     def _sum_panels(self) -> Statement:
         product, panel, zero = self.product, Var(self.block_panels), Const(self.sums.type, 0)
         lane = Index.of(Lane(product.width, product.width))
         columns = [lane + number * product.width for number in range(self.tile.vectors)]
         first_column = Index.of(panel) * self.panel
+        start = self.block * self.block_columns + first_column
         if self.packed:
             rights: list[Scalar] = [Load(self.packed, self._packed_offset(Index.of(panel), each)) for each in columns]
         else:
-            start = self.block * self.block_columns + first_column
             rights = [Substitution(self.outer | {product.columns: start + c}).scalar(product.right) for c in columns]
-        totals, steps, stores = [], [], []
+        totals, steps, stores = [], [], list[Store]()
         for row in map(Index, range(self.tile.rows)):
-            left = Substitution(self._row(row)).scalar(product.left)
+            point = self._row(row)
+            left = Substitution(point).scalar(product.left)
             for column, right in zip(columns, rights, strict=True):
                 totals.append(total := Local(zero.type, product.width))
                 steps.append((total, arithmetic.apply("add", total, arithmetic.apply("multiply", left, right))))
-                offset = self._sum_offset(row, first_column + column)
-                stores.append(Store(self.sums, offset, total))
+                if self._finishes_in_registers:
+                    stores += self._epilogue(point | {product.columns: start + column}, total)
+                else:
+                    stores.append(Store(self.sums, self._sum_offset(row, first_column + column), total))
         save: Statement = Write(stores)
         if self.term_blocks.extent > 1:
             added = [s._replace(value=arithmetic.apply("add", Load(s.array, s.offset), s.value)) for s in stores]
@@ -290,13 +309,16 @@ class _Lowering:
         step = Assign([(total, change.scalar(value)) for total, value in steps])
         return [For(term, [step], stop=self.piece_length * _count(self.terms[1:]), is_tight=True)]
 
+    def _epilogue(self, point: Point, total: Scalar) -> tuple[Store, ...]:
+        nest = self.product.nest
+        assert nest.fold
+        change = Substitution({**point, nest.fold.results[0]: total})
+        return tuple(store.replaced(change) for store in nest.stores)
+
     def _finish_rows(self) -> Statement:
         product, row = self.product, Var(self.tile.rows)
-        assert product.nest.fold
         column = Index.of(product.columns) - self.block * self.block_columns
-        total = Load(self.sums, self._sum_offset(Index.of(row), column))
-        change = Substitution({**self._row(Index.of(row)), product.nest.fold.results[0]: total})
-        stores = tuple(store.replaced(change) for store in product.nest.stores)
+        stores = self._epilogue(self._row(Index.of(row)), Load(self.sums, self._sum_offset(Index.of(row), column)))
         return For(row, self._over_columns(Nest((product.columns,), stores), {}), start=self._first_row[1])
 
 
