@@ -31,6 +31,8 @@ def _mark(build: Builder, loop: Instruction) -> Instruction | None:
     first, limit = uniform_value(start[counter.index]), uniform_value(counter.limit)
     if first is None or limit is None or not 0 <= first < limit < 2**30:
         return None
+    if not all(isinstance(x.op, ops.GetTupleElement) for f in op.callees for x in f.users[f.parameters[0]]):
+        return None  # what takes the state whole may read any of it
     counters = {}
     for read, index in reads.items():
         new, begin = op.body.root.operands[index], uniform_value(start[index])

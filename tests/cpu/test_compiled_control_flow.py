@@ -87,3 +87,17 @@ def test_a_scan_writes_one_row_a_step():
     rows = np.arange(250, dtype=np.float32).reshape(50, 5)
     (found,) = run_on("cpu", built(scan, "f32[50,5] f32[5]"), [rows, np.zeros(5, np.float32)])
     np.testing.assert_array_equal(found, rows.cumsum(axis=0))
+
+
+def test_only_the_rows_that_a_loop_writes_lose_their_first_value():
+    def filling(count, place):
+        def step(inner, i, rows, row):
+            return [
+                inner.dynamic_update_slice(rows, inner.reverse(row, [1]), [place(inner, i), 0]),
+                inner.add(row, row),
+            ]
+
+        return lambda build, row: repeat(build, count, step, build.full(row.shape.with_dimensions((8, 3)), 5), row)
+
+    places = [lambda b, i: i, lambda b, i: b.subtract(7, i), lambda b, i: b.add(i, 1), lambda b, i: b.subtract(i, 1)]
+    check_compiled(together((filling(count, place), "s32[1,3]") for count in (7, 8) for place in places))

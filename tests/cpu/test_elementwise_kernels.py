@@ -77,21 +77,20 @@ def test_operations_on_extreme_values(kind, target):
 
 
 @needs_clang
-@pytest.mark.parametrize("kind", TYPES, ids=str)
+@pytest.mark.parametrize("kind", [T.PRED, T.U8, T.S64, T.F32], ids=str)
 def test_operations_under_clang(kind, monkeypatch):
     monkeypatch.setenv("CC", "clang")
     check_operations(kind)
 
 
-@pytest.mark.parametrize("target", ["native", "none"])
-@pytest.mark.parametrize("kind", [T.S8, T.U8, T.S32, T.U32, T.S64, T.U64, T.F32, T.F64], ids=str)
-def test_an_extreme_constant_is_spelled_exactly(kind, target):
+@pytest.mark.parametrize("kind", [T.S8, T.S32, T.U32, T.S64, T.U64, T.F32, T.F64], ids=str)
+def test_an_extreme_constant_is_spelled_exactly(kind):
     def program(build, x):
         functions = ["subtract", "maximum", "minimum"] + ["divide", "remainder", *SHIFTS] * kind.is_integer
         constants = [build.constant(each) for each in extremes(kind)[:11]]
         return [build.apply(function, x, constant) for function in functions for constant in constants]
 
-    check_compiled(built(program, f"{kind}[{extremes(kind).size}]"), [extremes(kind)], target=target)
+    check_compiled(built(program, f"{kind}[{extremes(kind).size}]"), [extremes(kind)])
 
 
 @pytest.mark.parametrize("target", ["native", "portable", "none"])

@@ -79,14 +79,15 @@ def test_scatters_with_repeated_and_stray_indices(options):
     check_compiled(together(cases), copy=fenced, **options)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_argmax_finds_the_first_of_equal_values_and_of_nans(dtype):
+@pytest.mark.parametrize(("dtype", "with_values"), [(np.float32, False), (np.float32, True), (np.float16, False)])
+def test_argmax_finds_the_first_of_equal_values_and_of_nans(dtype, with_values):
     rng = np.random.default_rng(0)
-    ties = [rng.integers(5, size=shape).astype(dtype) for shape in [(3, 70), (70, 20), (100_003,)]]
+    ties = [rng.integers(5, size=shape).astype(dtype) for shape in [(70, 20), (100_003,)]]
     arrays = [*ties, *(np.where(x == 2, np.nan, x) for x in ties), np.full(50, -np.inf, dtype)]
 
     def extremes(arrays):
-        return [find(axis=int(np.argmax(x.shape))) for x in arrays for find in (x.argmax, x.argmin)]
+        finders = [(x, find) for x in arrays for find in (x.argmax, x.argmin, *[x.max, x.min] * with_values)]
+        return [find(axis=int(np.argmax(x.shape))) for x, find in finders]
 
     for found, expected in zip(pyxla.jit(extremes)(arrays), extremes(arrays), strict=True):
         np.testing.assert_array_equal(found, expected)

@@ -48,6 +48,14 @@ def test_costly_work_is_not_repeated_for_each_of_its_readers():
     assert kernels(program, "f32[9,9]") == [["tanh"], ["transpose", "add"]]
 
 
+def test_the_terms_of_a_long_maximum_are_rounded_once_for_it_and_for_what_compares_with_it():
+    def program(build, x, y):
+        terms = build.add(build.multiply(x, y), x)
+        return build.compare(terms, "EQ", build.reduce(terms, -math.inf, [0], "maximum"))
+
+    assert sum("multiply" in each for each in kernels(program, "f32[100003] " * 2)) == 1
+
+
 def test_results_of_one_shape_share_a_pass_over_a_large_operand():
     assert len(kernels(lambda build, x: [build.abs(x), build.negate(x)], "f32[5000]")) == 1
 

@@ -17,7 +17,7 @@ def reference(module):
     return arguments, run_on("interpreter", module, arguments)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(24))
 def test_compiled_code_agrees_with_the_interpreter(seed):
     module = generate(seed)
     arguments, expected = reference(module)

@@ -131,7 +131,10 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
     if len(users) == 1 and (isinstance(users[0].op, ELEMENTWISE_OPS) or users[0].operands.count(instruction) == 1):
         return False
     # A maximum is compared with its terms later, so both must come from the same rounding.
-    compared = any(isinstance(user.op, ops.Reduce | ops.ReduceWindow) and not _is_sum(user) for user in users)
+    readers = users
+    for kind in ops.Slice, ops.Reshape:  # as a split reduction reads its terms
+        readers = [x for user in readers for x in (computation.users[user] if isinstance(user.op, kind) else [user])]
+    compared = any(isinstance(user.op, ops.Reduce | ops.ReduceWindow) and not _is_sum(user) for user in readers)
     traffic = sum(source.shape.byte_size for source in reads)
     return compared or tree.cost > _WORTH_REPEATING or traffic > 2.5 * max(instruction.shape.byte_size, 64)
 

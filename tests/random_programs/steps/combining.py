@@ -55,7 +55,8 @@ def argmax(scope, build, rng):
     reducer = build.computation("argmax", [each.shape for each in initial] * 2, better)
     if x.shape.size:
         both = build.emit(ops.Reduce((d,), reducer), x, build.iota(x.shape.with_type(T.S32), d), *initial)
-        return [scope.moved(build.element(both, 0), x)] * scope.chance(0.5) + [build.element(both, 1)]
+        largest = build.element(both, 0) if scope.chance(0.5) else build.reduce(x, -math.inf, [d], "maximum")
+        return [scope.moved(largest, x)] * scope.chance(0.6) + [build.element(both, 1)]
 
 
 def sliding(scope, extent, dilate):

@@ -47,6 +47,29 @@ def loop(scope, build, rng):
 
 
 @step(2)
+def scan(scope, build, rng):
+    """Writes some or all of the rows of a fresh array, forwards or backwards."""
+    carry, rows = scope.small(scope.pick()), rng.randint(2, 5)
+    trips, backwards = rows + rng.choice([0, 0, -1, 1]), scope.chance(0.4)
+    if scope.depth > 1 or not carry.shape.size:
+        return None
+
+    def body(inner, i, carry, outputs):
+        (carry,) = random_function(scope, inner, [i, carry], [carry.shape])
+        starts = [inner.subtract(rows - 1, i) if backwards else i] + [0] * carry.shape.rank
+        row = inner.reshape(carry, (1, *carry.shape.dimensions))
+        return [inner.add(i, 1), carry, inner.dynamic_update_slice(outputs, row, starts)]
+
+    start = [
+        build.constant(0, T.S32),
+        carry,
+        build.full(carry.shape.with_dimensions((rows, *carry.shape.dimensions)), 1),
+    ]
+    results = build.while_loop(lambda inner, i, *_: inner.compare(i, "LT", trips), body, start)
+    return [scope.bounded(each, SMALL) for each in results[1:]]
+
+
+@step(2)
 def branch(scope, build, rng):
     if scope.depth > 1:
         return None
