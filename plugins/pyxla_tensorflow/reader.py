@@ -23,6 +23,7 @@ from pyxla_tensorflow.walk import Walk, listed
 
 _OPTIONS = ("inputs", "outputs", "targets", "signature", "variables", "max_iterations")
 _OUTPUT_TYPES = ("dtype", "out_type", "output_type", "DstT", "Tout", "Tparams", "T")
+_NOT_OUTPUTS = ("Const", "Placeholder", "VarIsInitializedOp")
 _PREDICATES = re.compile("Equal|NotEqual|Less.*|Greater.*|Logical.*|Is[A-Z].*|All|Any")
 
 
@@ -121,7 +122,7 @@ def _signature(message: Any) -> tuple[dict[str, Input], dict[str, Edge]]:
 def _ends(graph: Graph) -> list[str]:
     """The nodes that nothing uses, if they are plainly the outputs, as in a frozen graph."""
     used = {edge.node for node in graph.nodes.values() for edge in (*node.inputs, *node.controls)}
-    ends = [node for name, node in graph.nodes.items() if name not in used and node.op not in ("Const", "Placeholder")]
+    ends = [node for name, node in graph.nodes.items() if name not in used and node.op not in _NOT_OUTPUTS]
     if not ends or any(node.op in VARIABLE_OPS for node in graph.nodes.values()) or any(not x.inputs for x in ends):
         raise ArgumentError(
             "say what to run with outputs= and targets=, or --outputs and --targets;"

@@ -162,6 +162,8 @@ REDUCTIONS = {
         (3, 3),
         (3, 2),
     ),
+    "solve": (lambda a, b: [tf.linalg.solve(a, b, adjoint=True), tf.linalg.inv(a)], (2, 3, 3), (2, 3, 1)),
+    "determinant": (lambda a: each(tf.linalg.det, tf.linalg.slogdet)(tf.stop_gradient(a)), (2, 4, 4)),
     "cross": (tf.linalg.cross, (2, 3), (2, 3)),
     "fourier": (
         lambda x: [abs(tf.signal.rfft(x, [8])), tf.signal.irfft2d(tf.signal.rfft2d(x)), abs(tf.signal.stft(x, 4, 2))],

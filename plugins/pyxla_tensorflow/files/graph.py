@@ -29,6 +29,7 @@ _PORTS = {
             "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5",
         ),
         ("ListDiff", "out idx"),
+        ("LogMatrixDeterminant", "sign log_abs_determinant"),
         ("Merge RefMerge", "output value_index"),
         ("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", "loss backprop"),
         ("StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg", "key counter alg"),

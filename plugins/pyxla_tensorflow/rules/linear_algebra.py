@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from pyxla import UnsupportedError, VerifyError
-from pyxla.plugin import ops
+from pyxla import ElementType, Shape, UnsupportedError, VerifyError
+from pyxla.plugin import Instruction, ops
 from pyxla_tensorflow.rules.indexing import gather
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor, common_shape
@@ -171,6 +171,46 @@ def _triangular_solve(site: Site, a: Tensor, b: Tensor) -> Tensor:
         True, site.get("lower", True), False, "ADJOINT" if site.get("adjoint", False) else "NO_TRANSPOSE"
     )
     return a.emit(op, *(each.broadcast_to(batch + each.shape[-2:]) for each in (a, b)))
+
+
+def _lu(a: Tensor) -> tuple[Tensor, Tensor]:
+    """Both triangular factors in one matrix, and the row that each row in turn was swapped with."""
+    letter = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}.get(str(a.dtype))
+    if letter is None:
+        raise UnsupportedError(f"pyxla cannot factor matrices of {a.dtype}")
+    shapes = [a.instruction.shape, Shape(ElementType.S32, a.shape[:-1]), Shape(ElementType.S32, a.shape[:-2])]
+    call = a.build.emit(ops.CustomCall(f"lapack_{letter}getrf_ffi"), a.instruction, shape=Shape.tuple(shapes))
+    factors, pivots, _ = a.wrap(call).parts()
+    return factors, pivots - 1
+
+
+@rule("MatrixSolve MatrixInverse")
+def _solve(site: Site, a: Tensor, b: Tensor | None = None) -> Tensor:
+    b = _diagonal_number(a, a.shape).equals(0).astype(a.dtype) if b is None else b
+    factors, pivots = _lu(a.conjugate().moveaxis(-1, -2) if site.get("adjoint", False) else a)
+    site.require(_diagonal(site, factors).differs(0), "the matrix is not invertible")
+    rows, last = pivots.iota(pivots.shape, -1), pivots.rank - 1
+
+    def swap(state: Sequence[Instruction]) -> list[Instruction]:
+        row, order = map(a.wrap, state)
+        pivot = gather(pivots, row, last).expand_dims(-1)
+        sources = rows.equals(row).where(pivot, rows.equals(pivot).where(row, rows))
+        return site.unwrap([row + 1, gather(order, sources, last, batch=last)])
+
+    start = site.unwrap([rows.like(0), rows])
+    order = site.build.loop(lambda state: (a.wrap(state[0]) < a.shape[-1]).instruction, swap, start)[1]
+    b = b.emit(ops.TriangularSolve(True, lower=True, unit_diagonal=True), factors, gather(b, a.wrap(order), last, last))
+    return b.emit(ops.TriangularSolve(True, lower=False), factors, b)
+
+
+@rule("MatrixDeterminant LogMatrixDeterminant")
+def _determinant(site: Site, a: Tensor) -> list[Tensor]:
+    factors, pivots = _lu(a)
+    diagonal = _diagonal(site, factors)
+    terms = pivots.equals(pivots.iota(pivots.shape, -1)).where(diagonal, -diagonal)
+    if site.op == "MatrixDeterminant":
+        return [terms.reduce("multiply", [-1])]
+    return [terms.sign().reduce("multiply", [-1]), abs(terms).log().sum([-1]).astype(a.dtype)]
 
 
 @rule(" ".join(kind + rank for kind in ("FFT", "IFFT", "RFFT", "IRFFT") for rank in ("", "2D", "3D")))
