@@ -41,7 +41,10 @@ def _positions(k: int, n: int) -> list[Shape]:
     if not 0 < k <= n:
         raise VerifyError(f"cannot pick {k} of {n} elements")
     if n >= 2**31:
-        raise UnsupportedError(f"a row of {n} elements is too long to sort: the limit is 2**31 - 1")
+        raise UnsupportedError(
+            f"a row of {n:,} elements is too long to sort: the limit is 2**31 - 1,"
+            f" and its work space would take {16 * n:,} bytes of memory or more"
+        )
     return [Shape(ElementType.S32, (k,))]
 
 
