@@ -127,3 +127,14 @@ def test_an_output_is_cleared_unless_the_loop_fills_it(first, limit, row, is_cle
         return lax.fori_loop(first, limit, step, jnp.full((30, 5), 7.0))
 
     assert any(NEVER_READ in each.extras for each in check(fn, normal(1, 5))) != is_cleared
+
+
+@pytest.mark.parametrize("fields", [2, 3, 5])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.bool_])
+def test_short_rows_are_put_together_from_their_fields(fields, dtype):
+    def fn(x):
+        parts = [jnp.zeros_like(x), *(jnp.abs(x) * (9 * n) - 1 for n in range(1, fields))]
+        return jnp.stack([jnp.maximum(each, 0).astype(dtype) for each in parts], axis=-1)
+
+    x = np.round(normal(203) * 4) / 4
+    np.testing.assert_array_equal(pyxla.jit(fn)(x), jax.jit(fn)(x))

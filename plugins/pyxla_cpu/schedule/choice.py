@@ -11,6 +11,7 @@ from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, Within, computed_scalars, walk
 from pyxla_cpu.schedule.loops import vector_first
+from pyxla_cpu.schedule.weave import fields_of
 from pyxla_cpu.target import Target
 
 _INSTRUCTIONS = {
@@ -57,6 +58,8 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
                 pairs.append((vectors[0], along))
         choices += [_estimate(nest, _width(nest, pair, target), *pair, combining) for pair in pairs]
     best = min(choices, key=lambda each: each.cost)
+    if fields := _woven_fields(nest, best.vector):
+        return replace(best, copies={fields: fields.extent}, interleaved=True)
     copies = _copies(nest, best, combining)
     is_plain = not (copies or nest.fold or nest.scatters) and best.cost >= _WORTH_INTERLEAVING
     if is_plain and best.vector and best.vector.extent >= 4 * best.width and arithmetic_cost(nest.outer) >= _LONG_CHAIN:
@@ -110,6 +113,8 @@ def _width(nest: Nest, variables: Sequence[Var | None], target: Target) -> int:
 def _estimate(nest: Nest, width: int, vector: Var | None, along: Var | None, combining: int) -> Schedule:
     points = math.prod(each.extent for each in nest.variables)
     stores = sum(_access_cost(store.offset, vector, width) for store in nest.stores)
+    if fields := _woven_fields(nest, vector):
+        stores = min(stores, fields.extent * len(nest.stores))
     cost = _steps(nest.variables, vector, width) * (_cost(nest, nest.outer, vector, width) + stores)
     if fold := nest.fold:
         term = _cost(nest, nest.inner, along or vector, width) + combining
@@ -120,6 +125,11 @@ def _estimate(nest: Nest, width: int, vector: Var | None, along: Var | None, com
             cost += _steps(nest.variables, vector, width) * _steps(fold.variables, None, 1) * term
     # A little overhead keeps work on a few scalars out of vectors, where it would only be shuffled about.
     return Schedule(width, vector, along, cost=cost + (1 if vector or along else 0))
+
+
+def _woven_fields(nest: Nest, vector: Var | None) -> Var | None:
+    fields = fields_of(nest, vector)
+    return fields if fields and fields.extent * size(nest.outer) <= 4 * _LARGEST_BODY else None
 
 
 def _steps(variables: Sequence[Var], vector: Var | None, width: int) -> int:

@@ -23,6 +23,7 @@ from pyxla.loops.scalar import (
 from pyxla.loops.statements import Assign, Body, Hint, Statement, Switch, Write
 from pyxla_cpu.schedule.choice import Schedule, code_size, combining_size, size
 from pyxla_cpu.schedule.loops import Loops, Point, Span, lane_of
+from pyxla_cpu.schedule.weave import weave
 from pyxla_cpu.target import Target
 
 Totals = Sequence[Scalar]
@@ -83,11 +84,12 @@ def write_nest(nest: Nest, loops: Loops, folding: Loops | None = None) -> list[S
             early = [x for x in nest.outer if isinstance(x, Load) and x.array not in written]
             needed = [*computed_scalars(nest.stores[0].offset), *early]
             statements.append(Hint([change.scalar(each) for change in changes for each in needed]))
-        elif loops.interleaved and len(changes) > 1:
+        statements += [Hint(loads=[_first_lane(each, x) for x in changes for each in nest.ahead])] * bool(nest.ahead)
+        if loops.interleaved and len(changes) > 1:
             steps = operands_first([store.value for store in nest.stores])
             statements.append(Hint([change.scalar(each) for each in steps for change in changes]))
+            return statements + weave([store.replaced(change) for change in changes for store in nest.stores])
         for change in changes:
-            statements += [Hint(loads=[_first_lane(each, change) for each in nest.ahead])] * bool(nest.ahead)
             write = Write([store.replaced(change) for store in nest.stores])
             statements.append(Switch(change.scalar(nest.guard), [[write], []]) if nest.guard else write)
         return statements

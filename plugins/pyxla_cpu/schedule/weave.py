@@ -1,0 +1,54 @@
+"""Stores short rows, such as points in space or complex numbers, from vectors that each hold one field of many rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyxla.loops.index import Index, Lane, Var
+from pyxla.loops.nest import Nest
+from pyxla.loops.scalar import Local, Scalar, Shuffle
+from pyxla.loops.statements import Assign, Statement, Store, Write
+
+_MOST_FIELDS = 5  # the shuffles grow with the square of it
+
+
+def fields_of(nest: Nest, vector: Var | None) -> Var | None:
+    """The variable that runs over the fields of the rows that `vector` runs across, if the nest stores such rows."""
+    if nest.fold or nest.scatters or len(nest.variables) < 2 or nest.variables[-2] is not vector:
+        return None
+    last = nest.variables[-1]
+    woven = any((each.offset.stride(last), each.offset.stride(vector)) == (1, last.extent) for each in nest.stores)
+    return last if woven and last.extent <= _MOST_FIELDS and vector.extent >= 32 else None
+
+
+def weave(stores: Sequence[Store]) -> list[Statement]:
+    """One write of all the stores. Those that together cover whole rows are shuffled into whole vectors."""
+    groups: dict[object, list[Store]] = {}
+    for store in stores:
+        groups.setdefault((store.array, Index(0, store.offset.terms)), []).append(store)
+    held: list[tuple[Local, Scalar]] = []
+    result: list[Store] = []
+    for group in groups.values():
+        array, offset, _ = group[0]
+        lane, count = next((each for each in offset.terms if isinstance(each, Lane)), None), len(group)
+        is_run = [each.offset.constant - offset.constant for each in group] == list(range(count))
+        if not (lane and is_run and offset.stride(lane) == count > 1 and lane.extent == lane.width):
+            result += group
+            continue
+        fields = [Local(array.type, lane.width) for _ in group]
+        held += zip(fields, (each.value for each in group), strict=True)
+        start = offset - Index.of(lane) * (count - 1)
+        result += [Store(array, start + at, _mixed(fields, at)) for at in range(0, count * lane.width, lane.width)]
+    return [Assign(held), Write(result)]
+
+
+def _mixed(fields: Sequence[Local], first: int) -> Scalar:
+    """The elements of the rows from number `first` on."""
+    width = fields[0].width
+    sources = [divmod(first + lane, len(fields)) for lane in range(width)]
+    places = [row for row, _ in sources]
+    mixed: Scalar = fields[0]
+    for number, field in enumerate(fields[1:], 1):
+        pattern = [width + row if own == number else places[lane] for lane, (row, own) in enumerate(sources)]
+        mixed, places = Shuffle(mixed, field, pattern), list(range(width))
+    return mixed
