@@ -29,7 +29,7 @@ from pyxla_cpu.kernels import Kernel, Kernels, describe, record_size, work
 from pyxla_cpu.schedule.width import suited_target
 from pyxla_cpu.target import Target
 
-_NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast)
+_NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast, ops.OptimizationBarrier)
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10

@@ -1,28 +1,25 @@
-"""Optimization barriers, which is how `jax.checkpoint` asks for a value to be computed twice rather than kept.
+"""Optimization barriers, which `jax.checkpoint` puts before what it wants computed a second time.
 
-The second computation reads its arguments through a barrier, so that it does not look like the first and is not merged
-with it. A barrier has done its work once no pass merges any more, and must not stay in the way of fusion.
+A barrier stays to the end. It keeps that work from being merged with the first, and from running before the last of the
+barrier's operands is there. It costs no code, but its operands must be in memory.
 """
 
 from __future__ import annotations
 
-from pyxla.ir import Builder, Instruction, Module, ops, rewrite
-from pyxla.ir.patterns import uniform_value
+from pyxla.ir import Builder, Instruction, ops
 from pyxla.passes.flatten_tuples import leaves, nest
 
 
-def split_barrier(build: Builder, barrier: Instruction) -> Instruction | None:
-    """The rule: one barrier for each array. Scalars and uniform constants take no memory worth saving, and get none."""
+def flatten_barrier(build: Builder, barrier: Instruction) -> Instruction | None:
+    """The barrier on one flat tuple. Scalars and their broadcasts go around it, since they take no memory."""
     (x,) = barrier.operands
-    if x.shape.is_tuple:
-        return nest(build, [build.emit(barrier.op, leaf) for leaf in leaves(build, x)], barrier.shape)
-    return x if not x.shape.dimensions or uniform_value(x) is not None else None
+    if isinstance(x.op, ops.Tuple) and x.operands and all(map(_takes_memory, x.operands)):
+        return None
+    arrays = leaves(build, x)
+    held = [each for each in arrays if _takes_memory(each)]
+    passed = iter(build.unpack(build.emit(barrier.op, build.pack(held))) if held else ())
+    return nest(build, [next(passed) if _takes_memory(each) else each for each in arrays], x.shape)
 
 
-def drop_barriers(module: Module) -> Module:
-    """The module without barriers."""
-    if not any(
-        isinstance(each.op, ops.OptimizationBarrier) for one in module.computations for each in one.instructions
-    ):
-        return module
-    return rewrite(module, lambda _, each: each.operands[0] if isinstance(each.op, ops.OptimizationBarrier) else None)
+def _takes_memory(x: Instruction) -> bool:
+    return x.shape.size > 1 and not (isinstance(x.op, ops.Broadcast) and x.operands[0].shape.size == 1)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 
 from pyxla.ir import Module
-from pyxla.passes.barriers import drop_barriers
 from pyxla.passes.expansions import expand
 from pyxla.passes.fusion import fuse_nests, fuse_rows
 from pyxla.passes.loop_invariants import hoist_invariants
@@ -24,10 +23,9 @@ def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Modul
     What cannot be compiled is an `UnsupportedError`, or, unless `strict`, is left as it is.
     """
     passes: dict[str, Callable[[Module], Module]] = {
-        "expand": partial(expand, strict=strict, keep_barriers=True),
+        "expand": partial(expand, strict=strict),
         "simplify": simplify,
         "hoist_invariants": hoist_invariants,
-        "drop_barriers": drop_barriers,
         "swap_transposed_dots": swap_transposed_dots,
         "reuse_extremes": reuse_extremes,
         "mark_loop_outputs": mark_loop_outputs,

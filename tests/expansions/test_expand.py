@@ -69,11 +69,11 @@ def opcodes(module):
     return {each.opcode for computation in module.computations for each in computation.instructions}
 
 
-def test_calls_fusions_copies_and_barriers_go_away():
+def test_calls_fusions_and_copies_go_away():
     twice = "twice { p = f32[2,3]{0,1} parameter(0)  ROOT r = f32[2,3]{0,1} add(p, p) }"
     expanded = check(
         """x = f32[2,3] parameter(0)  c = f32[2,3]{0,1} copy(x)  f = f32[2,3]{0,1} fusion(c), kind=kLoop, calls=twice
-        b = f32[2,3]{0,1} opt-barrier(f)  ROOT r = f32[2,3] call(b), to_apply=twice""",
+        ROOT r = f32[2,3] call(f), to_apply=twice""",
         twice,
         xla=False,
     )
@@ -289,6 +289,5 @@ def test_what_is_recomputed_behind_a_barrier_is_not_merged_with_the_original(kin
     module = parse(text.replace("T[", f"{kind}["))
     optimized = optimize(module)
     assert [each.opcode for one in optimized.computations for each in one.instructions].count("exponential") == 2
-    assert "opt-barrier" not in opcodes(optimized)
     arguments = random_arguments(module, seed=0)
     assert_same(run_on("interpreter", optimized, arguments), run_on("interpreter", module, arguments), tolerance=1e-5)

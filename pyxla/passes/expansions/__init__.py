@@ -17,7 +17,7 @@ from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
 from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import OPS
-from pyxla.passes.barriers import drop_barriers, split_barrier
+from pyxla.passes.barriers import flatten_barrier
 from pyxla.passes.expansions import identities
 from pyxla.passes.expansions.contractions import expand_mixed_contraction
 from pyxla.passes.expansions.empty import expand_empty
@@ -30,11 +30,10 @@ from pyxla.passes.supported import CORE_TYPES, has_core_types, require_core
 __all__ = ["expand"]
 
 
-def expand(module: Module, *, strict: bool = True, keep_barriers: bool = False) -> Module:
+def expand(module: Module, *, strict: bool = True) -> Module:
     """The same program in the core set, or an UnsupportedError that names the instruction in the way.
 
     Without `strict`, which is enough for planning, what cannot be expanded stays as it is, and so do collectives.
-    With `keep_barriers`, arrays still pass through their `opt-barrier`, which the caller must drop in the end.
     """
     module = regularize(module)
     if strict:
@@ -48,7 +47,7 @@ def expand(module: Module, *, strict: bool = True, keep_barriers: bool = False) 
         module = rewrite(lower_narrow_types(lower_complex(module)), rule)
     if strict:
         require_core(module)
-    return module if keep_barriers else drop_barriers(module)
+    return module
 
 
 def _from_file(name: str) -> Rule:
@@ -95,7 +94,7 @@ RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
     (_expand_custom_call, [ops.CustomCall]),
     (flatten_tuples, [ops.GetTupleElement, ops.Constant, ops.While, ops.Conditional, ops.CustomCall]),
     (identities.first_operand, [ops.Copy, ops.AddDependency]),
-    (split_barrier, [ops.OptimizationBarrier]),
+    (flatten_barrier, [ops.OptimizationBarrier]),
     (identities.drop_scalar_movement, [ops.Reshape, ops.Broadcast]),
     (identities.expand_dimension_size, [ops.GetDimensionSize]),
     (identities.expand_for_one_process, [op for op in OPS.values() if issubclass(op, ops.Collective)]),

@@ -21,7 +21,7 @@ Parts = Sequence[Instruction]
 
 MOVING = (
     *(ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad),
-    *(ops.DynamicSlice, ops.DynamicUpdateSlice, ops.Gather, ops.Select, ops.OptimizationBarrier),
+    *(ops.DynamicSlice, ops.DynamicUpdateSlice, ops.Gather, ops.Select),
 )
 """These move elements without looking at them, so they can move parts just as well."""
 
