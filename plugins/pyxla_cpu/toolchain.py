@@ -89,8 +89,17 @@ def build_library(compiler: Sequence[str], sources: Iterable[Source], link_flags
         raise CompileError(f"the C compiler {compiler[0]} could not build the program: {error}") from error
 
 
+def _for_zig(command: Sequence[str]) -> list[str]:
+    """`zig cc` is clang with a driver of its own, which reads "skylake-avx512" as a skylake without avx512."""
+    words = [each.replace("-march=skylake-", "-march=skylake_") for each in command if each != "-lm"]
+    # To link, it would first spend minutes building a C runtime. The process that loads the library has one.
+    return [*words, "-O1", "-nostdlib", "-rtlib=none"] if "-shared" in words else words
+
+
 class _Job:
     def __init__(self, command: Sequence[str], folder: Path) -> None:
+        if {"zig", "ziglang"} & set(map(os.path.basename, command[:3])):
+            command = _for_zig(command)
         self._command = command
         # A file, since a pipe that nobody reads yet would stall the compiler.
         self._messages: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
