@@ -70,10 +70,12 @@ def check_operations(kind, **options):
             np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), err_msg=name)
 
 
-@pytest.mark.parametrize("target", WIDTHS)
 @pytest.mark.parametrize("kind", TYPES, ids=str)
-def test_operations_on_extreme_values(kind, target):
-    check_operations(kind, target=target)
+def test_operations_on_extreme_values(kind):
+    """The widths between the widest and none are spelled alike for most types, so they take turns."""
+    between = WIDTHS[1:-1] if kind.is_float else WIDTHS[1:-1][TYPES.index(kind) % 2 :][:1]
+    for target in WIDTHS[0], *between, WIDTHS[-1]:
+        check_operations(kind, target=target)
 
 
 @needs_clang

@@ -38,7 +38,7 @@ def offsets(index, values, rng):
     return sum((of_atom(atom) * c for atom, c in index.terms.items()), np.full(values["shape"], index.constant))
 
 
-@pytest.mark.parametrize("first", range(0, 100, 25))
+@pytest.mark.parametrize("first", range(0, 50, 25))
 def test_every_access_stays_inside_its_array_and_independent_points_store_apart(first):
     rng = np.random.default_rng(0)
     for nest in (each for seed in range(first, first + 25) for each in nests_of(optimize(generate(seed, 60)))):

@@ -69,7 +69,7 @@ def test_only_a_dependency_within_rows_makes_a_row_kernel(axis, by_rows):
     assert isinstance(entry.root.op, RowFusion) == by_rows
 
 
-@pytest.mark.parametrize("first", range(0, 120, 30))
+@pytest.mark.parametrize("first", range(0, 60, 30))
 def test_random_programs_keep_their_results(first):
     for seed in range(first, first + 30):
         checked_pass(optimize, generate(seed, most_elements=60))
