@@ -12,7 +12,7 @@ import numpy as np
 import pyxla
 
 ROUNDS = 5
-TEXT = "A compiler is a program that"
+TEXT = "The history of computing began when"
 
 
 def generate(predict, weights, cache, prompt, count):
