@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pyxla.errors import ParseError, VerifyError
+from pyxla.ir.cursor import Cursor
 from pyxla.ir.element_type import BY_SPELLING, ElementType
 from pyxla.ir.layout import Format, Layout, Tile
 from pyxla.ir.limits import MAX_TUPLE_DEPTH
@@ -16,7 +17,6 @@ from pyxla.ir.shape import Shape
 
 T = TypeVar("T")
 
-_SPACE = re.compile(r"(?:\s+|/\*.*?\*/|//[^\n]*)*+", re.DOTALL)
 _WORD = re.compile(r"[a-z][a-z0-9]*")
 _NUMBER = re.compile(r"-?[0-9]+")
 _KEY = re.compile(r"SC|[A-Z#*]")
@@ -80,11 +80,7 @@ def _common_array(spelling: str) -> Shape:
     return _Reader(spelling, 0).array(0)
 
 
-class _Reader:
-    def __init__(self, text: str, position: int) -> None:
-        self.text = text
-        self.position = position
-
+class _Reader(Cursor):
     def shape(self, depth: int) -> Shape:
         start = self.skip_space()
         if common := _COMMON_ARRAY.match(self.text, start):
@@ -227,25 +223,6 @@ class _Reader:
         value = item()
         self.expect(closing)
         return value
-
-    def skip_space(self) -> int:
-        space = _SPACE.match(self.text, self.position)
-        assert space is not None
-        self.position = space.end()
-        return self.position
-
-    def ahead(self, token: str) -> bool:
-        return self.text.startswith(token, self.skip_space())
-
-    def take(self, token: str) -> bool:
-        found = self.ahead(token)
-        if found:
-            self.position += len(token)
-        return found
-
-    def expect(self, token: str) -> None:
-        if not self.take(token):
-            raise self.expected(repr(token))
 
     def expected(self, what: str) -> ShapeSyntaxError:
         found = self.text[self.position : self.position + 1]

@@ -12,8 +12,9 @@ import numpy as np
 import numpy.typing as npt
 
 from pyxla.errors import UnsupportedError
-from pyxla.formats.hlo.scanner import COMMENT, Scanner
+from pyxla.formats.hlo.scanner import Scanner
 from pyxla.ir import ElementType, Literal, Shape
+from pyxla.ir.cursor import COMMENT
 
 _ELIDED = re.compile(r"\{\s*+\.\.\.\s*+\}|\.\.\.")
 _OLD_ARRAY = re.compile(r"[a-z][a-z0-9]*+\[[0-9,]*+\](?:\{[0-9,]++\}(?=\s*+\{))?")

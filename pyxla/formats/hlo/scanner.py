@@ -7,17 +7,15 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from pyxla.errors import ParseError
+from pyxla.ir.cursor import COMMENT, Cursor
 from pyxla.ir.shape import Shape
 from pyxla.ir.shape_text import ShapeSyntaxError, read_shape
 
 T = TypeVar("T")
 
-COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
-SPACE = rf"\s*+(?:(?>{COMMENT})\s*+)*+"
 NAME = r"[A-Za-z_][\w.\-]*+"
 STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
 
-_SPACE = re.compile(SPACE)
 _NAME = re.compile(rf"%?({NAME})")
 _INTEGER = re.compile(r"-?[0-9]++")
 _STRING = re.compile(STRING)
@@ -30,31 +28,13 @@ _SHORT_ESCAPES = {b"\n": rb"\n", b"\t": rb"\t", b'"': rb"\"", b"\\": rb"\\"}
 _EXCERPT = 60  # characters on each side of the spot
 
 
-class Scanner:
+class Scanner(Cursor):
     """A position in a text. Each method skips space and comments, then reads one thing or raises a `ParseError`."""
 
     def __init__(self, text: str, file: str = "", position: int = 0) -> None:
-        self.text = text
+        super().__init__(text, position)
         self.file = file
-        self.position = position
         self._counted, self._line = 0, 1
-
-    def skip_space(self) -> int:
-        self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
-        return self.position
-
-    def ahead(self, token: str) -> bool:
-        return self.text.startswith(token, self.skip_space())
-
-    def take(self, token: str) -> bool:
-        found = self.ahead(token)
-        if found:
-            self.position += len(token)
-        return found
-
-    def expect(self, token: str) -> None:
-        if not self.take(token):
-            raise self.expected(repr(token))
 
     def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         return pattern.match(self.text, self.skip_space())

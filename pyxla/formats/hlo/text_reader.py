@@ -23,8 +23,9 @@ from pyxla.formats.hlo.attributes import (
     split_stage,
 )
 from pyxla.formats.hlo.literal_text import read_literal
-from pyxla.formats.hlo.scanner import COMMENT, NAME, SPACE, STRING, Scanner, readable, unquote
+from pyxla.formats.hlo.scanner import NAME, STRING, Scanner, readable, unquote
 from pyxla.ir import Alias, Computation, Extra, Instruction, Metadata, Module, Op, Shape, ops
+from pyxla.ir.cursor import COMMENT, SPACE
 from pyxla.ir.instruction import NO_METADATA, callees_first
 from pyxla.ir.limits import MAX_TUPLE_DEPTH
 from pyxla.ir.op import OPS
