@@ -69,7 +69,8 @@ class Compilation:
 
         sources = []
         for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
-            flags = toolchain.optimization_flags(self._compiler, not any(x.is_foreign or x.is_loop for x in group))
+            only_kernels = not any(each.is_foreign or each.is_loop for each in group)
+            flags = [*(self._compiler.kernel_flags if only_kernels else self._compiler.general_flags)]
             flags += self.compile_flags if group[0].is_foreign else ()
             sources.append(toolchain.Source(file_text(group, program.target), [*flags, *program.target.flags]))
         return sources
@@ -95,13 +96,13 @@ class Compilation:
         )
 
     @cached_property
-    def _compiler(self) -> list[str]:
+    def _compiler(self) -> toolchain.Compiler:
         return toolchain.find_compiler()
 
     @property
     def _settings(self) -> object:
         flags, versions = (self.compile_flags, self.link_flags), [*map(file_versions, self.plugins)]
-        return toolchain.identity(self._compiler), self.target, self.threads, flags, versions
+        return self._compiler.identity(), self.target, self.threads, flags, versions
 
 
 class CompiledModule(Executable):

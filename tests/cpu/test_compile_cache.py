@@ -71,7 +71,7 @@ def test_names_do_not_count_but_everything_that_changes_the_code_does(compiles, 
     check_compiles(target="none")
     check_compiles(threads=37)
     check_compiles(donate_argnums=0)
-    monkeypatch.setenv("CC", shlex.join([*toolchain.find_compiler(), "-g"]))
+    monkeypatch.setenv("CC", shlex.join([*toolchain.find_compiler().command, "-g"]))
     check_compiles()
     assert len(compiles) == 6
 

@@ -122,5 +122,5 @@ def test_the_stages_are_modules_that_parse_and_c_that_compiles():
             (found,) = pyxla.compile(pyxla.parse(text), backend="interpreter")(x)
             np.testing.assert_allclose(found, run(x)[0], rtol=1e-4, err_msg=name)
     (source,) = (text for name, text in stages.items() if name.endswith(".c"))
-    command = [*toolchain.find_compiler(), "-Wall", "-Wextra", "-Werror", "-xc", "-c", "-", "-o", os.devnull]
+    command = [*toolchain.find_compiler().command, "-Wall", "-Wextra", "-Werror", "-xc", "-c", "-", "-o", os.devnull]
     subprocess.run(command, input=source, text=True, check=True)

@@ -68,7 +68,7 @@ def test_idle_workers_go_to_sleep():
 def test_the_pool_under_the_sanitizers(sanitizers, tmp_path):
     flags = ["-std=c11", "-O1", "-pthread", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", f"-I{RUNTIME}"]
     sources = [RUNTIME / "pool.c", Path(__file__).with_name("pool_driver.c")]
-    subprocess.run([*toolchain.find_compiler(), *flags, *sources, "-o", tmp_path / "driver"], check=True)
+    subprocess.run([*toolchain.find_compiler().command, *flags, *sources, "-o", tmp_path / "driver"], check=True)
     environment = {"ASAN_OPTIONS": "detect_leaks=0"}
     done = subprocess.run([tmp_path / "driver"], env=environment, capture_output=True, text=True, timeout=300)
     if "unexpected memory mapping" in done.stderr:
