@@ -17,8 +17,8 @@ from pyxla.loops.scalar import Array, Const, Load
 from pyxla.loops.statements import Copy, Statement, Store, Switch, Verbatim, While, Write
 from pyxla.memory import Plan
 from pyxla.passes.fusion import RowFusion
-from pyxla.passes.loop_outputs import NEVER_READ
 from pyxla.passes.supported import CORE_TYPES
+from pyxla.passes.while_loops.outputs import NEVER_READ
 from pyxla_cpu.c.code import comment
 from pyxla_cpu.c.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.c.library import Library

@@ -8,7 +8,7 @@ from pyxla.errors import ArgumentError, UnsupportedError, VerifyError
 from pyxla.evaluator.runnable import HARMLESS_ATTRIBUTES
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Literal, Module, Shape, ops, rewrite
 from pyxla.ir.irregular import regularize
-from pyxla.passes.flatten_tuples import leaves, nest
+from pyxla.passes.expansions.flatten_tuples import leaves, nest
 from pyxla_mpi import PREFIX
 from pyxla_mpi.calls import Call, look_up, own_rank
 from pyxla_mpi.grid import Grid, Groups, find_grid

@@ -8,13 +8,13 @@ from functools import partial
 from pyxla.ir import Module
 from pyxla.passes.expansions import expand
 from pyxla.passes.fusion import fuse_nests, fuse_rows
-from pyxla.passes.loop_invariants import hoist_invariants
-from pyxla.passes.loop_outputs import mark_loop_outputs
-from pyxla.passes.loop_unrolling import unroll_copying_loops
 from pyxla.passes.positions_of_extremes import reuse_extremes
 from pyxla.passes.product_order import swap_transposed_dots
 from pyxla.passes.simplify import simplify
 from pyxla.passes.split_reductions import split_reductions
+from pyxla.passes.while_loops.invariants import hoist_invariants
+from pyxla.passes.while_loops.outputs import mark_loop_outputs
+from pyxla.passes.while_loops.unrolling import unroll_copying_loops
 
 
 def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Module], None] | None = None) -> Module:

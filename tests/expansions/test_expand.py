@@ -8,8 +8,8 @@ from random_programs.running import assert_same, random_arguments, run_on, run_o
 import pyxla
 from pyxla.ir import ops, verify
 from pyxla.passes.expansions import expand
+from pyxla.passes.expansions.flatten_tuples import is_flat
 from pyxla.passes.expansions.scalar_functions import is_elementwise
-from pyxla.passes.flatten_tuples import is_flat
 from pyxla.passes.pipeline import optimize
 
 FUNCTIONS = """

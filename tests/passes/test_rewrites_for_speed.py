@@ -9,7 +9,7 @@ from jax import lax
 import pyxla
 from pyxla.ir import ops
 from pyxla.passes import optimize
-from pyxla.passes.loop_outputs import NEVER_READ
+from pyxla.passes.while_loops.outputs import NEVER_READ
 
 
 def normal(*shape):

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from pyxla.ir import Computation, Instruction, Module, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS, is_fold, term_count, uniform_value
-from pyxla.passes.loop_state import counter_of
+from pyxla.passes.while_loops.state import counter_of
 from pyxla_cpu.target import Target
 
 _WORTH_THE_CLOCK = 1.35  # times fewer instructions

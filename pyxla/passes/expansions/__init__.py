@@ -17,14 +17,14 @@ from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
 from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import OPS
-from pyxla.passes.barriers import flatten_barrier
 from pyxla.passes.expansions import identities
+from pyxla.passes.expansions.barriers import flatten_barrier
 from pyxla.passes.expansions.contractions import expand_mixed_contraction
 from pyxla.passes.expansions.empty import expand_empty
 from pyxla.passes.expansions.extremes import expand_extremes
+from pyxla.passes.expansions.flatten_tuples import flatten_tuples
+from pyxla.passes.expansions.inline import inline
 from pyxla.passes.expansions.scalar_functions import expand_scalar_functions
-from pyxla.passes.flatten_tuples import flatten_tuples
-from pyxla.passes.inline import inline
 from pyxla.passes.supported import CORE_TYPES, has_core_types, require_core
 
 __all__ = ["expand"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from pyxla.ir import Builder, ElementType, Instruction
-from pyxla.passes.flatten_tuples import leaves, nest
+from pyxla.passes.expansions.flatten_tuples import leaves, nest
 from pyxla.plugin import CustomCall, hookimpl
 
 # Hints about devices, memories and layouts. With one device and one memory, each gives back its operands.

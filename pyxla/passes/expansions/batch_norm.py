@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyxla.ir import Builder, ElementType, Instruction, ops
-from pyxla.passes.flatten_tuples import nest
+from pyxla.passes.expansions.flatten_tuples import nest
 
 
 def expand_batch_norm(build: Builder, instruction: Instruction) -> Instruction:

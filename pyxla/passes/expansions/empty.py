@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyxla.ir import Builder, Instruction, Literal, Shape, ops
-from pyxla.passes.flatten_tuples import nest
+from pyxla.passes.expansions.flatten_tuples import nest
 
 _STRUCTURE = (ops.Parameter, ops.Constant, ops.Tuple, ops.While, ops.Conditional, ops.CustomCall)
 

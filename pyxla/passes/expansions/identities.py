@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyxla.ir import Builder, ElementType, Instruction, ops
-from pyxla.passes.flatten_tuples import leaves, nest
+from pyxla.passes.expansions.flatten_tuples import leaves, nest
 
 
 def first_operand(build: Builder, instruction: Instruction) -> Instruction:

@@ -15,7 +15,7 @@ from itertools import accumulate, islice
 import numpy as np
 
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Literal, Module, Op, Shape, ops
-from pyxla.passes.flatten_tuples import leaves, nest
+from pyxla.passes.expansions.flatten_tuples import leaves, nest
 
 Parts = Sequence[Instruction]
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
-from pyxla.passes.flatten_tuples import nest
+from pyxla.passes.expansions.flatten_tuples import nest
 
 _INDEX = ElementType.S64
 _ELEMENTWISE = (

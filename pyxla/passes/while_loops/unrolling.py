@@ -7,7 +7,7 @@ two steps in a row the second can write straight there. State that moves on to a
 from __future__ import annotations
 
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
-from pyxla.passes.loop_state import counter_of, state_reads
+from pyxla.passes.while_loops.state import counter_of, state_reads
 
 _LARGE_BYTES = 16384
 _LONGEST_BODY = 200

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from pyxla.ir import Builder, Instruction, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS, uniform_value
-from pyxla.passes.loop_state import counter_of
+from pyxla.passes.while_loops.state import counter_of
 
 _MOST_STEPS = 20
 _MOST_OPERATIONS = 240

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
 from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT
-from pyxla.passes.loop_state import fixed_reads
-from pyxla.passes.loop_weights import LARGEST_BYTES, arrange_weights
-from pyxla.passes.short_loops import unroll_short_loop
 from pyxla.passes.simplify import simplifying_rule
+from pyxla.passes.while_loops.short import unroll_short_loop
+from pyxla.passes.while_loops.state import fixed_reads
+from pyxla.passes.while_loops.weights import LARGEST_BYTES, arrange_weights
 
 _SMALL_BYTES = 4096
 _READ_IN_PLACE = (*ELEMENTWISE_OPS, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)

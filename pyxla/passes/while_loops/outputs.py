@@ -10,7 +10,7 @@ from dataclasses import replace
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
 from pyxla.ir.instruction import Extra
 from pyxla.ir.patterns import uniform_value
-from pyxla.passes.loop_state import counter_of, state_reads
+from pyxla.passes.while_loops.state import counter_of, state_reads
 
 NEVER_READ = Extra("frontend_attributes", '{pyxla_never_read="true"}')
 

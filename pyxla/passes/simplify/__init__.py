@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
-from pyxla.passes.algebra import simplify_algebra
-from pyxla.passes.common_subexpressions import merging_rule
-from pyxla.passes.convolutions import simplify_convolution
-from pyxla.passes.fold_constants import fold_constant
-from pyxla.passes.scatters import simplify_scatter
+from pyxla.passes.simplify.algebra import simplify_algebra
+from pyxla.passes.simplify.common_subexpressions import merging_rule
+from pyxla.passes.simplify.convolutions import simplify_convolution
+from pyxla.passes.simplify.fold_constants import fold_constant
+from pyxla.passes.simplify.scatters import simplify_scatter
 
 
 def simplify(module: Module) -> Module:

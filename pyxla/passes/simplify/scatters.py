@@ -9,7 +9,7 @@ import numpy as np
 
 from pyxla.ir import Builder, ElementType, Instruction, ops
 from pyxla.ir.patterns import monoid_of
-from pyxla.passes.fold_constants import known_value
+from pyxla.passes.simplify.fold_constants import known_value
 
 _MANY_UPDATES = 1 << 14
 _SMALL_BYTES = 64 << 10

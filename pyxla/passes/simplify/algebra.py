@@ -14,7 +14,7 @@ import numpy as np
 
 from pyxla.ir import Builder, ElementType, Instruction, Op, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS, monoid_of, uniform_value
-from pyxla.passes.fold_constants import known_value
+from pyxla.passes.simplify.fold_constants import known_value
 
 _Identity = Callable[[Builder, Instruction, Any], Instruction | None]
 _IDENTITIES: dict[type[Op], list[_Identity]] = {}

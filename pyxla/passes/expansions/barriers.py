@@ -7,7 +7,7 @@ barrier's operands is there. It costs no code, but its operands must be in memor
 from __future__ import annotations
 
 from pyxla.ir import Builder, Instruction, ops
-from pyxla.passes.flatten_tuples import leaves, nest
+from pyxla.passes.expansions.flatten_tuples import leaves, nest
 
 
 def flatten_barrier(build: Builder, barrier: Instruction) -> Instruction | None:

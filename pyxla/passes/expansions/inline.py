@@ -13,7 +13,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, Instruction, Metadata, Module, Rule, Shape, ops
 from pyxla.ir.instruction import NO_METADATA
 from pyxla.ir.limits import MAX_INLINED_INSTRUCTIONS
-from pyxla.passes.layouts import expand_bitcast, plain_shape
+from pyxla.passes.expansions.layouts import expand_bitcast, plain_shape
 
 _CALLS = (ops.Call, ops.Fusion)
 
