@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pyxla.arguments import Array, Signature
@@ -13,6 +13,12 @@ from pyxla.ir import Module, Shape, ops
 from pyxla.memory import MemoryAnalysis, MemoryReport, Plan
 from pyxla.planning import plan
 from pyxla.plugin import Program
+
+TryCall = Callable[[tuple[Any, ...]], Sequence[Array] | None]
+"""A backend's own way to check and run unchecked leaves. It gives None, with nothing done, if any needs more care.
+
+Checking is most of a small call, and the `cpu` backend does it in C.
+"""
 
 
 class Executable:
@@ -33,10 +39,13 @@ class Executable:
         self._donated = leaves[: len(leaves) - len(self._state)]
         self._at_risk = _variables_at_risk(module)
         self.call_flat: Program = self._call_with_care if self._donated or self._state else program
+        is_plain = not self._state and all(each.is_array for each in self._signature.shapes)
+        self.try_call: TryCall = getattr(program, "try_call", _decline) if is_plain else _decline
 
     def __call__(self, /, *arguments: Any, **by_name: Any) -> Any:
         try:
-            results = self.call_flat(*self._signature.leaves(arguments, by_name))
+            if by_name or (results := self.try_call(arguments)) is None:
+                results = self.call_flat(*self._signature.leaves(arguments, by_name))
         except MemoryError as error:
             raise OutOfMemoryError(f"{self._module.name} needs more memory than there is: {error}") from None
         if len(results) != self._result_count:
@@ -91,6 +100,10 @@ class Executable:
 
     def __repr__(self) -> str:
         return f"<pyxla.Executable {self._signature} -> {self._result}, on {self._backend}>"
+
+
+def _decline(leaves: tuple[Any, ...]) -> None:
+    return None
 
 
 def _variables_at_risk(module: Module) -> list[int]:

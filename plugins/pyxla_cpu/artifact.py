@@ -15,6 +15,7 @@ _LENGTH_BYTES = 8
 @dataclass(frozen=True)
 class Artifact:
     library: bytes
+    entry: str  # the name of its `pyxla_program`
     temp_bytes: int
     scratch_bytes: int  # for each thread
     threads: int
@@ -29,6 +30,7 @@ class Artifact:
         blobs = [self.library, *(each.to_bytes() for each in self.constants if each not in numbers)]
         blobs += map(_call_to_bytes, self.host_calls.values())
         head = {
+            "entry": self.entry,
             "sizes": [self.temp_bytes, self.scratch_bytes, self.threads],
             "donations": list(self.donations.items()),
             "constants": [numbers.get(each, str(each.shape.without_layout())) for each in self.constants],
@@ -52,8 +54,10 @@ class Artifact:
         ]
         calls = {number: formats.from_proto(next(rest), verify=False).entry.root for number in head["host_calls"]}
         temp_bytes, scratch_bytes, threads = head["sizes"]
-        donations = dict(head["donations"])
-        return Artifact(library, temp_bytes, scratch_bytes, threads, donations, constants, head["failures"], calls)
+        donations, failures = dict(head["donations"]), head["failures"]
+        return Artifact(
+            library, head["entry"], temp_bytes, scratch_bytes, threads, donations, constants, failures, calls
+        )
 
 
 def _call_to_bytes(call: Instruction) -> bytes:

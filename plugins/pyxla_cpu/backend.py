@@ -86,6 +86,7 @@ class Compilation:
                 cache.write(key, library)
         return Artifact(
             library,
+            program.functions[-1].name,
             program.plan.temp_bytes,
             program.scratch_bytes,
             program.threads,

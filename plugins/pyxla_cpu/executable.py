@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import tempfile
 from pathlib import Path
@@ -17,7 +16,7 @@ from pyxla.ir import Module, Shape
 from pyxla.memory.constant_pool import ConstantPool
 from pyxla_cpu import cache
 from pyxla_cpu.artifact import Artifact
-from pyxla_cpu.results import Array, ArrayType, Results
+from pyxla_cpu.results import Array, ArrayType, Results, byte_size
 
 # cffi's backend reads types in C. Its front end would take longer to read these than loading a cached program does.
 ffi: Any = _cffi_backend.FFI()
@@ -33,8 +32,12 @@ _prepare = _function("prepare", "void", "void *, void *, void **, void *, size_t
 _expect = _function("expect", "void", "void *, uintptr_t, size_t, size_t, size_t, size_t, intptr_t *")
 _run = _function("run", "int", "void *, uintptr_t, uintptr_t")
 
-_WRONG_RESULT = -2
-_ROW_MAJOR, _WRITEABLE = 0x1, 0x400  # NumPy's flags
+_DECLINED, _WRONG_RESULT = -1, -3  # the statuses of runtime/run.c
+_ARENA_ALIGNMENT = 128  # two cache lines, which processors fetch as a pair
+
+
+class DeclinedError(Exception):
+    """The program's entry would not start it. Only the backend that wrote such an entry knows why."""
 
 
 class Executable:
@@ -65,7 +68,10 @@ class Executable:
         return results
 
     def try_call(self, leaves: tuple[Any, ...]) -> list[Array] | None:
-        """The results; or None, with nothing done, unless each leaf is a row-major array of just the right type."""
+        """The results; or None, with nothing done, unless the leaves can be used as they are.
+
+        Each must be a row-major array of just the right type, and a donated one must be safe to overwrite.
+        """
         if len(leaves) != len(self.arguments) or type(leaves) is not tuple:
             return None
         try:
@@ -83,9 +89,11 @@ class Executable:
         results = list(arrays)  # held, before another thread can take the workspace
         self._idle.append(space)
         if status:
+            if status == _DECLINED:
+                raise DeclinedError
             return None
         for result, argument in space.donations:
-            results[result] = np.ndarray(*self.results[result], leaves[argument])
+            results[result] = leaves[argument]
         return results
 
 
@@ -94,19 +102,19 @@ class _Workspace:
 
     def __init__(self, owner: Executable) -> None:
         artifact = owner.artifact
-        temp_bytes = -(-artifact.temp_bytes // 128) * 128
+        temp_bytes = -(-artifact.temp_bytes // _ARENA_ALIGNMENT) * _ARENA_ALIGNMENT
         arena_bytes = temp_bytes + artifact.scratch_bytes * artifact.threads
         donations = artifact.donations
         self.donations = list(donations.items())
         self.results = Results([((0,), kind[1]) if n in donations else kind for n, kind in enumerate(owner.results)])
         native.require_memory(arena_bytes + self.results.byte_size, f"a call of {owner.module.name}")
-        self.arena = native.allocate(arena_bytes, 128)
+        self.arena = native.allocate(arena_bytes, _ARENA_ALIGNMENT)
         self.failures: list[BaseException] = []
         self._host = _host_hook(owner.module, artifact, self.failures) if artifact.host_calls else ffi.NULL
         self.runner = ffi.new("char[]", _runner_bytes(len(owner.arguments) + len(owner.results)))
         _prepare(
             self.runner,
-            owner.library.load_function(ffi.typeof("void *"), "pyxla_main"),
+            owner.library.load_function(ffi.typeof("void *"), artifact.entry),
             owner.constants,
             self.arena.pointer,
             temp_bytes,
@@ -116,20 +124,26 @@ class _Workspace:
             ffi.cast("void *", owner.context),
             ffi.NULL if owner.times is None else ffi.from_buffer(owner.times),
         )
-        expected = [(kind, _ROW_MAJOR, -1) for kind in owner.arguments]
-        expected += [(kind, _ROW_MAJOR | _WRITEABLE, donations.get(n, -1)) for n, kind in enumerate(owner.results)]
-        numbers = [x for (sizes, dtype), *more in expected for x in (id(dtype.type), *more, len(sizes), *sizes)]
-        self._expected = ffi.new("intptr_t[]", numbers)
+        donated = set(donations.values())
+        expected = [_expectation(kind, n in donated) for n, kind in enumerate(owner.arguments)]
+        expected += [_expectation(kind, True, donations.get(n, -1)) for n, kind in enumerate(owner.results)]
+        self._expected = ffi.new("intptr_t[]", [field for each in expected for field in each])
         layout = id(np.ndarray), object.__basicsize__, tuple.__basicsize__
         _expect(self.runner, *layout, len(owner.arguments), len(owner.results), self._expected)
+
+
+def _expectation(kind: ArrayType, is_written: bool, same_as: int = -1) -> tuple[int, ...]:
+    """The fields of run.c's struct of this name."""
+    dimensions, dtype = kind
+    return id(dtype.type), byte_size(kind), is_written, same_as, len(dimensions), *dimensions
 
 
 def _host_hook(module: Module, artifact: Artifact, failures: list[BaseException]) -> Any:
     from pyxla.evaluator.host import call_on_host
 
     def view(address: Any, shape: Shape) -> Array:
-        dimensions, dtype = _array_type(shape)
-        return np.ndarray(dimensions, dtype, ffi.buffer(address, math.prod(dimensions) * dtype.itemsize))
+        kind = _array_type(shape)
+        return np.ndarray(*kind, ffi.buffer(address, byte_size(kind)))
 
     def host(frame: Any, number: int, addresses: Any) -> int:
         try:

@@ -28,7 +28,7 @@ _KEPT_BYTES = 1 << 30
 
 class Results:
     def __init__(self, types: Sequence[ArrayType]) -> None:
-        self.byte_size = sum(map(_byte_size, types))
+        self.byte_size = sum(map(byte_size, types))
         self._types = types
         self.forget()
 
@@ -57,10 +57,10 @@ def _are_unheld(arrays: tuple[Array, ...]) -> bool:
 
 
 def _new(dimensions: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    if (size := _byte_size((dimensions, dtype))) < _ALIGNED_BYTES:
+    if (size := byte_size((dimensions, dtype))) < _ALIGNED_BYTES:
         return np.empty(dimensions, dtype)
     return np.ndarray(dimensions, dtype, native.ffi.buffer(native.allocate(size).pointer, size))
 
 
-def _byte_size(kind: ArrayType) -> int:
+def byte_size(kind: ArrayType) -> int:
     return math.prod(kind[0]) * kind[1].itemsize

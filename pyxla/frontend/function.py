@@ -15,6 +15,7 @@ import numpy as np
 from pyxla import api
 from pyxla.donation import donate
 from pyxla.errors import ArgumentError, OutOfMemoryError
+from pyxla.executable import TryCall
 from pyxla.frontend.axes import Axes, declare, find_axes, require_processes
 from pyxla.frontend.lowering import to_module
 from pyxla.frontend.selection import Selection, select
@@ -39,7 +40,7 @@ class _Compiled:
 
     settings: Hashable
     program: Program
-    try_call: Callable[[tuple[Any, ...]], Sequence[Any] | None]
+    try_call: TryCall
     conversions: Conversions
     unflatten: Callable[[Sequence[Any]], Any]
 
@@ -76,7 +77,6 @@ class JitFunction:
             leaves, structure = jax.flatten(positional)
         latest_structure, latest = self._latest
         if latest and structure == latest_structure and latest.settings == jax.settings():
-            # Checking the leaves is most of a small call, and a backend may do it faster than Python can.
             try:
                 if (results := latest.try_call(tuple(leaves))) is not None:
                     return latest.unflatten(results)
@@ -192,11 +192,10 @@ class JitFunction:
         require_processes(self._axes, self._options["backend"])
         module, lowered = self._lower(positional, keywords)
         donated = [alias.parameter for alias in module.aliases]
-        program = api.compile(module, donate_argnums=donated, **self._options).call_flat
+        run = api.compile(module, donate_argnums=donated, **self._options)
         converters = enumerate(map(self._jax.from_array, lowered.result_dtypes))
         conversions = [(position, convert) for position, convert in converters if convert]
-        try_call = getattr(program, "try_call", lambda leaves: None)
-        return _Compiled(self._jax.settings(), program, try_call, conversions, lowered.result_tree.unflatten)
+        return _Compiled(self._jax.settings(), run.call_flat, run.try_call, conversions, lowered.result_tree.unflatten)
 
     def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
         lowered = self._jax.lower(self._outermost, positional, keywords)

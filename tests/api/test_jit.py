@@ -180,6 +180,14 @@ def test_donated_leaves_are_updated_in_place():
         assert np.shares_memory(result["w"], state["w"])
 
 
+def test_a_repeated_call_still_spares_a_donated_leaf_that_is_unsafe_to_write():
+    fast, twice, frozen = pyxla.jit(lambda a, b: a - b[::-1], donate_argnums=0), ramp(4), ramp(4)
+    frozen.flags.writeable = False
+    for a, b in (ramp(4), ramp(4)), (twice, twice), (frozen, ramp(4)):
+        same(fast(a, b), ramp(4) - ramp(4)[::-1])
+    same((twice, frozen), (ramp(4), ramp(4)))
+
+
 def test_a_donation_that_cannot_be_used_reaches_the_report():
     module = pyxla.jit(lambda a, b: a + b.sum(), donate_argnums=(0, 1)).lower(ramp(4), ramp(5))
     donations = json.loads(pyxla.plan(module, optimize=True).memory_report().to_json())["donations"]

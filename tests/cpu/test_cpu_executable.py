@@ -1,6 +1,7 @@
 """A compiled program as Python meets it: its storage, its errors, and what it tells about itself."""
 
 import gc
+import itertools
 import os
 import subprocess
 
@@ -49,6 +50,20 @@ def test_arguments_may_be_strided_unaligned_or_read_only():
     unaligned = np.frombuffer(b"\0" + ramp.tobytes(), np.float32, offset=1)
     for each in np.repeat(ramp, 2)[::2], ramp[::-1].copy()[::-1], unaligned:
         np.testing.assert_array_equal(run(each), ramp + 1)
+
+
+def test_donated_arguments_may_lie_anywhere_among_the_others():
+    def mix(build, a, b, c):
+        return build.pack([build.subtract(a, build.reverse(c, [0])), build.add(b, build.reverse(a, [0]))])
+
+    run = pyxla.compile(built(mix, "f32[4] f32[4] f32[4]"), donate_argnums=(0, 1))
+    for starts in itertools.product([0, 3, 4, 8], repeat=3):
+        whole = np.arange(12, dtype=np.float32) ** 2
+        a, b, c = (whole[start : start + 4] for start in starts)
+        expected, kept = (a - c[::-1], b + a[::-1]), c.copy()
+        results = run(a, b, c)
+        np.testing.assert_array_equal([*results, c], [*expected, kept], err_msg=str(starts))
+        assert np.shares_memory(results[0], a) == all(abs(starts[0] - other) >= 4 for other in starts[1:])
 
 
 @pytest.mark.parametrize("where", ["result", "arena"])

@@ -4,7 +4,7 @@ typedef struct pyxla_frame pyxla_frame;
 /* Runs the steps begin <= step < end of a kernel. `scratch` is the calling thread's own. Returns 0 on success. */
 typedef int pyxla_kernel(const pyxla_frame *frame, void *const *arrays, ptrdiff_t begin, ptrdiff_t end, char *scratch);
 
-/* Returns 0, or one more than the number of the call that failed. */
+/* Returns 0, or one more than the number of the call that failed; or -1, if it declines to start. */
 typedef int pyxla_program(const pyxla_frame *frame);
 
 struct pyxla_frame {

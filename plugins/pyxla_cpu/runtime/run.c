@@ -1,9 +1,11 @@
 /* What Python calls to run a compiled program. executable.py declares these functions for cffi. */
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "pool.h"
 
-enum { WRONG_ARGUMENT = -1, WRONG_RESULT = -2 };
+/* Beside the program's own statuses, of which the lowest is -1. */
+enum { WRONG_ARGUMENT = -2, WRONG_RESULT = -3 };
 
 /* The fields that follow an object's header, as far as NumPy promises never to move them. Reading them here takes
  * nanoseconds, where Python takes a microsecond an array; and it needs no header of either to build. */
@@ -21,13 +23,20 @@ typedef struct {
     char kind, code, byte_order;
 } numpy_dtype;
 
-/* What one argument or result must be, with the flags that it must have set.
- * A donated result has the number of its argument in `same_as`; others, -1. */
+enum { NUMPY_ROW_MAJOR = 0x1, NUMPY_ALIGNED = 0x100, NUMPY_WRITEABLE = 0x400 };
+
+/* What one argument or result must be. A donated result has the number of its argument in `same_as`; others, -1. */
 typedef struct {
-    intptr_t scalar_type, flags, same_as, rank, dimensions[];
+    intptr_t scalar_type, bytes, is_written, same_as, rank, dimensions[];
 } expectation;
 
-/* A frame, and what its hooks need. `arrays` has room for the arguments and then the results. */
+/* Where an argument lies. */
+typedef struct {
+    uintptr_t begin, end;
+    intptr_t is_written;
+} span;
+
+/* A frame, and what its hooks need. `arrays` has room for the arguments and then the results; `spans` follow it. */
 typedef struct {
     pyxla_frame frame;
     pyxla_program *program;
@@ -36,10 +45,11 @@ typedef struct {
     uintptr_t ndarray_type;
     size_t header_bytes, tuple_header_bytes, argument_count, result_count;
     const intptr_t *expectations;
+    span *spans;
     void *arrays[];
 } runner;
 
-size_t pyxla_runner_bytes(size_t arrays) { return sizeof(runner) + arrays * sizeof(void *); }
+size_t pyxla_runner_bytes(size_t arrays) { return sizeof(runner) + arrays * (sizeof(void *) + sizeof(span)); }
 
 static int call_host(const pyxla_frame *frame, int number, void *const *arrays) {
     const runner *self = (const runner *)frame;
@@ -76,6 +86,7 @@ void pyxla_expect(runner *self, uintptr_t ndarray_type, size_t header_bytes, siz
     self->argument_count = argument_count, self->result_count = result_count;
     self->frame.arguments = (const void *const *)self->arrays;
     self->frame.results = self->arrays + argument_count;
+    self->spans = (span *)(self->arrays + argument_count + result_count);
 }
 
 /* The object's data if it is the array that is expected, or else null. An object's header ends in its type. */
@@ -84,28 +95,67 @@ static char *data_of(const runner *self, const char *object, const expectation *
     const numpy_array *array = (const numpy_array *)(object + self->header_bytes);
     const numpy_dtype *dtype = (const numpy_dtype *)(array->dtype + self->header_bytes);
     if ((intptr_t)dtype->scalar_type != expected->scalar_type || dtype->byte_order == '>') return NULL;
-    if (array->rank != expected->rank || (array->flags & expected->flags) != expected->flags) return NULL;
+    int flags = NUMPY_ROW_MAJOR | (expected->is_written ? NUMPY_ALIGNED | NUMPY_WRITEABLE : 0);
+    if (array->rank != expected->rank || (array->flags & flags) != flags) return NULL;
     for (int axis = 0; axis < array->rank; axis++) {
         if (array->dimensions[axis] != expected->dimensions[axis]) return NULL;
     }
     return array->data;
 }
 
+static const char *item(const runner *self, uintptr_t tuple, size_t number) {
+    return ((const char *const *)(tuple + self->tuple_header_bytes))[number];
+}
+
+static const expectation *next(const expectation *expected) {
+    return (const expectation *)(expected->dimensions + expected->rank);
+}
+
+static int by_address(const void *left, const void *right) {
+    uintptr_t a = ((const span *)left)->begin, b = ((const span *)right)->begin;
+    return (a > b) - (a < b);
+}
+
+/* Whether a span that is written shares a byte with another. */
+static int collide(span *spans, size_t count) {
+    qsort(spans, count, sizeof(span), by_address);
+    uintptr_t reach = 0, written_reach = 0;
+    for (const span *each = spans; each < spans + count; each++) {
+        if (each->begin == each->end) continue;
+        if (each->begin < (each->is_written ? reach : written_reach)) return 1;
+        if (each->end > reach) reach = each->end;
+        if (each->is_written) written_reach = each->end;
+    }
+    return 0;
+}
+
+/* Finds the data of each array. Returns 0, or else which kind is not as expected. */
+static int bind(runner *self, uintptr_t arguments, uintptr_t results) {
+    const expectation *expected = (const expectation *)self->expectations;
+    intptr_t donations = 0;
+    for (size_t n = 0; n < self->argument_count; n++, expected = next(expected)) {
+        if ((self->arrays[n] = data_of(self, item(self, arguments, n), expected)) == NULL) return WRONG_ARGUMENT;
+        uintptr_t begin = (uintptr_t)self->arrays[n];
+        self->spans[n] = (span){begin, begin + (uintptr_t)expected->bytes, expected->is_written};
+        donations += expected->is_written;
+    }
+    if (donations > 0 && collide(self->spans, self->argument_count)) return WRONG_ARGUMENT;
+    for (size_t n = 0; n < self->result_count; n++, expected = next(expected)) {
+        void *data = expected->same_as >= 0 ? self->arrays[expected->same_as]
+                                            : data_of(self, item(self, results, n), expected);
+        if ((self->arrays[self->argument_count + n] = data) == NULL) return WRONG_RESULT;
+    }
+    return 0;
+}
+
 /* Takes the addresses of two tuples of arrays, which the caller keeps alive. */
 int pyxla_run(runner *self, uintptr_t arguments, uintptr_t results) {
-    const expectation *expected = (const expectation *)self->expectations;
-    for (size_t number = 0; number < self->argument_count + self->result_count; number++) {
-        int is_argument = number < self->argument_count;
-        const char *const *items = (const char *const *)((is_argument ? arguments : results) + self->tuple_header_bytes);
-        const char *object = items[is_argument ? number : number - self->argument_count];
-        self->arrays[number] = expected->same_as >= 0 ? self->arrays[expected->same_as] : data_of(self, object, expected);
-        if (self->arrays[number] == NULL) return is_argument ? WRONG_ARGUMENT : WRONG_RESULT;
-        expected = (const expectation *)(expected->dimensions + expected->rank);
-    }
+    int status = bind(self, arguments, results);
+    if (status != 0) return status;
     self->callers_mode = pyxla_get_float_mode();
     if (self->frame.times != NULL) self->frame.times[0] = pyxla_seconds();
     pyxla_set_float_mode(self->callers_mode | PYXLA_FLUSH_SUBNORMALS);
-    int status = self->program(&self->frame);
+    status = self->program(&self->frame);
     pyxla_set_float_mode(self->callers_mode);
     return status;
 }
