@@ -6,13 +6,17 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyxla.ir import Module
 from pyxla.plugin import Program
 from pyxla_cpu.artifact import Artifact
 from pyxla_cpu.backend import Compilation, CompiledModule, compile_module, runnable_target
+from pyxla_cpu.c.files import Function
+from pyxla_cpu.executable import DeclinedError
 from pyxla_cpu.fingerprint import literals, meaning
+from pyxla_mpi.calls import RUNTIME
 from pyxla_mpi.combining import combine_all_reduces
 from pyxla_mpi.cores import own_cores, own_threads
 from pyxla_mpi.grid import declared_counts
@@ -47,7 +51,23 @@ class _Compilation(Compilation):
         return self.built or super().artifact()
 
     def generate(self, watch: Callable[[str, Module], None] | None = None, profiled: bool = False) -> program.Program:
-        return Compilation.generate(replace(self, module=combine_all_reduces(self.module)), watch, profiled)
+        generated = Compilation.generate(replace(self, module=combine_all_reduces(self.module)), watch, profiled)
+        if not profiled:  # that has a roll call of its own, since it runs the program several times
+            generated.functions.append(_after_roll_call(generated.functions[-1]))
+        return generated
+
+
+def _after_roll_call(main: Function) -> Function:
+    """An entry that declines to run `main`, unless all ranks are about to."""
+    return Function(
+        "pyxla_mpi_main",
+        main.parameters,
+        [f"return pyxla_mpi_all_agree(&(pyxla_call){{.context = frame->context}}) ? {main.name}(frame) : -1;"],
+        needs={"pyxla_mpi_all_agree": (RUNTIME / "roll_call.h").read_text(encoding="utf-8")},
+        calls=[main],
+        is_foreign=True,
+        is_public=True,
+    )
 
 
 class _SharedProgram:
@@ -58,34 +78,40 @@ class _SharedProgram:
         from pyxla_mpi.world import Intent
 
         identity, subject = (meaning(module), declared_counts(module)), _signature(module)
-        world.roll_call(Intent("compiles", subject, identity), patient=True)
+        world.roll_call(Intent("compiles", subject, identity))
         lowered, chosen = world.all_or_none(lambda: (lower_collectives(module, world.size), runnable_target(target)))
         compilation = _Compilation(lowered.module, chosen, threads, COMPILE_FLAGS, plugins=["pyxla_mpi"])
         compilation.built = _build_once(world, compilation)
         communicators = [*map(world.communicator, lowered.groupings)]
-        self._context = world.all_or_none(lambda: Context(communicators))
-        self._compiled = world.all_or_none(lambda: CompiledModule(compilation, self._context.address))
         self._world, self._calling = world, Intent("calls", subject, identity)
         self._profiling = Intent("profiles", subject, identity)
+        self._context = world.all_or_none(lambda: Context(communicators, self._calling.ticket, world.answer))
+        self._compiled = world.all_or_none(lambda: CompiledModule(compilation, self._context.address))
+        self.try_call = partial(self._together, self._calling, self._compiled.try_call)
         self.plan, self.stages = self._compiled.plan, self._compiled.stages
 
     def __call__(self, *leaves: Any) -> Sequence[Any]:
-        return self._together(self._calling, self._compiled, leaves)
+        return self._together(self._calling, self._compiled, *leaves)
 
     def profile(self, *leaves: Any) -> Any:
-        return self._together(self._profiling, self._compiled.profile, leaves)
+        with self._world.lock:
+            self._world.roll_call(self._profiling)
+            return self._together(self._profiling, self._compiled.profile, *leaves)
 
-    def _together(self, intent: Intent, action: Callable[..., Value], leaves: Sequence[Any]) -> Value:
+    def _together(self, intent: Intent, action: Callable[..., Value], *arguments: Any) -> Value:
         world = self._world
         with world.lock:
-            world.roll_call(intent)
             try:
-                return action(*leaves)
+                if world.departed is None:
+                    return action(*arguments)
+            except DeclinedError:
+                pass
             except BaseException:
                 # The others may be inside a collective, and MPI has no way to call them back from there.
                 print(f"{traceback.format_exc()}rank {world.rank} failed as it {intent.description}", file=sys.stderr)
                 end_job()
                 raise
+            raise world.refusal(intent)
 
 
 def _build_once(world: World, compilation: Compilation) -> Artifact:

@@ -2,6 +2,7 @@
 
 Whatever they do together (compile, call, exit) starts with a roll call: one small all-reduce of a key that says what
 each is about to do. Ranks that disagree thus all find out, where MPI would have let them wait or mix up messages.
+A call's own roll call is in C: runtime/roll_call.h.
 """
 
 from __future__ import annotations
@@ -48,8 +49,8 @@ class World:
         self.comm = comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         self.lock = threading.RLock()  # a communicator carries one collective at a time
-        self._answer = array("q", [0, 0, 0])
-        self._departed: int | None = None
+        self.answer = array("q", [0, 0, 0])  # to the last roll call
+        self.departed: int | None = None  # a rank that has exited, after which there are no more roll calls
         self._groupings: dict[Groups, Any] = {(tuple(range(self.size)),): self.comm}
         machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
         ranks, cores = zip(*machine.allgather((self.rank, own_cores())), strict=True)
@@ -66,20 +67,22 @@ class World:
             _worlds.append(world)
         return world
 
-    def roll_call(self, intent: Intent, patient: bool = False) -> None:
-        """Raise on every rank, unless all have the same intent. One that is `patient` sleeps while it waits."""
-        if self._departed is None:
-            request = self.comm.Iallreduce(intent.ticket, self._answer, MPI.MAX)
-            if patient:
-                _nap_until_done([request])
-            else:
-                request.Wait()
-            if self._answer == intent.ticket:
+    def roll_call(self, intent: Intent) -> None:
+        """Raise on every rank, unless all have the same intent. A rank sleeps while it waits for the others."""
+        if self.departed is None:
+            _nap_until_done([self.comm.Iallreduce(intent.ticket, self.answer, MPI.MAX)])
+            if self.answer == intent.ticket:
                 return
-            if not self._answer[2]:
-                raise errors.ArgumentError(_disagreement(self.comm.allgather(intent.description)))
-            self._departed = self._answer[2] - 1
-        raise errors.ExecutionError(f"rank {self._departed} has exited, while rank {self.rank} {intent.description}")
+        raise self.refusal(intent)
+
+    def refusal(self, intent: Intent) -> errors.Error:
+        """Why the last roll call failed. Every rank that took part must ask."""
+        if self.departed is None:
+            *_, farewell = self.answer
+            if not farewell:
+                return errors.ArgumentError(_disagreement(self.comm.allgather(intent.description)))
+            self.departed = farewell - 1
+        return errors.ExecutionError(f"rank {self.departed} has exited, while rank {self.rank} {intent.description}")
 
     def all_or_none(self, step: Callable[[], Value]) -> Value:
         """What `step` gives on this rank, once it has succeeded on all. Those that are done leave the cores free."""
@@ -103,10 +106,10 @@ class World:
 
     def leave(self) -> list[Any]:
         """Answer the next roll call, which is then the last, and give the request to wait for."""
-        if self._departed is not None:
+        if self.departed is not None:
             return []
-        self._departed, self._farewell = self.rank, array("q", [0, 0, self.rank + 1])
-        return [self.comm.Iallreduce(self._farewell, self._answer, MPI.MAX)]
+        self.departed, self._farewell = self.rank, array("q", [0, 0, self.rank + 1])
+        return [self.comm.Iallreduce(self._farewell, self.answer, MPI.MAX)]
 
     def _gather(self, value: Value) -> list[Value]:
         _nap_until_done([self.comm.Ibarrier()])

@@ -81,6 +81,7 @@ attempt("bad option on one", lambda: total(target="vax" if rank == 1 else "nativ
 attempt("no compiler", without_a_compiler)
 attempt("bad comm", lambda: total(comm=MPI.COMM_NULL))
 attempt("afterwards", lambda: (once if rank else again)(x).tolist())
+attempt("strided on one", lambda: once(np.repeat(x, 2)[::2] if rank == 1 else x).tolist())
 attempt("own communicator", lambda: total(comm=world.Split(rank % 2))(x).tolist())
 attempt("user's message", beside_a_message_of_the_users)
 attempt("threads", from_two_threads)

@@ -37,6 +37,10 @@ def test_such_an_error_harms_neither_donated_arguments_nor_later_calls(seen):
     assert seen("afterwards") == [[6, 0]] * 3
 
 
+def test_a_rank_whose_argument_needs_a_copy_answers_one_roll_call_like_the_others(seen):
+    assert seen("strided on one") == [[6, 0]] * 3
+
+
 def test_one_rank_of_a_machine_builds_a_program_and_only_once(seen):
     assert seen("builds of one program") == [1, 0, 0]
 
