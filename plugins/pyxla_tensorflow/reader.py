@@ -95,11 +95,11 @@ def _read(
     for node in nodes:
         if node.op in VARIABLE_OPS:
             name, key = saved.get(node, (variable_name(node), None))
-            first = model.checkpoint.array(key) if model and key and name not in given else None
+            first = model.checkpoint.array(key) if model and key and name not in given else given.get(name)
             build.metadata = Metadata(node.op, name)
             fed[Edge(node.name)] = declare(build, node.op, name, node.attributes, first)
 
-    results = Walk(build, graph).run(
+    results = Walk(build, graph, given).run(
         [node for node in nodes if node.op not in VARIABLE_OPS], fed, fetched[: len(outputs)]
     )
     for name, result in zip(outputs, results, strict=True):

@@ -50,12 +50,13 @@ class _Placed(Exception):
 class Walk:
     """Lowers one graph, with the functions that it calls."""
 
-    def __init__(self, build: Tracer, graph: Graph) -> None:
-        self.build, self.graph = build, graph
+    def __init__(self, build: Tracer, graph: Graph, first_values: Mapping[str, Any]) -> None:
+        self.build, self.graph, self.first_values = build, graph, first_values
         self.callers: list[Function] = []
         self._outermost: list[Node] = []
         self._frames: dict[Function, Frame] = {}
         self._node_count = 0
+        self._test_numbers: dict[Instruction, int] = {}  # so that one guard is always spelled in one order
 
     def run(self, nodes: list[Node], fed: Mapping[Edge, Any], wanted: Sequence[Edge]) -> list[Any]:
         """The values on the `wanted` edges, after running `nodes`."""
@@ -168,7 +169,9 @@ class Walk:
             if (known := self.build.value_of(test)) is not None:
                 outputs.append(Flow(value, guard) if bool(known) == outcome else None)
             else:
-                outputs.append(None if (test, not outcome) in guard else Flow(value, guard | {(test, outcome)}))
+                outputs.append(
+                    None if (test, not outcome) in guard else Flow(value, self._narrowed(guard, test, outcome))
+                )
         return outputs
 
     def _merge(self, arriving: Sequence[Flow | None]) -> list[Flow | None]:
@@ -184,11 +187,15 @@ class Walk:
             value = value if value is other.value else self.build.choose(taken, *map(self._plain, (other.value, value)))
             source = self.build.select(taken, index, source)
             is_either_way = len(own) == 1 and theirs == {(test, not outcome) for test, outcome in own}
-            guard = shared if is_either_way else shared | {(self.build.or_(taken, self._holds(own)), True)}
+            guard = shared if is_either_way else self._narrowed(shared, self.build.or_(taken, self._holds(own)), True)
         return [Flow(value, guard), Flow(source, guard)]
 
+    def _narrowed(self, guard: Guard, test: Instruction, outcome: bool) -> Guard:
+        self._test_numbers.setdefault(test, len(self._test_numbers))
+        return guard | {(test, outcome)}
+
     def _holds(self, guard: Guard) -> Instruction:
-        decisions = sorted(guard, key=lambda decision: (self.build.times[decision[0]], decision[1]))
+        decisions = sorted(guard, key=lambda decision: (self._test_numbers[decision[0]], decision[1]))
         terms = [test if outcome else self.build.not_(test) for test, outcome in decisions]
         return functools.reduce(self.build.and_, terms) if terms else self.build.constant(True)
 
@@ -227,7 +234,7 @@ class Walk:
             return self._steps(deciding, flows)
 
         def go_on(state: Sequence[Any], outcome: bool, steps: list[Node | Frame], edges: list[Edge]) -> list[Any]:
-            flows = self.build.aside(lambda: [decide(state)])[0]  # Its effects have happened already.
+            flows = self.build.aside(lambda: decide(state))  # Its effects have happened already.
             flows[Edge(condition.name)] = flows[Edge(condition.name, CONTROL)] = Flow(self.build.constant(outcome))
             return values_on(self._steps([step for step in steps if step not in decided], flows), edges)
 

@@ -8,7 +8,8 @@ declare the operations with the records of `pyxla.plugin`.
     tracer.py         inputs, variables, operations and failures; and the module that they make
     control_flow.py   what branches and loops do to values and states
     values.py         what a state can be, and how the states of two paths are brought to one form
-    graph.py          instructions that belong to no computation yet, and their values where those are known
+    graph.py          instructions that belong to no computation yet
+    folding.py        their values, where those are known
     regions.py        loops and branches that may use any earlier instruction, and closing them into HLO's
     checks.py         the custom call that stops a program
 """

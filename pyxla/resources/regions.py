@@ -43,6 +43,11 @@ class Result(Op):
     index: int
 
 
+def result_of(build: Builder, region: Loop | Branch, index: int) -> Instruction:
+    like = region.placeholders[index] if isinstance(region, Loop) else region.arms[0][index]
+    return build.emit(Result(region, index), shape=like.shape, name="result")
+
+
 def reachable(roots: Iterable[Instruction], passes: Callable[[Instruction], bool] = lambda _: True) -> set[Instruction]:
     """The roots and all that they depend on, looking only behind the instructions that `passes` accepts."""
     found: set[Instruction] = set()
@@ -90,8 +95,10 @@ class Closer:
         return build.finish(build.pack(self._copy(self._roots, parameters, build, *arguments)))
 
     def _copy(self, roots: Several, given: Several, build: Builder, *arguments: Instruction) -> list[Instruction]:
+        """The roots, built anew with `arguments` in place of `given`."""
         copies = dict(zip(given, arguments, strict=True))
-        for each in self._collect(roots, given, born=0)[0]:
+        inside, _ = self._collect(roots, given, born=0)
+        for each in inside:
             build.metadata = each.metadata
             if not isinstance(each.op, Result):
                 copies[each] = build.keep(each.with_operands(tuple([copies[operand] for operand in each.operands])))
@@ -103,6 +110,7 @@ class Closer:
         return [copies[root] for root in roots]
 
     def _close(self, build: Builder, region: Loop | Branch, operands: Several) -> dict[int, Instruction]:
+        """The results that are kept, by index, from a conditional or a while that takes `operands`."""
         kept, captured = self._kept(region), self._captures(region)
         if isinstance(region, Branch):
             arms = [partial(self._copy, [arm[index] for index in kept], captured) for arm in region.arms]
@@ -125,11 +133,11 @@ class Closer:
         if region not in self._captured:
             kept = self._kept(region)
             if isinstance(region, Branch):
-                found = self._collect([arm[index] for arm in region.arms for index in kept], (), region.born)
+                roots = [arm[index] for arm in region.arms for index in kept]
             else:
                 roots = [region.test, *(region.updates[index] for index in kept)]
-                found = self._collect(roots, region.placeholders, region.born)
-            self._captured[region] = found[1]
+            placeholders = region.placeholders if isinstance(region, Loop) else ()
+            _, self._captured[region] = self._collect(roots, placeholders, region.born)
         return self._captured[region]
 
     def _collect(self, roots: Several, given: Several, born: int) -> tuple[list[Instruction], list[Instruction]]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pyxla.errors import ArgumentError, ExecutionError, PluginError, UnsupportedError, VerifyError
-from pyxla.ir import ElementType, Instruction, Literal, Module, Shape, Variable, ops
+from pyxla.ir import Computation, ElementType, Instruction, Literal, Module, Shape, Variable, ops
 from pyxla.plugin import Access, Resource, ResourceCall, ResourceKind, ResourceOp, Update
 from pyxla.resources.checks import FAIL_IF
 from pyxla.resources.control_flow import ControlFlow
-from pyxla.resources.graph import Folder
+from pyxla.resources.folding import Folder
 from pyxla.resources.regions import Closer, reachable
 from pyxla.resources.values import Value
 
@@ -29,7 +29,7 @@ class Tracer(ControlFlow):
 
     def __init__(self, name: str, given: Mapping[str, Any] | None = None, max_steps: int = 1000) -> None:
         super().__init__(name, max_steps)
-        self.given = given or {}
+        self._given = given or {}
         self._inputs: dict[str, Instruction] = {}
         self._variables: dict[str, tuple[Resource, Literal]] = {}
         self._companions: dict[tuple[Resource, Hashable], Resource] = {}
@@ -39,17 +39,19 @@ class Tracer(ControlFlow):
 
     def input(self, name: str, shape: Shape) -> Instruction:
         """The next argument of the program."""
+        if name in self._inputs:
+            raise ArgumentError(f"the program has an input named {name!r} already")
         self._inputs[name] = self.parameter(shape, name)
         return self._inputs[name]
 
     def variable(self, name: str, shape: Shape, initial: Any = None, kind: ResourceKind | None = None) -> Resource:
         """The resource with that name that lasts from call to call. With no first value, it is uninitialized."""
         if name not in self._variables:
-            initial = self.given.get(name, initial)
+            initial = self._given.get(name, initial)
             literal = Literal(shape) if initial is None else _first_value(name, initial, shape)
             resource = Resource(name, kind, self.parameter(shape, name))
             self._variables[name] = resource, literal
-            if initial is None or not np.all(self.given.get(name + _INITIALIZED, True)):
+            if initial is None or not np.all(self._given.get(name + _INITIALIZED, True)):
                 resource.initialized = self.variable(name + _INITIALIZED, Shape(ElementType.PRED), np.False_)
         resource, literal = self._variables[name]
         if not literal.shape.compatible(shape):
@@ -69,8 +71,13 @@ class Tracer(ControlFlow):
         """The present state. If the resource may be uninitialized, the program checks that it is not."""
         if resource.initialized:
             message = f"the variable {resource.name!r} is read before it has a value; give it one with variables="
-            self.require(self.state_of(resource.initialized), message)
+            self.require(self.is_initialized(resource), message)
         return self._present(resource)
+
+    def is_initialized(self, resource: Resource) -> Instruction:
+        """Whether the resource has a value by now."""
+        flag: Instruction = self._present(resource.initialized) if resource.initialized else self.constant(True)
+        return flag
 
     # Operations
 
@@ -111,45 +118,63 @@ class Tracer(ControlFlow):
         failed = self.not_(condition) if known is None else self.constant(True)
         if failed.shape.rank:
             failed = self.reduce(failed, False, range(failed.shape.rank), "or")
-        self._states[flag] = self.or_(self._states[flag], failed) if flag in self._states and known is None else failed
+        if known is None and flag in self._states:
+            failed = self.or_(self._states[flag], failed)
+        self._states[flag] = failed
 
     # The program
 
     def program(self, results: Sequence[Instruction], names: Sequence[str] = ()) -> Module:
         """The module that takes the inputs, gives a tuple of `results`, and keeps the variables."""
-        failures = {
-            message: failed
-            for message, flag in self._failures.items()
-            if (known := self.value_of(failed := self._present(flag))) is None or known
-        }
-        flags = {each.initialized for each, _ in self._variables.values() if each.initialized}
-        at_first = Folder(self, {each.first: self._variables[each.name][1].view() for each in flags})
-        for message, failed in failures.items():
-            if (at_first if flags else self).value_of(failed):  # and then no later call can get further
-                raise ExecutionError(message)
+        variables = [resource for resource, _ in self._variables.values()]
+        flags = {each.initialized for each in variables if each.initialized}
+        failures = self._possible_failures(flags)
 
-        kept = [each for each, _ in self._variables.values() if each not in flags]
-        roots = [*failures.values(), *results, *(self._present(each) for each in kept)]
-        live = reachable(roots)
-        kept += [each for each, _ in self._variables.values() if each in flags and each.first in live]
-        roots = [*failures.values(), *results, *(self._present(each) for each in kept)]
-        entry = Closer(self.times, roots).computation(self.name, [*self._inputs.values(), *(x.first for x in kept)])
+        # A variable's flag lasts from call to call only if something looks at it.
+        kept = [each for each in variables if each not in flags]
+        live = reachable([*failures.values(), *results, *map(self._present, kept)])
+        kept += [each for each in variables if each in flags and each.first in live]
 
-        flagged, returned = entry.root.operands[: len(failures)], entry.root.operands[len(failures) :]
-        checks: dict[Instruction, Instruction] = {}
-        for message, failed in zip(failures, flagged, strict=True):
-            check = Instruction(ops.CustomCall(FAIL_IF, message, side_effect=True), (failed,), Shape.tuple(()), "check")
-            checks.setdefault(failed, check)
-        steps = [step for each in entry.instructions[:-1] for step in (each, checks.get(each)) if step]
-        root = Instruction(ops.Tuple(), returned, Shape.tuple(each.shape for each in returned), "results")
+        closer = Closer(self._times, [*failures.values(), *results, *map(self._present, kept)])
+        entry = closer.computation(self.name, [*self._inputs.values(), *(each.first for each in kept)])
         state_names = [each.name for each in kept]
         return Module(
             self.name,
-            replace(entry, instructions=(*steps, root), root=root),
+            _with_checks(entry, list(failures)),
             argument_names=(*self._inputs, *state_names),
             result_names=(*names, *state_names) if len(names) == len(results) else (),
             variables=tuple(Variable(name, self._variables[name][1]) for name in state_names),
         )
+
+    def _possible_failures(self, flags: set[Resource]) -> dict[str, Instruction]:
+        """Whether each check fails, by message, for those that may. One that the first call must fail is raised now.
+
+        A call that fails changes no variable, so no later call could get further.
+        """
+        first_flags = {each.first: self._variables[each.name][1].view() for each in flags}
+        in_first_call = Folder(self, self._times, first_flags) if flags else self._folder
+        failures = {}
+        for message, flag in self._failures.items():
+            failed = self._present(flag)
+            if (known := self.value_of(failed)) is None or known:
+                if in_first_call.value_of(failed):
+                    raise ExecutionError(message)
+                failures[message] = failed
+        return failures
+
+
+def _with_checks(entry: Computation, messages: Sequence[str]) -> Computation:
+    """The computation without its first results, one for each message. Instead, it stops as soon as one is true."""
+    conditions, returned = entry.root.operands[: len(messages)], entry.root.operands[len(messages) :]
+    checks: dict[Instruction, Instruction] = {}
+    for message, failed in zip(messages, conditions, strict=True):
+        check = Instruction(ops.CustomCall(FAIL_IF, message, side_effect=True), (failed,), Shape.tuple(()), "check")
+        checks.setdefault(failed, check)
+    instructions = []
+    for each in entry.instructions[:-1]:
+        instructions += [each, checks[each]] if each in checks else [each]
+    root = Instruction(ops.Tuple(), returned, Shape.tuple(each.shape for each in returned), "results")
+    return replace(entry, instructions=(*instructions, root), root=root)
 
 
 def _first_value(name: str, value: Any, shape: Shape) -> Literal:

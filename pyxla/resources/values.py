@@ -46,10 +46,12 @@ class Items:
         """The same list with room for at least so many."""
         if capacity <= self.capacity:
             return self
-        axis = self.length.shape.rank
+        axis = self.length.shape.rank  # after one dimension for each list that this one is stored in
 
         def padded(array: Instruction) -> Instruction:
-            return build.pad(array, 0, [(0, (capacity - self.capacity) * (d == axis)) for d in range(array.shape.rank)])
+            padding = [(0, 0)] * array.shape.rank
+            padding[axis] = (0, capacity - self.capacity)
+            return build.pad(array, 0, padding)
 
         return replace(self, capacity=capacity, stored=map_arrays(padded, self.stored))
 

@@ -1,14 +1,24 @@
 """The core's resource mechanism, with a kind of resource that TensorFlow does not have."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import pyxla
-from pyxla.plugin import Access, ResourceKind, ResourceOp, Tracer, Update
+from pyxla.plugin import Access, Items, ResourceKind, ResourceOp, Tracer, Update
 
 COUNTER, SCALAR = ResourceKind("Counter"), pyxla.Shape.parse("s32[]")
 NEXT = ResourceOp("Next", Access.MODIFY, COUNTER, lambda build, call: Update(call.states, [build.add(*call.states, 1)]))
 PEEK = ResourceOp("Peek", Access.READ, COUNTER, lambda build, call: Update(call.states))
+
+
+def test_the_manual_describes_every_public_member_of_the_tracer_and_of_a_list():
+    manual = (Path(__file__).parents[2] / "docs" / "resources.md").read_text()
+    described = set(re.findall(r"^\| `(\w+)", manual, re.MULTILINE))
+    members = set(dir(Tracer("tracer"))) - set(dir(pyxla.Builder())) | set(dir(Items(length=None, capacity=0)))
+    assert {each for each in members if not each.startswith("_")} <= described
 
 
 def test_the_table_is_sorted_and_tells_access_and_kind():
@@ -56,6 +66,42 @@ def test_a_loop_keeps_constants_known_and_carries_only_what_is_needed():
     module = build.program([doubled])
     assert [str(each.shape) for each in module.entry.instructions if each.opcode == "while"] == ["(s32[], s32[])"]
     assert pyxla.compile(module, backend="interpreter")(3) == (48,)
+
+
+def test_a_loop_whose_shapes_change_is_unrolled_for_at_most_256_steps():
+    def grown(steps):
+        build = Tracer("growing")
+        one = build.constant(np.int32([1]))
+        _, ones = build.loop(
+            lambda state: build.compare(state[0], "LT", steps),
+            lambda state: [build.add(state[0], 1), build.concatenate([state[1], one], 0)],
+            [build.constant(np.int32(0)), one],
+        )
+        return build.value_of(ones)
+
+    assert grown(256).tolist() == [1] * 257
+    with pytest.raises(pyxla.UnsupportedError, match="its shape must be fixed"):
+        grown(257)
+
+
+def test_what_is_traced_aside_changes_no_state():
+    build = Tracer("aside")
+    counter = build.variable("count", SCALAR, None, COUNTER)
+    put = ResourceOp("Put", Access.WRITE, COUNTER, lambda build, call: Update((), call.operands))
+
+    def initialize():
+        build.perform(put, "put", [counter, build.constant(np.int32(3))], {})
+        return build.is_initialized(counter)
+
+    module = build.program([build.aside(initialize), build.is_initialized(counter)])
+    assert pyxla.compile(module, backend="interpreter")() == (True, False)
+
+
+def test_two_inputs_cannot_share_a_name():
+    build = Tracer("twice")
+    build.input("x", SCALAR)
+    with pytest.raises(pyxla.ArgumentError, match="an input named 'x' already"):
+        build.input("x", SCALAR)
 
 
 def test_the_access_and_the_kind_are_enforced():

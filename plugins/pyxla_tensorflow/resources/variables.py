@@ -19,8 +19,7 @@ def _read(site: Site, variable: Handle) -> Tensor:
 
 @lowering("VarIsInitializedOp")
 def _is_initialized(site: Site, variable: Handle) -> Tensor:
-    flag = variable.resource.initialized
-    return Tensor(site.build, site.build.state_of(flag)) if flag else site.constant(True)
+    return Tensor(site.build, site.build.is_initialized(variable.resource))
 
 
 @lowering("VariableShape")

@@ -44,9 +44,8 @@ def takes_reference(op: str, position: int) -> bool:
     return op in ("Identity", "RefIdentity") or (op in _TWINS and position < _SLOTS.get(op.partition("Apply")[2], 1))
 
 
-def declare(build: Tracer, op: str, name: str, attributes: Mapping[str, Any], first: Any = None) -> Any:
-    """What a variable's node puts on its edge. `first` is its value in a checkpoint."""
-    first = build.given.get(name, first)
+def declare(build: Tracer, op: str, name: str, attributes: Mapping[str, Any], first: Any) -> Any:
+    """What a variable's node puts on its edge. `first` is its first value, or None."""
     shape = attributes.get("shape", ())
     if first is not None and not tensors.is_fixed(shape) and tensors.fits(np.shape(first), shape):
         shape = np.shape(first)
@@ -63,7 +62,9 @@ def perform(site: Site, *inputs: Any, op: str = "") -> list[Any]:
 
 @rule("VarHandleOp VariableV2 Variable")
 def _handle(site: Site) -> Any:
-    return declare(site.build, site.op, variable_name(site.nodes[site.name]), site.attributes)
+    assert site.walk
+    name = variable_name(site.nodes[site.name])
+    return declare(site.build, site.op, name, site.attributes, site.walk.first_values.get(name))
 
 
 @rule(" ".join(_TWINS), stateful=True)
