@@ -75,6 +75,17 @@ def test_repeated_lines_keep_their_own_particulars():
     assert named["e"].line == named["d"].line + 2
 
 
+def test_a_repeated_line_keeps_its_operands_in_place():
+    text = module("""
+        x = f32[2] parameter(0)
+        y = negate(f32[2] abs(x))
+        z = negate(f32[2] abs(x))
+        ROOT both = tuple(y, z)""")
+    np.testing.assert_array_equal(
+        pyxla.compile(pyxla.parse(text), backend="interpreter")(np.float32([-1, 2])), [[-1, -2]] * 2
+    )
+
+
 def test_replica_groups_are_the_same_in_each_spelling():
     _, iota, mesh = pyxla.parse(TERSE["groups"]).entry.instructions
     assert iota.op.groups == tuple(map(tuple, np.arange(16).reshape(2, 4, 2).transpose(1, 2, 0).reshape(4, 4)))

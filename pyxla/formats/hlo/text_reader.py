@@ -275,7 +275,7 @@ class _Reader:
         has_own_callees = any(self.computations.get(each.name) is not each for each in new.callees)
         is_whole_line = scanner.skip_space() == Scanner(scanner.text, position=line.end()).skip_space()
         has_its_metadata = new.metadata is (self.known_metadata.get(line["metadata"]) or NO_METADATA)
-        if is_whole_line and has_its_metadata and not (new.after or has_own_callees):
+        if is_whole_line and has_its_metadata and new.operands == operands and not (new.after or has_own_callees):
             self.models[key] = new
         return new
 
