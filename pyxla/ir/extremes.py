@@ -14,13 +14,10 @@ from pyxla.ir import ops
 from pyxla.ir.instruction import Computation, Instruction
 from pyxla.ir.patterns import uniform_value
 
-_STEPS: dict[str, Callable[..., Any]] = {
-    **{name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    "and": operator.and_,
-    "or": operator.or_,
-    "select": lambda condition, on_true, on_false: on_true if condition else on_false,
-    "tuple": lambda *elements: elements,
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
+_EARLIER, _LATER = 7, 8  # two positions, unlike any of the sample values
 
 
 def first_extreme(reduce: Instruction) -> str | None:
@@ -30,7 +27,7 @@ def first_extreme(reduce: Instruction) -> str | None:
         return None
     if uniform_value(reduce.operands[3]) != 0 or not _counts_along(reduce.operands[1], op.dimensions[0]):
         return None
-    return next((direction for direction in ("GT", "LT") if _keeps_first(op.reducer, _STEPS[direction])), None)
+    return next((direction for direction in ("GT", "LT") if _keeps_first(op.reducer, direction)), None)
 
 
 def _counts_along(positions: Instruction, axis: int) -> bool:
@@ -44,31 +41,39 @@ def _counts_along(positions: Instruction, axis: int) -> bool:
     return positions.op == ops.Iota(axis)
 
 
-def _keeps_first(reducer: Computation, beats: Callable[[float, float], bool]) -> bool:
+def _keeps_first(reducer: Computation, direction: str) -> bool:
     """A reducer that only compares and selects can tell no more cases apart than these, so trying them proves it."""
-    samples = [1.0, 2.0, math.nan][: 3 if reducer.parameters[0].shape.element_type.is_float else 2]
-    for old, new, later in itertools.product(samples, samples, (7, 8)):
-        takes_new = not math.isnan(old) and (math.isnan(new) or beats(new, old))
-        if repr(_outcome(reducer, old, 7, new, later)) != repr((new, later) if takes_new else (old, 7)):
+    samples = [1.0, 2.0, math.nan] if reducer.parameters[0].shape.element_type.is_float else [1.0, 2.0]
+    for old, new, position in itertools.product(samples, samples, (_EARLIER, _LATER)):
+        takes_new = not math.isnan(old) and (math.isnan(new) or _COMPARISONS[direction](new, old))
+        if not _gives(reducer, (old, _EARLIER, new, position), (new, position) if takes_new else (old, _EARLIER)):
             return False
     return True
 
 
 def orders_nans(reducer: Computation) -> bool:
     """Whether the reducer of a `first_extreme` finds the earlier of two NaNs even if it is given the later first."""
-    return repr(_outcome(reducer, math.nan, 8, math.nan, 7)) == repr((math.nan, 7))
+    return _gives(reducer, (math.nan, _LATER, math.nan, _EARLIER), (math.nan, _EARLIER))
 
 
-def _outcome(reducer: Computation, *arguments: float) -> object:
-    """None unless it only compares values with values and positions with positions, and selects."""
-    values = dict[Instruction, Any](zip(reducer.parameters, arguments, strict=True))
-    sides = {each: number % 2 for number, each in enumerate(reducer.parameters)}
+def _gives(reducer: Computation, arguments: tuple[float, ...], expected: tuple[float, int]) -> bool:
+    """False also if it does more than compare values with values and positions with positions, and select by that."""
+    known = dict[Instruction, Any](zip(reducer.parameters, arguments, strict=True))
+    values, positions = set(reducer.parameters[0::2]), set(reducer.parameters[1::2])
     for each in reducer.instructions:
-        name = each.op.direction if isinstance(each.op, ops.Compare) else each.opcode
-        if isinstance(each.op, ops.Compare) and {sides.get(x, -1) for x in each.operands} not in ({0}, {1}):
-            return None
-        if each not in values:
-            if name not in _STEPS:
-                return None
-            values[each] = _STEPS[name](*map(values.__getitem__, each.operands))
-    return values[reducer.root]
+        match each.op, [known[operand] for operand in each.operands]:
+            case ops.Parameter(), _:
+                pass
+            case ops.Compare(direction, ""), [x, y] if set(each.operands) <= values or set(each.operands) <= positions:
+                known[each] = _COMPARISONS[direction](x, y)
+            case ops.Elementwise("and"), [bool(x), bool(y)]:
+                known[each] = x and y
+            case ops.Elementwise("or"), [bool(x), bool(y)]:
+                known[each] = x or y
+            case ops.Select(), [bool(condition), on_true, on_false]:
+                known[each] = on_true if condition else on_false
+            case ops.Tuple(), elements:
+                known[each] = tuple(elements)
+            case _:
+                return False
+    return repr(known[reducer.root]) == repr(expected)  # as text, NaN equals NaN
