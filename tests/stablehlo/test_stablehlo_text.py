@@ -249,6 +249,16 @@ def test_an_error_shows_the_line_and_points_at_the_spot():
         ("%r = stablehlo.negate %s {twice = true} : <f32>", pyxla.UnsupportedError, "the attribute twice"),
         ("%r = stablehlo.negate %s : tensor<!quant.uniform<i8:f32, 1.0>>", pyxla.UnsupportedError, "quantized"),
         ("%r = call @main(%x, %s) : (<2x3xf32>, <f32>) -> <f32>", pyxla.UnsupportedError, "recursive"),
+        (
+            "%r = stablehlo.custom_call @mhlo.tan(%s) {mhlo.attributes = {twice = true}} : (<f32>) -> <f32>",
+            pyxla.UnsupportedError,
+            "the attribute twice",
+        ),
+        (
+            '%r = "stablehlo.collective_permute"(%s) {source_target_pairs = [[0, 0, 0]]} : (<f32>) -> <f32>',
+            pyxla.VerifyError,
+            "one source and one target",
+        ),
         ("%r = call @lost() : () -> <f32>", pyxla.VerifyError, "no function @lost"),
         ("%r = stablehlo.negate %s {a = " + "[" * 10_000, pyxla.ParseError, "nest at most"),
         ('"a.b"() ({' * 10_000, pyxla.ParseError, "nest at most"),

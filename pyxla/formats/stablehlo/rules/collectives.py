@@ -97,6 +97,8 @@ def _collective_broadcast(site: Site) -> Results:
 @rule("collective_permute")
 def _collective_permute(site: Site) -> Results:
     pairs = site.rows("source_target_pairs")
+    if any(len(pair) != 2 for pair in pairs):
+        raise VerifyError("each pair must have one source and one target")
     return site.emit(ops.CollectivePermute(pairs=pairs, channel_id=site.integer("handle", 0)))
 
 

@@ -129,8 +129,8 @@ def _custom_call(site: Site) -> Results:
     # Exported programs spell as custom calls the operations that StableHLO lacks.
     dialect, _, name = target.partition(".")
     if dialect in ("mhlo", "chlo") and (disguised := RULES.get(f"chlo.{name}") or RULES.get(f"stablehlo.{name}")):
-        operation = replace(site.operation, name=f"stablehlo.{name}")
-        return disguised(Site(site.take("mhlo.attributes", dict, {}).copy(), site.scope, operation, site.operands))
+        site.unread.update(site.take("mhlo.attributes", dict, {}))
+        return disguised(replace(site, operation=replace(site.operation, name=f"stablehlo.{name}")))
     if target == "stablehlo.dynamic_top_k":
         return site.emit(ops.TopK((*constant_ints(site.arrays(2)[1], "k"), -1)[0]), site.operands[:1])
     if target == "ApproxTopK" and len(functions) == 1:
