@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pyxla import native
-from pyxla.errors import ArgumentError
+from pyxla.errors import ArgumentError, VerifyError
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.layout import Format, Layout
 from pyxla.ir.shape import Shape
@@ -46,6 +46,8 @@ class Literal:
     @staticmethod
     def of(values: npt.ArrayLike, dtype: ElementType | npt.DTypeLike | None = None) -> Literal:
         """A literal that holds a copy of `values`, converted to `dtype` if one is given."""
+        if isinstance(dtype, ElementType) and not dtype.is_array:
+            raise ArgumentError(f"no array has the element type {dtype}")
         try:
             array = np.asarray(values, dtype.dtype if isinstance(dtype, ElementType) else dtype)
         except (TypeError, ValueError, OverflowError) as error:
@@ -77,6 +79,10 @@ class Literal:
     def to_bytes(self, layout: Layout | None = None) -> bytes:
         """The array's bytes under a dense layout, row-major by default. Padding is zero."""
         shape = Shape(self.shape.element_type, self.shape.dimensions, layout)
+        try:
+            shape.check()  # libpyxla cannot see how many dimensions a layout names
+        except VerifyError as error:
+            raise ArgumentError(f"cannot lay out {self.shape}: {error}") from None
         target = native.allocate(shape.byte_size).view
         _relayout(self.shape, ffi.from_buffer(self._block.view), shape, ffi.from_buffer(target))
         return target.tobytes()

@@ -107,6 +107,12 @@ def test_libpyxla_puts_each_element_at_its_linear_index(seed):
     np.testing.assert_array_equal(Literal.from_bytes(shape, expected.tobytes()).view(), values, strict=True)
 
 
+@pytest.mark.parametrize("layout", ["{0}", "{1,0,2}", "sparse{4}", "{1,0:E(4)}"])
+def test_a_layout_that_does_not_fit_the_literal_is_refused(layout):
+    with pytest.raises(pyxla.ArgumentError, match="layout"):
+        Literal.of([[1, 2], [3, 4]], np.int8).to_bytes(Layout.parse(layout))
+
+
 def test_sub_byte_elements_are_packed_and_keep_their_sign():
     shape = Shape.parse("s4[3]{0:E(4)}")
     assert Literal.of([1, -2, -8], shape.element_type).to_bytes(shape.layout) == b"\xe1\x08"

@@ -30,6 +30,8 @@ def test_a_wrong_type_or_value_is_an_error():
     literal = Literal.of([1, 2], np.int8)
     with pytest.raises(pyxla.ArgumentError, match="element type"):
         literal.get(0, ElementType.F32)
+    with pytest.raises(pyxla.ArgumentError, match="no array"):
+        Literal.of([1, 2], ElementType.TUPLE)
     for value in (300, 1.5, "x", [1, 2]):
         with pytest.raises(pyxla.ArgumentError):
             literal.set(0, value)
