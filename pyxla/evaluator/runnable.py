@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyxla import registry
 from pyxla.errors import UnsupportedError
 from pyxla.evaluator.host import HOST_CALLBACK, host_function
-from pyxla.ir import Instruction, Module, ops
+from pyxla.ir import Instruction, Module, Shape, ops
 
 HARMLESS_ATTRIBUTES = frozenset(
     {
@@ -40,6 +40,8 @@ def _objection(module: Module, instruction: Instruction) -> str | None:
     match op:
         case ops.Elementwise("remainder") if kind.is_complex:
             return "complex numbers have no remainder"
+        case ops.TopK() if instruction.operands[0].shape.element_type.is_complex:
+            return "complex numbers have no order for topk to go by"
         case ops.Constant(None):
             return _ELIDED
         case ops.Unknown():
@@ -56,19 +58,31 @@ def _objection(module: Module, instruction: Instruction) -> str | None:
             return f"a bitcast from {instruction.operands[0].shape} to {instruction.shape} changes the size in bytes"
         case ops.Collective() if _needs_others(module, instruction):
             return f"this {op.opcode} exchanges data between several processes, and the program runs in one"
+        case ops.Collective() if _changes_type(instruction):
+            return f"this {op.opcode} must give the element types of its operands, not {instruction.shape}"
     for extra in instruction.extras:
         if extra.key not in HARMLESS_ATTRIBUTES:
             return f"pyxla does not know the attribute {extra.key}={extra.text} of {op.opcode}, so cannot ignore it"
     return None
 
 
-def _needs_others(module: Module, instruction: Instruction) -> bool:
-    op = instruction.op
+def _needs_others(module: Module, collective: Instruction) -> bool:
+    """Whether its groups, the module's header or its result's dimensions speak of a process other than 0."""
+    op = collective.op
     groups = op.pairs if isinstance(op, ops.CollectivePermute) else getattr(op, "groups", ())
     counts = [extra.text for extra in module.extras if extra.key in ("replica_count", "num_partitions")]
-    given = [leaf.dimensions for operand in instruction.operands for _, leaf in operand.shape.leaves()]
+    given, results = _arrays(*collective.operands), _arrays(collective)
     return (
-        any(map(any, groups))
+        any(process != 0 for group in groups for process in group)
         or (not groups and any(count != "1" for count in counts))
-        or given != [leaf.dimensions for _, leaf in instruction.shape.leaves()]
+        or [each.dimensions for each in given] != [each.dimensions for each in results]
     )
+
+
+def _changes_type(collective: Instruction) -> bool:
+    pairs = zip(_arrays(*collective.operands), _arrays(collective), strict=True)
+    return any(given.element_type is not result.element_type for given, result in pairs)
+
+
+def _arrays(*instructions: Instruction) -> list[Shape]:
+    return [leaf for each in instructions for _, leaf in each.shape.leaves()]

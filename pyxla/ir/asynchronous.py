@@ -9,11 +9,14 @@ import json
 import re
 from typing import Any
 
+from pyxla.errors import VerifyError
 from pyxla.ir import ops
 from pyxla.ir.builder import Builder
 from pyxla.ir.instruction import Instruction
+from pyxla.ir.limits import MAX_DEVICES
 from pyxla.ir.op import Op
 from pyxla.ir.shape import Shape
+from pyxla.ir.verifier import check_instruction
 
 _STARTS = ("async-start", "copy-start", "all-reduce-start", "all-gather-start", "collective-permute-start")
 _ENDS = tuple(each.replace("-start", "-done") for each in _STARTS)
@@ -35,15 +38,15 @@ def in_one_step(build: Builder, instruction: Instruction) -> Instruction | None:
         return x if x.shape.compatible(shape) else None
     if len(x.shape.elements) < 2 or not x.shape.elements[1].compatible(shape):
         return None
-    return _declared(build, ops.GetTupleElement(1), (x,), shape, instruction)
+    return build.keep(_in_place_of(instruction, ops.GetTupleElement(1), shape))
 
 
 def _start(build: Builder, start: Instruction) -> Instruction | None:
     op, operands = _work(start), start.operands
     if op is None:
         return None
-    if isinstance(op, ops.AllReduce):
-        return _declared(build, op, operands, start.shape, start)
+    if isinstance(op, ops.AllReduce):  # it gives its results alone
+        return _append_if_valid(build, _in_place_of(start, op, start.shape))
     if len(start.shape.elements) < 2:
         return None
     first, result, *context = start.shape.elements
@@ -51,30 +54,36 @@ def _start(build: Builder, start: Instruction) -> Instruction | None:
     given = operands[0] if len(operands) == 1 and first.compatible(operands[0].shape) else build.pack(operands)
     if not given.shape.compatible(first) or not all(each.is_array for each in context):
         return None
-    return build.pack(
-        [given, _declared(build, op, operands, result, start), *(build.full(each, 0) for each in context)]
-    )
+    work = _append_if_valid(build, _in_place_of(start, op, result))
+    return work and build.pack([given, work, *(build.full(each, 0) for each in context)])
 
 
-def _declared(build: Builder, op: Op, operands: tuple[Instruction, ...], shape: Shape, old: Instruction) -> Instruction:
-    """An instruction with the declared layout, which a bitcast of it would need, and the name of `old`."""
-    return build.keep(Instruction(op, operands, shape, old.name, old.metadata, old.line))
+def _in_place_of(old: Instruction, op: Op, shape: Shape) -> Instruction:
+    """It has the operands and the name of `old`, and the declared layout, which a bitcast of it would need."""
+    return Instruction(op, old.operands, shape, old.name, old.metadata, old.line)
+
+
+def _append_if_valid(build: Builder, work: Instruction) -> Instruction | None:
+    """The verifier knows nothing of a start, so this is the first check of what it does."""
+    try:
+        check_instruction(work)
+    except VerifyError:
+        return None
+    return build.append(work)
 
 
 def _work(start: Instruction) -> Op | None:
     """The ordinary operation that `start` begins."""
     texts = {extra.key: extra.text for extra in start.extras}
     groups = _groups(texts.get("replica_groups") or texts.get("source_target_pairs") or "{}")
-    given, results = [each.shape for each in start.operands], start.shape.elements[1:2]
     channel_id = int(bool(re.fullmatch(r"0*[1-9]\d*", texts.get("channel_id", ""))))  # only having one matters
     exchange: dict[str, Any] = {"groups": groups, "channel_id": channel_id}
     exchange["use_global_device_ids"] = texts.get("use_global_device_ids") == "true"
     match start.opcode, start.callees:
         case "async-start", [function]:
-            taken = Shape.tuple([*(each.shape for each in function.parameters), function.root.shape])
-            return ops.Call(function) if taken.compatible(Shape.tuple([*given, *results])) else None
+            return ops.Call(function)
         case "copy-start", []:
-            return ops.Copy() if len(given) == 1 and Shape.tuple(given).compatible(Shape.tuple(results)) else None
+            return ops.Copy()
         case "all-reduce-start", [reducer] if groups is not None:
             return ops.AllReduce(reducer=reducer, **exchange)
         case "all-gather-start", [] if groups is not None:
@@ -89,6 +98,8 @@ def _groups(text: str) -> ops.Groups | None:
     """From braces, or from one of the two short spellings that the readers give to many devices."""
     if short := re.fullmatch(r"\[(\d{1,7}),(\d{1,7})\]<=\[[\d,]+\](T\(1,0\))?", text):
         count, members = int(short[1]), int(short[2])
+        if count * members > MAX_DEVICES:
+            return None
         apart, step = (1, count) if short[3] else (members, 1)
         return tuple(tuple(group * apart + member * step for member in range(members)) for group in range(count))
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyxla.errors import VerifyError
+from pyxla.errors import ArgumentError, VerifyError
 from pyxla.ir import ops
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import NO_METADATA, Computation, Instruction
@@ -18,7 +18,10 @@ from pyxla.ir.shape import Shape
 from pyxla.ir.verifier import infer, verify
 
 Operand = Instruction | bool | int | float | complex
-"""Elementwise methods take Python numbers and scalars beside arrays, and broadcast them."""
+"""Elementwise methods take Python numbers and scalars beside arrays, and broadcast them.
+
+A number is cast to the array's element type.
+"""
 
 Rule = Callable[["Builder", Instruction], Instruction | None]
 """Gives an instruction's replacement, made with the builder, or None to keep it."""
@@ -36,6 +39,17 @@ def _unary(function: str) -> Callable[[Builder, Instruction], Instruction]:
 def _binary(function: str) -> Callable[[Builder, Operand, Operand], Instruction]:
     op = ops.Elementwise(function)
     return lambda self, x, y: self.emit(op, *self._alike(x, y))
+
+
+def _cast(value: Any, element_type: ElementType) -> Any:
+    """Integers wrap, and floats that are too large become infinite."""
+    if element_type.is_integer and isinstance(value, int):
+        value = np.uint64(value % 2**64)
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(value).astype(element_type.dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"cannot make a constant of type {element_type}: {error}") from error
 
 
 class Builder:
@@ -62,8 +76,8 @@ class Builder:
 
     def append(self, instruction: Instruction) -> Instruction:
         """Add a ready instruction whose operands are here already; give it, or the rule's replacement."""
-        if self._rule and (replacement := self._rule(self, instruction)) not in (None, instruction):
-            assert replacement is not None
+        replacement = self._rule(self, instruction) if self._rule else None
+        if replacement is not None and replacement is not instruction:
             return replacement
         self._instructions.append(instruction)
         return instruction
@@ -90,7 +104,15 @@ class Builder:
 
     def module(self, root: Instruction) -> Module:
         """The module whose entry returns `root`."""
-        return verify(Module(self.name, self.finish(root)))
+        module = Module(self.name, self.finish(root))
+        # A reader checks each shape as it reads it; here nothing has yet.
+        for computation in module.computations:
+            for instruction in computation.instructions:
+                try:
+                    instruction.shape.check()
+                except VerifyError as error:
+                    raise VerifyError(f"in %{computation.name}, {instruction.place}: {error}") from None
+        return verify(module)
 
     def computation(self, name: str, parameters: Iterable[Shape], body: Callable[..., Instruction]) -> Computation:
         """Another computation: `body(builder, *parameters)` gives its root."""
@@ -100,17 +122,18 @@ class Builder:
 
     def inline(self, computation: Computation, arguments: Several) -> Instruction:
         """Add the instructions of `computation`, reading `arguments` for its parameters."""
-        outer = self.metadata, self.line
+        of_the_call, line = self.metadata, self.line
         copies = dict(zip(computation.parameters, arguments, strict=True))
         for each in computation.instructions:
             if each not in copies:
                 # Often only the call knows the source line.
-                self.metadata = each.metadata if each.metadata.source_file or not outer[0].source_file else outer[0]
+                inherits = of_the_call.source_file and not each.metadata.source_file
+                self.metadata = of_the_call if inherits else each.metadata
                 self.line = each.line
                 operands = tuple([copies[operand] for operand in each.operands])
                 copy = Instruction(each.op, operands, each.shape, each.name, self.metadata, each.line, each.extras)
                 copies[each] = self.append(copy)
-        self.metadata, self.line = outer
+        self.metadata, self.line = of_the_call, line
         return copies[computation.root]
 
     # Constants
@@ -118,10 +141,7 @@ class Builder:
     def constant(self, value: Any, element_type: ElementType | None = None) -> Instruction:
         """A constant from a `Literal`, a NumPy array or a number."""
         if not isinstance(value, Literal):
-            with np.errstate(all="ignore"):
-                if element_type is not None and element_type.is_integer and isinstance(value, int):
-                    value = np.uint64(value % 2**64)  # so that it wraps
-                value = Literal.of(np.asarray(value).astype(element_type.dtype) if element_type else value)
+            value = Literal.of(_cast(value, element_type) if element_type else value)
         return self.emit(ops.Constant(value))
 
     def full(self, shape: Shape, value: Operand) -> Instruction:
@@ -137,6 +157,7 @@ class Builder:
     # Elementwise
 
     def _alike(self, *operands: Operand, dimensions: Ints = ()) -> list[Instruction]:
+        """The operands with each scalar broadcast: like an array among them, or else to `dimensions`."""
         arrays = [each for each in operands if isinstance(each, Instruction)]
         if not arrays:
             raise VerifyError("one operand must be an instruction, to give the element type")
@@ -199,6 +220,8 @@ class Builder:
         return self.emit(ops.Slice(tuple(ops.Range(*each) for each in ranges)), x)
 
     def slice_along(self, x: Instruction, dimension: int, start: int, limit: int, stride: int = 1) -> Instruction:
+        if not -x.shape.rank <= dimension < x.shape.rank:
+            raise VerifyError(f"{x.shape} has no dimension {dimension}")
         ranges = [(0, size, 1) for size in x.shape.dimensions]
         ranges[dimension] = (start, limit, stride)
         return self.slice(x, ranges)
@@ -231,9 +254,8 @@ class Builder:
 
     def reduce(self, x: Instruction, initial: Operand, dimensions: Ints, function: str = "add") -> Instruction:
         kind = x.shape.element_type
-        return self.emit(
-            ops.Reduce(tuple(dimensions), self.reducer(function, kind)), x, self.full(Shape(kind), initial)
-        )
+        op = ops.Reduce(tuple(dimensions), self.reducer(function, kind))
+        return self.emit(op, x, self.full(Shape(kind), initial))
 
     def dot(
         self, lhs: Instruction, rhs: Instruction, contracting: tuple[Ints, Ints], batch: tuple[Ints, Ints] = ((), ())
@@ -249,7 +271,9 @@ class Builder:
 
     def element(self, x: Instruction, index: int) -> Instruction:
         """One element of a tuple."""
-        return x.operands[index] if isinstance(x.op, ops.Tuple) else self.emit(ops.GetTupleElement(index), x)
+        if isinstance(x.op, ops.Tuple) and 0 <= index < len(x.operands):
+            return x.operands[index]
+        return self.emit(ops.GetTupleElement(index), x)
 
     def unpack(self, x: Instruction) -> list[Instruction]:
         """The elements of a tuple; for an array, the array alone."""

@@ -34,8 +34,9 @@ _ADD_OPERANDS = ("sparsity", "sparsity_config", "block_scaling_config")
 def regularize(module: Module) -> Module:
     """The module without irregular and asynchronous instructions; the same object if it has none."""
     suspects = [each for computation in module.computations for each in computation.instructions]
+    # Checking every shape again is slow. With one type of float, only a tuple can hide another.
     if len(_MIXABLE.intersection([each.shape.element_type for each in suspects])) < 2:
-        suspects = [each for each in suspects if type(each.op) in _HAVE_OTHER_FORMS]
+        suspects = [each for each in suspects if type(each.op) in _HAVE_OTHER_FORMS or _may_mix_in_a_tuple(each)]
     if all(each.opcode not in asynchronous.OPCODES and _is_regular(each) for each in suspects):
         return module
     return rewrite(module, lambda build, each: asynchronous.in_one_step(build, each) or _regular_form(build, each))
@@ -43,6 +44,10 @@ def regularize(module: Module) -> Module:
 
 def has_regular_form(instruction: Instruction) -> bool:
     return _regular_form(Builder(), instruction) is not None
+
+
+def _may_mix_in_a_tuple(instruction: Instruction) -> bool:
+    return bool(instruction.shape.elements) and type(instruction.op) not in _NEVER_MIXED
 
 
 def _is_regular(instruction: Instruction) -> bool:

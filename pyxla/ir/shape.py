@@ -147,6 +147,8 @@ class Shape:
         """Raise a VerifyError unless the dimensions are within the limits and the layout fits them."""
         for element in self.elements:
             element.check()
+        if not isinstance(self.dimensions, tuple):
+            raise VerifyError(f"the dimensions of {self} must be a tuple, not a {type(self.dimensions).__name__}")
         if self.rank > MAX_RANK:
             raise VerifyError(f"an array may have at most {MAX_RANK} dimensions, not {self.rank}")
         if self.dimensions and not self.is_array:
@@ -163,7 +165,7 @@ class Shape:
             return f"({', '.join(map(str, self.elements))})"
         dimensions: Iterable[str] = map(str, self.dimensions)
         if self.dynamic:
-            dimensions = ("<=" * bounded + d for d, bounded in zip(dimensions, self.dynamic, strict=True))
+            dimensions = (f"<={d}" if bounded else d for d, bounded in zip(dimensions, self.dynamic, strict=True))
         layout = "" if self.layout is None else str(self.layout)
         text = f"{self.element_type}[{','.join(dimensions)}]{'' if layout == '{}' else layout}"
         return f"b({text})" if self.is_pinned else text

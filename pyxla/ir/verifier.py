@@ -26,32 +26,8 @@ def check_shape(instruction: Instruction) -> None:
         raise VerifyError(f"the shape is declared as {instruction.shape}, but {instruction.opcode} gives {inferred}")
 
 
-def verify(module: Module) -> Module:
-    """Give `module` back, or raise a `VerifyError` that names its first fault and the place."""
-    depths: dict[Computation, int] = {}
-    for computation in module.computations:
-        depths[computation] = 1 + max(map(depths.__getitem__, computation.callees), default=0)
-        if depths[computation] > MAX_CALL_DEPTH:
-            place = _place(module, computation, computation.root)
-            raise VerifyError(f"{place}: calls, loops and branches may nest at most {MAX_CALL_DEPTH} deep")
-        defined: set[Instruction] = set()
-        for instruction in computation.instructions:
-            try:
-                _verify_instruction(instruction, defined)
-            except VerifyError as error:
-                raise VerifyError(f"{_place(module, computation, instruction)}: {_shortened(str(error))}") from None
-            defined.add(instruction)
-        numbers = sorted(each.op.number for each in computation.instructions if isinstance(each.op, Parameter))
-        if numbers != list(range(len(numbers))):
-            place = _place(module, computation, computation.parameters[-1])
-            raise VerifyError(f"{place}: the parameters must be numbered from 0, without a gap or a repeat")
-    return module
-
-
-def _verify_instruction(instruction: Instruction, defined: set[Instruction]) -> None:
-    if not defined.issuperset(instruction.operands):
-        early = next(each for each in instruction.operands if each not in defined)
-        raise VerifyError(f"%{early.name} is used before it is defined")
+def check_instruction(instruction: Instruction) -> None:
+    """Like `check_shape`, but it lets pass the irregular instructions that XLA allows."""
     try:
         check_shape(instruction)
     except VerifyError:
@@ -61,11 +37,44 @@ def _verify_instruction(instruction: Instruction, defined: set[Instruction]) -> 
             raise
 
 
+def verify(module: Module) -> Module:
+    """Give `module` back, or raise a `VerifyError` that names its first fault and the place."""
+    depths: dict[Computation, int] = {}
+    for computation in module.computations:
+        depths[computation] = 1 + max(map(depths.__getitem__, computation.callees), default=0)
+        if depths[computation] > MAX_CALL_DEPTH:
+            place = _place(module, computation, computation.root)
+            raise VerifyError(f"{place}: calls, loops and branches may nest at most {MAX_CALL_DEPTH} deep")
+        _verify_computation(module, computation)
+    return module
+
+
+def _verify_computation(module: Module, computation: Computation) -> None:
+    defined: set[Instruction] = set()
+    for instruction in computation.instructions:
+        try:
+            if not defined.issuperset(instruction.operands):
+                early = next(each for each in instruction.operands if each not in defined)
+                raise VerifyError(f"%{early.name} is used before it is defined")
+            check_instruction(instruction)
+        except VerifyError as error:
+            raise VerifyError(f"{_place(module, computation, instruction)}: {_shortened(str(error))}") from None
+        defined.add(instruction)
+    if computation.root not in defined:
+        raise VerifyError(f"{_place(module, computation, computation.root)}: the root belongs to another computation")
+    numbers = sorted(each.op.number for each in computation.instructions if isinstance(each.op, Parameter))
+    if numbers != list(range(len(numbers))):
+        place = _place(module, computation, computation.parameters[-1])
+        raise VerifyError(f"{place}: the parameters must be numbered from 0, without a gap or a repeat")
+
+
 def _shortened(message: str) -> str:
     """A tuple's shape can fill pages."""
     return message if len(message) <= 2 * _KEPT else f"{message[:_KEPT]} ... {message[-_KEPT:]}"
 
 
 def _place(module: Module, computation: Computation, instruction: Instruction) -> str:
-    line = f"{module.file}:{instruction.line}: " if module.file else f"line {instruction.line}: "
-    return f"{line if instruction.line else ''}in %{computation.name[:200]}, %{instruction.name[:200]}"
+    place = f"in %{computation.name[:200]}, %{(instruction.name or instruction.opcode)[:200]}"
+    if not instruction.line:
+        return place
+    return f"{module.file}:{instruction.line}: {place}" if module.file else f"line {instruction.line}: {place}"

@@ -56,6 +56,8 @@ def parse(body):
         ("f32[2,3] call(x, x), to_apply=same", "%same has 1 parameters, but is given 2"),
         ("f32[2,3] while(x), condition=same, body=same", "the result of %same"),
         ("f32[2,3] conditional(zero, x), branch_computations={same}", "the branch index"),
+        ("f32[7] bitcast(pair)", "expected an array"),
+        ("(f32[2,3]) bitcast(x)", "expected an array"),
         ("f32[] parameter(8)", "numbered from 0, without a gap"),
         ("f32[] parameter(6)", "numbered from 0, without a gap or a repeat"),
     ],
@@ -111,6 +113,25 @@ def test_mixed_precision_computes_in_the_wider_type(backend):
     expected = exact + wide, exact * exact, (exact + wide).astype(ml_dtypes.bfloat16), exact.sum()
     for found, wanted in zip(run(narrow, wide), expected, strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def test_mixed_precision_is_found_inside_a_tuple(backend):
+    run = pyxla.compile(parse("x = f32[3] parameter(0)  y = (bf16[2], s32[2]) topk(x), k=2"), backend=backend)
+    np.testing.assert_array_equal(run(np.float32([1, 3, 2]))[0], np.array([3, 2], ml_dtypes.bfloat16), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("instructions", "message"),
+    [
+        ("y = topk(x), k=2", "complex numbers have no order"),
+        ("s = f32[3] all-reduce-start(x), to_apply=plus  y = f32[3] all-reduce-done(s)", "element types"),
+        ("y = s64[3] collective-permute(x), source_target_pairs={{0,0}}", "must give the element types"),
+        ("s = (c64[3], c64[4], u32[]) copy-start(x)  y = c64[4] copy-done(s)", "cannot run the operation 'copy-start'"),
+    ],
+)
+def test_what_has_no_meaning_is_refused_by_name(backend, instructions, message):
+    with pytest.raises(pyxla.UnsupportedError, match=message):
+        pyxla.compile(parse(f"x = c64[3] parameter(0)  {instructions}"), backend=backend)
 
 
 def test_the_spellings_of_2018_run(backend):

@@ -67,6 +67,12 @@ class Elementwise(Op):
 
     function: str
 
+    def __post_init__(self) -> None:
+        if self.function not in ELEMENTWISE:
+            raise VerifyError(
+                f"{self.function!r} is not one of the elementwise opcodes {', '.join(sorted(ELEMENTWISE))}"
+            )
+
     @property
     def opcode(self) -> str:
         return self.function

@@ -71,6 +71,10 @@ class Copy(Op, opcode="copy", arity=1):
 class Bitcast(Op, opcode="bitcast", arity=1):
     """The operand's storage, read with the declared shape and layout."""
 
+    def infer(self, operands: Shapes, declared: Shape) -> Shape:
+        require_arrays([*operands, declared])
+        return declared
+
 
 @dataclass(frozen=True)
 class Reshape(Op, opcode="reshape", arity=1):
