@@ -16,8 +16,10 @@ from pyxla_cpu.c.code import comment, pointer
 from pyxla_cpu.c.files import KERNEL_PARAMETERS, Function
 from pyxla_cpu.c.library import Library
 from pyxla_cpu.c.printer import print_body
+from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scalar
-from pyxla_cpu.schedule.general import Lowered, lower_general
+from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
+from pyxla_cpu.schedule.loops import Steps
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.prefetch import fetch_next_task
 from pyxla_cpu.schedule.product import as_product, lower_product
@@ -28,8 +30,8 @@ from pyxla_cpu.target import Target
 WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
 _LARGEST_RECORD = 8
 _PAGE_BYTES = 4096
-_INLINED_UNROLLING = 240
 _UNROLLING = 24  # statements that unrolling may bring a kernel to
+_INLINED_UNROLLING = 240  # more, since only arrays that are read at known offsets stay in registers
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Kernel:
 
     function: Function
     steps: int = 1
-    chunks: int = 1
+    chunks: int = CHUNKS
     scratch_bytes: int = 0
     failure: str = ""  # what it means if a custom call's does not return 0
 
@@ -49,8 +51,10 @@ def work(function: Computation) -> int:
     for each in function.instructions:
         if isinstance(each.op, ops.Fusion):
             total += work(each.op.function)
-        elif isinstance(each.op, ops.DynamicUpdateSlice | ops.Scatter):
-            total += each.operands[1 if isinstance(each.op, ops.DynamicUpdateSlice) else -1].shape.size
+        elif isinstance(each.op, ops.DynamicUpdateSlice):
+            total += each.operands[1].shape.size
+        elif isinstance(each.op, ops.Scatter):
+            total += each.operands[-1].shape.size
         elif isinstance(each.op, ELEMENTWISE_OPS) or term_count(each) > 1 or each is function.root:
             total += sum(leaf.size for _, leaf in each.shape.leaves()) * term_count(each)
     return total
@@ -58,13 +62,14 @@ def work(function: Computation) -> int:
 
 def record_size(computation: Computation) -> int:
     """The size of the largest small array that is put together from scalars, as a state of named quantities is."""
-    inside = [
-        x for each in computation.instructions if isinstance(each.op, ops.Fusion) for x in each.callees[0].instructions
-    ]
-    joins = [
-        each for each in inside if isinstance(each.op, ops.Concatenate | ops.Pad) and each.shape.size <= _LARGEST_RECORD
-    ]
-    return max((each.shape.size for each in joins if all(x.shape.size == 1 for x in each.operands)), default=0)
+    functions = [each.op.function for each in computation.instructions if isinstance(each.op, ops.Fusion)]
+    return max((each.shape.size for body in functions for each in body.instructions if _is_record(each)), default=0)
+
+
+def _is_record(instruction: Instruction) -> bool:
+    if not isinstance(instruction.op, ops.Concatenate | ops.Pad) or instruction.shape.size > _LARGEST_RECORD:
+        return False
+    return all(each.shape.size == 1 for each in instruction.operands)
 
 
 def describe(instruction: Instruction) -> str:
@@ -100,7 +105,7 @@ class Kernels:
             f"size_t start = (size_t)begin * {_PAGE_BYTES}, stop = AT_MOST({size}u, (size_t)end * {_PAGE_BYTES});",
             "__builtin_memcpy((char *)arrays[1] + start, (char *)arrays[0] + start, stop - start);",
         ]
-        return Kernel(self._function(copy, lines, Library()), -(-size // _PAGE_BYTES), 2)
+        return Kernel(self._function(copy, lines, Library()), steps=ceil_div(size, _PAGE_BYTES), chunks=2)
 
     def _function(self, instruction: Instruction, lines: Sequence[str], library: Library) -> Function:
         name, note = f"{self._prefix}kernel{len(self._by_text)}", comment(describe(instruction))
@@ -111,7 +116,7 @@ class Kernels:
         operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
         results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
         scratch, begin, end = Scratch(), Var(2**31), Var(2**31)
-        steps = Index.of(begin), Index.of(end)
+        steps = Steps(Index.of(begin), Index.of(end))
         if isinstance(fusion.op, RowFusion):
             lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)
         else:
@@ -125,7 +130,7 @@ class Kernels:
         lines += print_body(lowered.body, library, self._target, {begin: "begin", end: "end"})
         return Kernel(self._function(fusion, lines, library), lowered.steps, lowered.chunks, scratch.peak)
 
-    def _lower(self, nest: Nest, scratch: Scratch, steps: tuple[Index, Index] | None = None) -> Lowered:
+    def _lower(self, nest: Nest, scratch: Scratch, steps: Steps | None = None) -> Lowered:
         """With `steps`, the nest runs only that range of its steps, provided that it is worth sharing."""
         nest, top = normalize(nest), scratch.top
         if self._threads == 1:
@@ -137,8 +142,7 @@ class Kernels:
             schedule = choose_schedule(nest, self._target)
             steps = steps if schedule.cost >= WORTH_SHARING else None
             lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
-        written = [store.array for store in nest.stores] + [x for x, start in scratch.offsets.items() if start >= top]
-        scratch.top = top
+        written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
         return replace(lowered, body=[Block(lowered.body, written)])
 
     def _lower_rows(
@@ -147,7 +151,7 @@ class Kernels:
         operands: Sequence[Array],
         results: Sequence[Array],
         scratch: Scratch,
-        steps: tuple[Index, Index],
+        steps: Steps,
     ) -> Lowered:
         task = Var(op.tasks)
         found = fetch_next_task(task_nests(op.function, operands, results, scratch, task), task)

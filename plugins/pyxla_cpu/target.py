@@ -12,6 +12,9 @@ from pathlib import Path
 
 from pyxla.errors import ArgumentError
 
+NARROWEST_VECTOR_BYTES = 16  # that every vector unit has
+_MOST_LANES = 16
+
 
 @dataclass(frozen=True)
 class Target:
@@ -23,7 +26,7 @@ class Target:
     flags: tuple[str, ...] = ()
 
     def lanes(self, element_bytes: int) -> int:
-        return max(min(self.vector_bytes // element_bytes, 16), 1)
+        return max(min(self.vector_bytes // element_bytes, _MOST_LANES), 1)
 
 
 TARGETS = {

@@ -199,12 +199,24 @@ class Index:
         return Index.of(Clamped(self, min(max(self.low, low), high), min(max(self.high, low), high)))
 
     @property
+    def is_constant(self) -> bool:
+        return not self.terms
+
+    @property
     def atom(self) -> Atom | None:
         """The atom that this index is, if it is no more than that."""
         if self.constant or len(self.terms) != 1:
             return None
         ((atom, coefficient),) = self.terms.items()
         return atom if coefficient == 1 else None
+
+    @property
+    def lane(self) -> Lane | None:
+        """The lane variable that it depends on, which makes it a vector of indices."""
+        for variable in self.free:
+            if isinstance(variable, Lane):
+                return variable
+        return None
 
     def stride(self, variable: Var) -> int | None:
         """How much the index grows with each step of `variable`; None if that varies."""
@@ -250,6 +262,15 @@ class Index:
 
 Position = tuple[Index, ...]
 """One index for each dimension of an array."""
+
+
+def extents(variables: Iterable[Var]) -> list[int]:
+    return [each.extent for each in variables]
+
+
+def volume(variables: Iterable[Var]) -> int:
+    """How many points the variables run over together."""
+    return math.prod(extents(variables))
 
 
 def flatten(position: Sequence[Index], dimensions: Sequence[int]) -> Index:

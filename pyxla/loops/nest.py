@@ -42,6 +42,11 @@ class Nest:
     scatters: bool = False
     ahead: tuple[Load, ...] = ()  # what each point brings into cache for later ones
 
+    @property
+    def folded(self) -> tuple[Var, ...]:
+        """The fold's variables."""
+        return self.fold.variables if self.fold else ()
+
     @cached_property
     def outer(self) -> list[Scalar]:
         """The expressions that are computed once a point."""

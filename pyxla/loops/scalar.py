@@ -32,11 +32,19 @@ class Array:
     task: Var | None = None
     fields: int = 1
 
+    @property
+    def byte_size(self) -> int:
+        return self.size * self.type.byte_width
+
     def offset(self, in_whole: Index) -> Index:
+        """Where an element is stored, given its row-major offset in the whole array."""
         if self.task is None:
             return in_whole
         in_run = IndexSubstitution({self.task: Index()}).index(in_whole)
-        return in_run if self.fields == 1 else in_run % self.fields * (self.size // self.fields) + in_run // self.fields
+        if self.fields == 1:
+            return in_run
+        row, field, rows = in_run // self.fields, in_run % self.fields, self.size // self.fields
+        return field * rows + row
 
 
 class Scalar:

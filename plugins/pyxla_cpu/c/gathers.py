@@ -4,8 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from pyxla.loops.scalar import Array
 from pyxla_cpu.c.code import Value
 from pyxla_cpu.c.operations import Operations
+
+PIECE_BYTES = 16  # shuffles are cheapest within pieces of a vector that are this long
+_SMALL_ARRAY = 64  # elements
+_FEW_LANES = 4
+
+
+def is_small(array: Array) -> bool:
+    """A small array was probably just written lane by lane, and a load that spans several fresh stores has to wait."""
+    return array.size <= _SMALL_ARRAY
+
+
+def is_worth_wide_access(array: Array, lanes: int) -> bool:
+    """Whether that many lanes are better reached in whole or masked vectors than one by one."""
+    return lanes > _FEW_LANES or not is_small(array)
 
 
 def windows(distances: Sequence[int], width: int) -> list[int]:

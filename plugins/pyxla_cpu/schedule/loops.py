@@ -11,23 +11,33 @@ from typing import NamedTuple
 from pyxla.loops.index import Index, Lane, Var
 from pyxla.loops.scalar import Scalar, Within
 from pyxla.loops.statements import For, Statement
+from pyxla_cpu.rounding import ceil_div
 
 Point = dict[Var, Index]
 """Values of the variables. One of them may have a `Lane` in it, and then the point is a vector."""
 
-_LARGEST_CUT_CODE = 1200
+_LARGEST_CUT_CODE = 1200  # statements
 
 
-class Span(NamedTuple):
-    """Only the steps `begin <= step < end` of one variable's loop are to run."""
+class Steps(NamedTuple):
+    """The steps `begin <= step < end` of a loop."""
 
-    variable: Var
     begin: Index
     end: Index
 
 
+class Span(NamedTuple):
+    """Only these steps of one variable's loop are to run."""
+
+    variable: Var
+    steps: Steps
+
+
 class _Stretch(NamedTuple):
-    """`steps` steps from `start`. Each covers one point for each of `lanes`, of that many elements."""
+    """`steps` steps from `start`. Each covers one point for each of `lanes`, of that many elements.
+
+    43 elements in two copies of 8 lanes are 2 steps of (8, 8) from 0, and 1 step of (8, 3) from 32.
+    """
 
     start: int
     steps: int
@@ -42,8 +52,8 @@ class Loops:
     vector: Var | None = None
     width: int = 1
     narrowest: int = 1  # a short tail may use vectors of fewer lanes, down to this many
-    copies: Mapping[Var, int] = field(default_factory=dict)
-    cuts: dict[Var, list[int]] = field(default_factory=dict)
+    copies: Mapping[Var, int] = field(default_factory=dict)  # how many points one step of a variable covers
+    cuts: dict[Var, list[int]] = field(default_factory=dict)  # the values at which a new loop starts
     unrolled: set[Var] = field(default_factory=set)
     span: Span | None = None
     interleaved: bool = False  # the points of one step take turns, operation by operation
@@ -52,6 +62,11 @@ class Loops:
     def is_straight(self) -> bool:
         """Whether the code has no loop at all."""
         return not self.span and self.unrolled.issuperset(self.variables)
+
+    @property
+    def points_in_step(self) -> int:
+        """The most points that one step of all the loops covers."""
+        return math.prod(max(len(each.lanes) for each in self._stretches(variable)) for variable in self.variables)
 
     def steps(self, variable: Var) -> int:
         return sum(each.steps for each in self._stretches(variable))
@@ -65,12 +80,13 @@ class Loops:
             if variable is self.vector and variable.extent <= self.width:
                 continue  # one vector, in which a blend does it
             edges = sorted({x for each in conditions for x in _edges(each, variable) if 0 < x < variable.extent})
-            if edges and (body_size := body_size * (len(edges) + 1)) <= _LARGEST_CUT_CODE:
+            body_size *= len(edges) + 1
+            if edges and body_size <= _LARGEST_CUT_CODE:
                 self.cuts[variable] = edges
 
     def unroll(self, body_size: int, budget: int) -> int:
         """Unroll from the inside out while the code stays within `budget`, and give its size."""
-        body_size *= math.prod(max(len(each.lanes) for each in self._stretches(v)) for v in self.variables)
+        body_size *= self.points_in_step
         for variable in reversed(self.variables):
             steps = self.steps(variable)
             if (steps > 1 and body_size * steps > budget) or (self.span and self.span.variable is variable):
@@ -99,7 +115,7 @@ class Loops:
         for stretch in self._stretches(variable):
             counter = Var(stretch.steps)
             if span:
-                start, stop = ((edge - done).clamp(0, stretch.steps) for edge in (span.begin, span.end))
+                start, stop = ((edge - done).clamp(0, stretch.steps) for edge in span.steps)
                 statements.append(For(counter, step(stretch, Index.of(counter)), start, stop))
             elif stretch.steps == 1 or variable in self.unrolled:
                 statements += [each for number in range(stretch.steps) for each in step(stretch, Index(number))]
@@ -109,20 +125,22 @@ class Loops:
         return statements
 
     def _lane(self, count: int) -> Index:
-        return Index.of(Lane(count, min(max(1 << (count - 1).bit_length(), self.narrowest), self.width)))
+        power_of_two = 1 << (count - 1).bit_length()
+        return Index.of(Lane(count, min(max(power_of_two, self.narrowest), self.width)))
 
     def _stretches(self, variable: Var) -> Iterator[_Stretch]:
-        width, copies = self.width if variable is self.vector else 1, self.copies.get(variable, 1)
+        width = self.width if variable is self.vector else 1
+        copies = self.copies.get(variable, 1)
         for start, stop in pairwise([0, *self.cuts.get(variable, ()), variable.extent]):
             steps, rest = divmod(stop - start, width * copies)
             if steps:
                 yield _Stretch(start, steps, (width,) * copies)
             if rest:
-                yield _Stretch(stop - rest, 1, (width,) * (rest // width) + (rest % width,) * (rest % width > 0))
+                yield _Stretch(stop - rest, 1, tuple(min(width, rest - done) for done in range(0, rest, width)))
 
 
 def vector_first(variables: Sequence[Var], vector: Var | None) -> list[Var]:
-    """And then the others, from the inside out."""
+    """The vector's variable, and then the others from the inside out."""
     return [each for each in variables if each is vector] + [each for each in reversed(variables) if each is not vector]
 
 
@@ -138,4 +156,4 @@ def _edges(condition: Within, variable: Var) -> tuple[int, ...]:
     lowest, highest = -rest.low, condition.limit - 1 - rest.high  # of stride * variable
     if stride < 0:
         stride, lowest, highest = -stride, -highest, -lowest
-    return (-(-lowest // stride), highest // stride + 1) if lowest <= highest else ()
+    return (ceil_div(lowest, stride), highest // stride + 1) if lowest <= highest else ()

@@ -1,39 +1,41 @@
-"""Chooses a nest's variables so that its indices are linear in them, and its loops are few and long."""
+"""Chooses a nest's variables so that its indices are linear in them, and its loops are few and long.
+
+`for i < 12: y[i] = x[i % 4 * 3 + i // 4]` is split into `for a < 3, b < 4: y[4 a + b] = x[3 b + a]`, and
+`for a < 3, b < 4: y[4 a + b] = x[4 a + b]` is merged into `for i < 12: y[i] = x[i]`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pyxla.loops.index import Division, Index, Var
+from pyxla.loops.index import Division, Index, Var, volume
 from pyxla.loops.nest import Nest
 
 
 def normalize(nest: Nest) -> Nest:
     while cut := _find_cut(nest):
         nest = _split(nest, *cut)
-    if nest.fold and len(nest.fold.variables) > 1:
-        indices = nest.indices
-        by_stride = sorted(nest.fold.variables, key=lambda v: -max(abs(index.terms.get(v, 0)) for index in indices))
-        nest = nest.rebound({}, nest.variables, by_stride)
+    if len(nest.folded) > 1:
+        nest = nest.rebound({}, nest.variables, by_stride(nest.folded, nest.indices))
     return _merge(nest)
 
 
-def _folded(nest: Nest) -> tuple[Var, ...]:
-    return nest.fold.variables if nest.fold else ()
+def by_stride(variables: Sequence[Var], indices: Sequence[Index]) -> list[Var]:
+    """The variables, from the one that takes the longest strides through any of the indices to the shortest."""
+    return sorted(variables, key=lambda each: -max((abs(index.terms.get(each, 0)) for index in indices), default=0))
 
 
 def _find_cut(nest: Nest) -> tuple[Var, int] | None:
     """A variable that some division cuts evenly, as a reshape does, and the extent of the lower part."""
-    own = {*nest.variables, *_folded(nest)}
-    for index in nest.indices:
-        for atom in index.terms:
-            if isinstance(atom, Division):
-                for variable, coefficient in atom.operand.terms.items():
-                    if isinstance(variable, Var) and variable in own and atom.divisor % coefficient == 0:
-                        lower = atom.divisor // abs(coefficient)
-                        if 1 < lower < variable.extent and variable.extent % lower == 0:
-                            return variable, lower
+    own = {*nest.variables, *nest.folded}
+    divisions = (atom for index in nest.indices for atom in index.terms if isinstance(atom, Division))
+    for division in divisions:
+        for variable, coefficient in division.operand.terms.items():
+            if isinstance(variable, Var) and variable in own and division.divisor % coefficient == 0:
+                lower = division.divisor // abs(coefficient)
+                if 1 < lower < variable.extent and variable.extent % lower == 0:
+                    return variable, lower
     return None
 
 
@@ -44,7 +46,7 @@ def _split(nest: Nest, variable: Var, extent: int) -> Nest:
         return [new for old in variables for new in ((upper, lower) if old is variable else (old,))]
 
     binding = {variable: Index.of(upper) * extent + Index.of(lower)}
-    return nest.rebound(binding, replaced(nest.variables), replaced(_folded(nest)))
+    return nest.rebound(binding, replaced(nest.variables), replaced(nest.folded))
 
 
 def in_step(outer: Var, inner: Var, indices: Sequence[Index]) -> bool:
@@ -66,12 +68,11 @@ def _merge(nest: Nest) -> Nest:
         return [run[0] if len(run) == 1 else whole(run) for run in runs]
 
     def whole(run: list[Var]) -> Var:
-        extent = 1
-        for variable in run:
-            extent *= variable.extent
-            binding[variable] = Index()
-        binding[run[-1]] = Index.of(joined := Var(extent))
+        # Every index steps through the run as through its last variable, so that one can stand for all.
+        joined = Var(volume(run))
+        binding.update(dict.fromkeys(run, Index()))
+        binding[run[-1]] = Index.of(joined)
         return joined
 
-    variables, folded = merged(nest.variables), merged(_folded(nest))
+    variables, folded = merged(nest.variables), merged(nest.folded)
     return nest.rebound(binding, variables, folded) if binding else nest

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pyxla.loops.index import Index, Var, flatten
+from pyxla.loops.index import Index, Var, extents, flatten, volume
 from pyxla.loops.nest import Nest
 from pyxla.loops.scalar import Array, Load
-from pyxla_cpu.schedule.choice import arithmetic_cost
+from pyxla_cpu.schedule.costs import arithmetic_cost
 
 _STREAMED_BYTES = 512 << 10  # a smaller array is probably in cache
 _LONGEST_RUN_BYTES = 64 << 10
@@ -21,6 +20,7 @@ def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
     Left alone, a task first waits for its rows, then computes in cache, and then waits for the places of its results.
     """
     result = list(nests)
+    # How much computing each nest has, to hide a fetch behind, for the memory that it waits for itself.
     spare = {
         number: (arithmetic_cost(nest.outer) + 1) / (1 + 3 * len(_streams([nest], task)))
         for number, nest in enumerate(nests)
@@ -28,10 +28,10 @@ def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
     }
     for array in _streams(nests, task):
         run = array.size // task.extent
-        if hosts := [number for number in spare if math.prod(each.extent for each in nests[number].variables) == run]:
+        if hosts := [number for number in spare if volume(nests[number].variables) == run]:
             host = max(hosts, key=lambda number: spare[number] / (len(result[number].ahead) + 1))
             variables = nests[host].variables
-            point = flatten([*map(Index.of, variables)], [each.extent for each in variables])
+            point = flatten([*map(Index.of, variables)], extents(variables))
             ahead = Load(array, point + (Index.of(task) + 1) * run)
             result[host] = replace(result[host], ahead=(*result[host].ahead, ahead))
     return result
@@ -41,11 +41,5 @@ def _streams(nests: Sequence[Nest], task: Var) -> list[Array]:
     """The large arrays of which each task reads or writes its own run."""
     places = [(store.array, store.offset) for nest in nests for store in nest.stores]
     places += [(each.array, each.index) for nest in nests for each in nest.outer + nest.inner if isinstance(each, Load)]
-    return list(
-        dict.fromkeys(
-            array
-            for array, offset in places
-            if offset.stride(task) == array.size / task.extent
-            and _STREAMED_BYTES <= array.size * array.type.byte_width <= _LONGEST_RUN_BYTES * task.extent
-        )
-    )
+    runs = dict.fromkeys(array for array, offset in places if offset.stride(task) == array.size / task.extent)
+    return [each for each in runs if _STREAMED_BYTES <= each.byte_size <= _LONGEST_RUN_BYTES * task.extent]

@@ -28,23 +28,34 @@ def task_nests(
     for fusion, op in fusions.items():
         sources = list(map(_origin, fusion.operands))
         ending = [arrays[each] for each in dict.fromkeys(sources) if last_reader[each] is fusion and arrays[each].task]
+        # What the nest reads for the last time is free for its own results only if it reads that point by point.
         overwritable = {arrays[sources[number]] for number in read_pointwise(fusion)}
         free += [each for each in ending if each in overwritable]
         for number, (_, leaf) in enumerate(fusion.shape.leaves()):
             if (fusion, number) not in arrays:
                 fields = 1 if op.kind == "kOutput" else _fields(leaf, task.extent)
                 rows = Array("rows", leaf.element_type, leaf.size // task.extent, task=task, fields=fields)
-                arrays[fusion, number] = scratch.take(rows, free)
+                arrays[fusion, number] = scratch.take(rows, instead_of=_pop_alike(free, rows))
         free += [each for each in ending if each not in overwritable]
         writes = [arrays[fusion, number] for number in range(len(fusion.shape.leaves()))]
         found += nests(op.function, [arrays[each] for each in sources], writes, Share(task))
     return found
 
 
+def _pop_alike(free: list[Array], like: Array) -> Array | None:
+    """Remove and give the last array that is laid out the same way, if there is one."""
+    for old in reversed(free):
+        if (old.size, old.fields, old.type.bits) == (like.size, like.fields, like.type.bits):
+            free.remove(old)
+            return old
+    return None
+
+
 def _fields(shape: Shape, tasks: int) -> int:
     """The length of the array's rows, if they are too short to fill vectors; else 1."""
     lengths = (math.prod(shape.dimensions[d:]) for d in range(shape.rank + 1))
-    length, run = next(each for each in lengths if each <= _MOST_FIELDS), shape.size // tasks
+    length = next(each for each in lengths if each <= _MOST_FIELDS)
+    run = shape.size // tasks
     return length if run % length == 0 and run >= _FEWEST_ROWS * length else 1
 
 

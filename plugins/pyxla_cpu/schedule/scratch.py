@@ -5,23 +5,29 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyxla.loops.scalar import Array
+from pyxla_cpu.rounding import round_up
+
+_CACHE_LINE_BYTES = 64
 
 
 class Scratch:
     def __init__(self) -> None:
         self.offsets: dict[Array, int] = {}
-        self.top = 0  # set it back to free what was taken since
+        self.top = 0
         self.peak = 0
 
-    def take(self, like: Array, free: list[Array] | None = None) -> Array:
-        """A new array. It takes the place of one in `free` that is laid out the same way, if there is one."""
+    def take(self, like: Array, instead_of: Array | None = None) -> Array:
+        """A new array, on top or in the place of one that is no longer needed."""
         array = replace(like, name=f"{like.name}{len(self.offsets)}")
-        for old in reversed(free or ()):
-            if free and (old.size, old.fields, old.type.bits) == (like.size, like.fields, like.type.bits):
-                free.remove(old)
-                self.offsets[array] = self.offsets[old]
-                return array
-        self.offsets[array] = self.top
-        self.top += -(-like.size * like.type.byte_width // 64) * 64
-        self.peak = max(self.peak, self.top)
+        if instead_of:
+            self.offsets[array] = self.offsets[instead_of]
+        else:
+            self.offsets[array] = self.top
+            self.top += round_up(like.byte_size, _CACHE_LINE_BYTES)
+            self.peak = max(self.peak, self.top)
         return array
+
+    def free_from(self, top: int) -> list[Array]:
+        """Go back to an earlier `top`, and give the arrays that lie above it."""
+        self.top = top
+        return [array for array, offset in self.offsets.items() if offset >= top]

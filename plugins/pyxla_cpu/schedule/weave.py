@@ -1,15 +1,19 @@
-"""Stores short rows, such as points in space or complex numbers, from vectors that each hold one field of many rows."""
+"""Stores short rows, such as points in space or complex numbers, from vectors that each hold one field of many rows.
+
+With four lanes, the fields (x0 x1 x2 x3) and (y0 y1 y2 y3) are stored as (x0 y0 x1 y1) and (x2 y2 x3 y3).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyxla.loops.index import Index, Lane, Var
+from pyxla.loops.index import Index, Var
 from pyxla.loops.nest import Nest
 from pyxla.loops.scalar import Local, Scalar, Shuffle
 from pyxla.loops.statements import Assign, Statement, Store, Write
 
 _MOST_FIELDS = 5  # the shuffles grow with the square of it
+_FEWEST_ROWS = 32
 
 
 def fields_of(nest: Nest, vector: Var | None) -> Var | None:
@@ -18,7 +22,7 @@ def fields_of(nest: Nest, vector: Var | None) -> Var | None:
         return None
     last = nest.variables[-1]
     woven = any((each.offset.stride(last), each.offset.stride(vector)) == (1, last.extent) for each in nest.stores)
-    return last if woven and last.extent <= _MOST_FIELDS and vector.extent >= 32 else None
+    return last if woven and last.extent <= _MOST_FIELDS and vector.extent >= _FEWEST_ROWS else None
 
 
 def weave(stores: Sequence[Store]) -> list[Statement]:
@@ -30,7 +34,7 @@ def weave(stores: Sequence[Store]) -> list[Statement]:
     result: list[Store] = []
     for group in groups.values():
         array, offset, _ = group[0]
-        lane, count = next((each for each in offset.terms if isinstance(each, Lane)), None), len(group)
+        lane, count = offset.lane, len(group)
         is_run = [each.offset.constant - offset.constant for each in group] == list(range(count))
         if not (lane and is_run and offset.stride(lane) == count > 1 and lane.extent == lane.width):
             result += group

@@ -14,19 +14,19 @@ from pyxla.ir.patterns import ELEMENTWISE_OPS, is_fold, term_count, uniform_valu
 from pyxla.passes.while_loops.state import counter_of
 from pyxla_cpu.target import Target
 
+_WIDE, _NARROW = 64, 32  # bytes
 _WORTH_THE_CLOCK = 1.35  # times fewer instructions
-_USUAL_STEPS = 50
+_USUAL_STEPS = 50  # of a loop whose count is not known
 _ROUTINE_PASSES = 40  # over its data
 
 
 def suited_target(module: Module, target: Target) -> Target:
-    if target.vector_bytes < 64:
+    if target.vector_bytes < _WIDE:
         return target
-    if _instructions(module, 32) >= _WORTH_THE_CLOCK * _instructions(module, 64):
+    if _instructions(module, _NARROW) >= _WORTH_THE_CLOCK * _instructions(module, _WIDE):
         return target
-    return replace(
-        target, vector_bytes=32, flags=tuple(each.replace("width=512", "width=256") for each in target.flags)
-    )
+    flags = tuple(each.replace("width=512", "width=256") for each in target.flags)
+    return replace(target, vector_bytes=_NARROW, flags=flags)
 
 
 def _instructions(module: Module, vector_bytes: int) -> float:
@@ -37,11 +37,16 @@ def _instructions(module: Module, vector_bytes: int) -> float:
         for each in computation.instructions:
             inside = sum(counts[callee] for callee in each.callees)
             if isinstance(each.op, ops.While):
-                counter = counter_of(each.op)
-                limit = uniform_value(counter.limit) if counter else None
-                inside *= _USUAL_STEPS if limit is None else min(max(int(limit), 1), 10**6)
-            counts[computation] = min(counts[computation] + inside + _own(each, vector_bytes), 1e100)
+                inside *= _steps(each.op)
+            total = counts[computation] + inside + _own(each, vector_bytes)
+            counts[computation] = min(total, 1e100)  # so that deeply nested loops stay finite
     return counts[module.entry]
+
+
+def _steps(loop: ops.While) -> int:
+    counter = counter_of(loop)
+    limit = uniform_value(counter.limit) if counter else None
+    return _USUAL_STEPS if limit is None else min(max(int(limit), 1), 10**6)
 
 
 def _own(instruction: Instruction, vector_bytes: int) -> float:
@@ -52,11 +57,13 @@ def _own(instruction: Instruction, vector_bytes: int) -> float:
     def vectors(elements: int) -> int:
         """A row that does not fill the widest vector gains little from it."""
         size = elements * shape.element_type.byte_width
-        return math.ceil(size / (vector_bytes if size >= 64 else 32))
+        return math.ceil(size / (vector_bytes if size >= _WIDE else _NARROW))
 
     if is_fold(instruction):
         row, terms = (shape.dimensions or (1,))[-1], term_count(instruction)
-        return min(shape.size / max(row, 1) * vectors(row) * terms, shape.size * (vectors(terms) + 4))
+        along_rows = shape.size / max(row, 1) * vectors(row) * terms
+        along_terms = shape.size * (vectors(terms) + 4)  # and then the lanes are combined
+        return min(along_rows, along_terms)
     if isinstance(instruction.op, ops.CustomCall):
         return _ROUTINE_PASSES * vectors(shape.size)
     if isinstance(instruction.op, ops.Gather):

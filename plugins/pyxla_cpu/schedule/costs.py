@@ -1,0 +1,104 @@
+"""Rough counts: of the instructions that expressions take to run, and of the statements that they take to write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pyxla.loops.index import Clamped, Index, Var
+from pyxla.loops.nest import Nest
+from pyxla.loops.rules import Fold
+from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, walk
+from pyxla_cpu.c.gathers import PIECE_BYTES, is_small, is_worth_wide_access
+
+BLOCK_SIDE = 4  # of the squares of elements that are transposed in registers
+
+# For a whole vector. Any other function takes one.
+_INSTRUCTIONS = {
+    **dict.fromkeys(("divide", "sqrt"), 8),
+    **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
+    **dict.fromkeys(("log", "log-plus-one", "sine", "cosine"), 24),
+    **dict.fromkeys(("remainder", "tan", "atan2"), 40),
+    "cbrt": 200,
+    "power": 120,
+    "bitcast": 0,
+}
+_ONE_LANE = 1.5  # to move a lane between memory and a vector
+_NEARLY_CONTIGUOUS = 1.5
+
+
+def size(scalars: Iterable[Scalar]) -> int:
+    """How many statements the expressions take."""
+    return sum(isinstance(each, Apply | Indexed) for each in scalars)
+
+
+def code_size(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> int:
+    """Likewise, counting what it takes to put vectors together."""
+    loads = [_load_cost(nest, each, vector, width) for each in scalars if isinstance(each, Load)]
+    return size(scalars) + sum(int(2 * each) for each in loads if each > _NEARLY_CONTIGUOUS)
+
+
+def combining_size(fold: Fold) -> int:
+    """How many statements it takes to bring one term into the totals."""
+    return size(walk(fold.step(fold.results, [Hole(each.type) for each in fold.results])))
+
+
+def function_costs(scalars: Iterable[Scalar]) -> list[int]:
+    """The instructions of each function that is applied. What depends on no variable is done once, and left out."""
+    return [_INSTRUCTIONS.get(each.function, 1) for each in scalars if isinstance(each, Apply) and each.free]
+
+
+def arithmetic_cost(scalars: Iterable[Scalar]) -> int:
+    return sum(function_costs(scalars))
+
+
+def step_cost(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> float:
+    """The instructions that compute the expressions once, with `width` lanes along `vector`."""
+    total = 0.0
+    for each in scalars:
+        if isinstance(each, Apply):
+            total += _INSTRUCTIONS.get(each.function, 1) if each.free else 0
+        elif isinstance(each, Load):
+            total += _load_cost(nest, each, vector, width)
+        elif not isinstance(each, Const | Hole):
+            total += 1
+    return total
+
+
+def access_cost(offset: Index, vector: Var | None, width: int) -> float:
+    """Of a load or a store that takes a whole vector if it can, and else goes lane by lane."""
+    if vector is None or offset.stride(vector) in (0, 1):
+        return 1
+    return _NEARLY_CONTIGUOUS if _is_contiguous_inside(offset, vector) else _ONE_LANE * min(width, vector.extent)
+
+
+def transposed_along(scalars: Iterable[Scalar], vector: Var, variables: Sequence[Var]) -> Var | None:
+    """The variable along which some load is contiguous while its lanes lie far apart."""
+    offsets = [each.index for each in scalars if isinstance(each, Load)]
+    far = [each for each in offsets if abs(each.stride(vector) or 0) >= BLOCK_SIDE]
+    for variable in variables:
+        if variable.extent >= BLOCK_SIDE and any(each.stride(variable) == 1 for each in far):
+            return variable
+    return None
+
+
+def _load_cost(nest: Nest, load: Load, vector: Var | None, width: int) -> float:
+    """Lanes that lie close together, and the columns of a block, take a few wide loads and shuffles."""
+    cost = access_cost(load.index, vector, width)
+    if vector is None or cost <= _NEARLY_CONTIGUOUS or not (stride := load.index.stride(vector)):
+        return cost
+    lanes = min(width, vector.extent)
+    if 2 * abs(stride) <= width and is_worth_wide_access(load.array, lanes):
+        return min(cost, 1.2 * abs(stride) * lanes / width + 1)
+    fills_blocks = lanes == width and load.type.byte_width * BLOCK_SIDE >= PIECE_BYTES and not is_small(load.array)
+    if fills_blocks and transposed_along([load], vector, nest.variables + nest.folded):
+        return min(cost, width * load.type.byte_width / PIECE_BYTES + 2.5)
+    return cost
+
+
+def _is_contiguous_inside(offset: Index, vector: Var) -> bool:
+    """An index that is only clamped is contiguous nearly everywhere, once the loop is cut at the edges."""
+    moving = [atom for atom in offset.terms if vector in atom.free]
+    if len(moving) != 1 or offset.terms[moving[0]] != 1:
+        return False
+    (atom,) = moving
+    return atom is vector or (isinstance(atom, Clamped) and _is_contiguous_inside(atom.operand, vector))

@@ -1,0 +1,97 @@
+"""Writes a nest's fold: running totals in locals, which are combined across copies and lanes at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyxla.loops.index import Index, Lane
+from pyxla.loops.rules import Fold
+from pyxla.loops.scalar import IndexSubstitution, Local, Scalar, Shuffle, Substitution, select, within
+from pyxla.loops.statements import Assign, Hint, Statement
+from pyxla_cpu.schedule.loops import Loops, Point, lane_of
+
+Totals = Sequence[Scalar]
+"""One for each result of the fold."""
+
+
+def write_fold(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:
+    """The statements that fold for each point, and each point's totals after them."""
+    if not loops.vector:
+        return _accumulate(fold, loops, points)
+    singles = [_single_lanes(point) for point in points]
+    statements, vectors = _accumulate(fold, loops, [single for each in singles for single in each])
+    remaining = iter(vectors)
+    return statements, [_gather_lanes(fold, [next(remaining) for _ in each], loops.width) for each in singles]
+
+
+def _single_lanes(point: Point) -> list[Point]:
+    if (lane := lane_of(point)) is None:
+        return [point]
+    picks = (IndexSubstitution({lane: Index(number)}) for number in range(lane.extent))
+    return [{variable: pick.index(index) for variable, index in point.items()} for pick in picks]
+
+
+def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:
+    """Each point gets as many running totals as one step has terms, and they are combined at the end."""
+    running: list[list[list[Local]]] = [[] for _ in points]  # by point, term of a step, and result
+    # Without a loop the totals need no variables until the end, and the first terms may simplify.
+    is_straight = loops.is_straight
+    values: dict[Local, Scalar] = {}
+
+    def step(terms: list[Point]) -> list[Statement]:
+        pairs: list[tuple[Local, Scalar]] = []
+        for point, totals in zip(points, running, strict=True):
+            width = _width(point, loops)
+            while len(totals) < len(terms):
+                totals.append([Local(each.type, width) for each in fold.initials])
+                values.update(zip(totals[-1], fold.initials, strict=True))
+            for term, variables in zip(terms, totals, strict=False):
+                change = Substitution(point | term)
+                old = [values[each] for each in variables] if is_straight else variables
+                new = fold.step(old, [change.scalar(each) for each in fold.terms])
+                if loops.vector:  # the lanes beyond a tail keep their totals
+                    lane = lane_of(term)
+                    used = within(Index.of(Lane(width, width)), lane.extent if lane else 1)
+                    new = [select(used, *pair) for pair in zip(new, old, strict=True)]
+                pairs += zip(variables, new, strict=True)
+        if not is_straight:
+            return [Assign(pairs)]
+        values.update(pairs)
+        return [Hint([value for _, value in pairs])]
+
+    statements = loops.write(step)
+    assign = Assign(list(values.items()))
+    statements = [*statements, assign] if is_straight else [assign, *statements]
+    return statements, [_combined(fold, totals) for totals in running]
+
+
+def _width(point: Point, loops: Loops) -> int:
+    """Of a point's running totals, whose lanes are results or else terms."""
+    if lane := lane_of(point):
+        return lane.width
+    return loops.width if loops.vector else 1
+
+
+def _combined(fold: Fold, totals: Sequence[Totals]) -> Totals:
+    """In pairs, which keeps the chain of dependent operations short."""
+    half = len(totals) // 2
+    return fold.combine(_combined(fold, totals[:half]), _combined(fold, totals[half:])) if half else totals[0]
+
+
+def _gather_lanes(fold: Fold, vectors: list[Totals], width: int) -> Totals:
+    """A vector whose lane i combines all the lanes of `vectors[i]`; for a single vector, a scalar.
+
+    Each round takes two vectors into one, and combines the lanes that are `distance` apart. With two lanes, (a, b)
+    and (c, d) give (a, d) combined with (b, c).
+    """
+    count, distance = len(vectors), 1
+    while distance < width:
+        own = [lane + width if lane & distance else lane for lane in range(width)]
+        partner = [each ^ distance for each in own]
+        merged = []
+        for first, second in zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False):
+            pairs = list(zip(first, second, strict=True))
+            kept = first if first is second else [Shuffle(*pair, own) for pair in pairs]
+            merged.append(fold.combine(kept, [Shuffle(*pair, partner) for pair in pairs]))
+        vectors, distance = merged, 2 * distance
+    return vectors[0] if count > 1 else [Shuffle(each, each, [0]) for each in vectors[0]]

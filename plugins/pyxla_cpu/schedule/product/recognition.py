@@ -1,0 +1,74 @@
+"""Tells whether a nest is a matrix product, and which of its variables are the rows, columns and terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyxla.loops import rules
+from pyxla.loops.index import Var, volume
+from pyxla.loops.nest import Nest
+from pyxla.loops.scalar import Apply, Load, Scalar, walk
+from pyxla_cpu.schedule.normalize import by_stride
+from pyxla_cpu.target import Target
+
+_FEWEST_PRODUCTS = 2048
+_FEWEST_ROWS = 4
+_FEWEST_COLUMNS = 3
+_FEWEST_LANES = 4
+_FAR_BYTES = 2 << 20
+_LONG_ROW = 256
+
+
+@dataclass(frozen=True)
+class Product:
+    """The nest sums `left * right` over `terms`. Vectors of `width` lanes run along the columns."""
+
+    nest: Nest
+    left: Scalar
+    right: Scalar
+    batch: Sequence[Var]
+    rows: Sequence[Var]
+    columns: Var
+    terms: Sequence[Var]
+    width: int
+
+    @property
+    def cost(self) -> float:
+        return volume([*self.nest.variables, *self.terms]) / self.width
+
+    @property
+    def right_is_far(self) -> bool:
+        """Whether the right operand is long rows of an array that no cache near the core holds."""
+        right, columns = self.right, self.columns
+        if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent < _LONG_ROW:
+            return False
+        return (right.index.high - right.index.low) * right.type.byte_width >= _FAR_BYTES
+
+
+def as_product(nest: Nest, target: Target) -> Product | None:
+    """The nest as a matrix product, if it is one with enough rows and columns to fill tiles."""
+    fold = nest.fold
+    if not fold or fold.combine is not rules.add or not nest.variables:
+        return None
+    assert isinstance(fold.terms[0], Apply)
+    *others, columns = nest.variables
+    left, right = sorted(fold.terms[0].operands, key=lambda factor: columns in factor.free)
+    if columns in left.free:
+        return None
+    rows = [each for each in others if each in left.free and each not in right.free]
+    batch = [each for each in others if each not in rows]
+    width = target.lanes(left.type.byte_width)
+    while width > _FEWEST_LANES and width >= 2 * columns.extent:
+        width //= 2
+    # Packing can put the right operand's terms in any order, so the left one's decides.
+    terms = by_stride(fold.variables, [each.index for each in walk([left]) if isinstance(each, Load)])
+    product = Product(nest, left, right, batch, rows, columns, terms, width)
+    return product if _fills_tiles(product) else None
+
+
+def _fills_tiles(product: Product) -> bool:
+    rows, columns = volume(product.rows), product.columns.extent
+    if rows < _FEWEST_ROWS and not product.right_is_far:
+        return False
+    return columns >= _FEWEST_COLUMNS and rows * columns * volume(product.terms) >= _FEWEST_PRODUCTS
