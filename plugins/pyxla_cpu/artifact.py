@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +26,10 @@ class Artifact:
     host_calls: dict[int, Instruction]
 
     def to_bytes(self, known: Sequence[Literal]) -> bytes:
-        """Constants that are among `known`, the module's own, are only referred to."""
+        """The length of a head in JSON, the head, and then the library, the constants and the host calls.
+
+        Constants that are among `known`, the module's own, are only referred to.
+        """
         numbers = {literal: number for number, literal in enumerate(known)}
         blobs = [self.library, *(each.to_bytes() for each in self.constants if each not in numbers)]
         blobs += map(_call_to_bytes, self.host_calls.values())
@@ -43,16 +47,15 @@ class Artifact:
 
     @staticmethod
     def from_bytes(content: bytes, known: Sequence[Literal]) -> Artifact:
-        position = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES])
-        head, blobs = json.loads(content[_LENGTH_BYTES:position]), []
-        for length in head["blobs"]:
-            blobs.append(content[position : (position := position + length)])
-        library, rest = blobs[0], iter(blobs[1:])
+        stream = io.BytesIO(content)
+        head = json.loads(stream.read(int.from_bytes(stream.read(_LENGTH_BYTES))))
+        blobs = map(stream.read, head["blobs"])
+        library = next(blobs)
         constants = [
-            known[each] if isinstance(each, int) else Literal.from_bytes(Shape.parse(each), next(rest))
+            known[each] if isinstance(each, int) else Literal.from_bytes(Shape.parse(each), next(blobs))
             for each in head["constants"]
         ]
-        calls = {number: formats.from_proto(next(rest), verify=False).entry.root for number in head["host_calls"]}
+        calls = {number: formats.from_proto(next(blobs), verify=False).entry.root for number in head["host_calls"]}
         temp_bytes, scratch_bytes, threads = head["sizes"]
         donations, failures = dict(head["donations"]), head["failures"]
         return Artifact(

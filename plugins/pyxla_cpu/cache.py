@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import re
+import stat
 import time
 from pathlib import Path
 
@@ -27,10 +28,10 @@ def directory() -> Path:
 def read(key: str) -> bytes | None:
     path = directory() / f"{key}.pyxla"
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        with open(path, "rb", opener=_without_waiting) as file:
             status = os.fstat(file.fileno())
             # An entry is code that will run, so it counts only if nobody else can have written it.
-            if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+            if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 return None
             checksum, content = file.read(_CHECKSUM_BYTES), file.read()
     except OSError:
@@ -50,7 +51,7 @@ def write(key: str, content: bytes) -> None:
         with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.writelines([_checksum(key, content), content])
         new.replace(folder / f"{key}.pyxla")
-        # Looking at every entry takes a while, so only some writes do, and every large one.
+        # Looking at every entry takes a while, so only one write in sixteen does, and every large one.
         if key.startswith("0") or len(content) > _MOST_BYTES // 1024:
             trim(folder)
     except OSError:
@@ -60,13 +61,19 @@ def write(key: str, content: bytes) -> None:
 
 def trim(folder: Path, most_bytes: int = _MOST_BYTES, most_entries: int = _MOST_ENTRIES) -> None:
     """Delete the entries that were used longest ago, and what a killed process left half-written."""
-    entries = [(each.stat(), each) for each in os.scandir(folder) if _OURS.fullmatch(each.name)]
+    entries = [each for each in os.scandir(folder) if _OURS.fullmatch(each.name)]
     total = 0
-    for count, (status, entry) in enumerate(sorted(entries, key=lambda pair: -pair[0].st_mtime), 1):
+    for count, entry in enumerate(sorted(entries, key=lambda each: -each.stat().st_mtime), 1):
+        status = entry.stat()
         total += status.st_size
         abandoned = entry.name.endswith(".new") and status.st_mtime < time.time() - _ABANDONED_SECONDS
         if abandoned or total > most_bytes or count > most_entries:
             Path(entry).unlink(missing_ok=True)
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """A named pipe in the place of an entry would wait for a writer."""
+    return os.open(path, flags | os.O_NONBLOCK)
 
 
 def _checksum(key: str, content: bytes) -> bytes:

@@ -41,4 +41,6 @@ class Calls:
         name, needs = f"{self._prefix}call{len(self._functions)}", {text: text for text in source.sources}
         function = Function(name, KERNEL_PARAMETERS, lines, needs, comment=comment(describe(call)), is_foreign=True)
         function = self._functions.setdefault((*lines, *source.sources), function)
-        return Kernel(function, source.tasks if shared else 1, 4, source.scratch_bytes, source.failure)
+        return Kernel(
+            function, source.tasks if shared else 1, scratch_bytes=source.scratch_bytes, failure=source.failure
+        )

@@ -17,7 +17,7 @@ from pyxla.ir import Instruction, Literal, Module, ops
 
 def fingerprint(module: Module, settings: object) -> str:
     """Names and source lines do not count, except where an error at run time would give them."""
-    places = [x.place for each in module.computations for x in each.instructions if isinstance(x.op, ops.CustomCall)]
+    places = [each.place for each in _instructions(module) if isinstance(each.op, ops.CustomCall)]
     versions = file_versions("pyxla"), file_versions("pyxla_cpu")
     return hashlib.sha256(repr((versions, settings, places, meaning(module))).encode()).hexdigest()
 
@@ -32,7 +32,8 @@ def meaning(module: Module) -> str:
         numbers = {each: number for number, each in enumerate(computation.instructions)}
         lines: list[object] = [numbers[computation.root]]
         for each in computation.instructions:
-            op, shape = each.op, shapes.get(id(each.shape)) or shapes.setdefault(id(each.shape), str(each.shape))
+            op = each.op
+            shape = shapes.get(id(each.shape)) or shapes.setdefault(id(each.shape), str(each.shape))
             fields = vars(op.map_callees(called.__getitem__) if op.callees else op)  # type: ignore[arg-type]
             if isinstance(op, ops.Constant):
                 fields = {"elided": op.literal is None}
@@ -45,18 +46,21 @@ def meaning(module: Module) -> str:
 
 def literals(module: Module) -> list[Literal]:
     """The module's constants, in an order that equal fingerprints share."""
-    constants = (x.op for each in module.computations for x in each.instructions if isinstance(x.op, ops.Constant))
+    constants = (each.op for each in _instructions(module) if isinstance(each.op, ops.Constant))
     return [leaf for op in constants for leaf in _leaves(op.literal)]
 
 
 def is_self_contained(module: Module, plugins: Sequence[str] = ()) -> bool:
     """Whether no code but pyxla's and those plugins' takes part in compiling the module. Other code may change."""
-    targets = {
-        x.op.target for each in module.computations for x in each.instructions if isinstance(x.op, ops.CustomCall)
-    }
+    targets = {each.op.target for each in _instructions(module) if isinstance(each.op, ops.CustomCall)}
     known = filter(None, map(registry.custom_call, targets))
     functions = filter(None, (function for each in known for function in (each.expand, each.c_source)))
     return all(getattr(each, "__module__", "").partition(".")[0] in ("pyxla", *plugins) for each in functions)
+
+
+def _instructions(module: Module) -> Iterator[Instruction]:
+    for computation in module.computations:
+        yield from computation.instructions
 
 
 def _notes(instruction: Instruction) -> Iterator[object]:
@@ -65,9 +69,11 @@ def _notes(instruction: Instruction) -> Iterator[object]:
 
 
 def _leaves(literal: Literal | None) -> Iterator[Literal]:
-    if literal is not None and literal.shape.is_array:
+    if literal is None:
+        return
+    if literal.shape.is_array:
         yield literal
-    for element in literal.elements if literal is not None else ():
+    for element in literal.elements:
         yield from _leaves(element)
 
 
@@ -76,7 +82,7 @@ def file_versions(package: str) -> list[object]:
     """A package's files, so that editing one makes the cache stale."""
     found: list[object] = []
     folders = list(sys.modules[package].__path__)
-    for folder in folders:
+    for folder in folders:  # which grows on the way
         for entry in sorted(os.scandir(folder), key=lambda each: each.name):
             if entry.name.endswith((".py", ".h")):
                 found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))

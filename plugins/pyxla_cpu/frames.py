@@ -27,16 +27,19 @@ class Frame:
         self.written: set[Array] = set()
         self._plan, self._constants = plan, constants
         self._arrays: dict[tuple[int, ElementType, int], Array] = {}
+        self._buffers: dict[Array, int] = {}  # several arrays are views of one if their types or sizes differ
         self._addresses: dict[Array, str] = {}
 
     def array(self, instruction: Instruction, path: Ints = ()) -> Array:
         shape = instruction.shape.at(path)
-        kind, size = (
-            (shape.element_type, shape.size) if shape.element_type in CORE_TYPES else (ElementType.U8, shape.byte_size)
-        )
-        key = self._plan.buffer(instruction, path).id, kind, size
+        kind, size = shape.element_type, shape.size
+        if kind not in CORE_TYPES:  # kernels never compute on it, so it is only moved
+            kind, size = ElementType.U8, shape.byte_size
+        buffer = self._plan.buffer(instruction, path).id
+        key = buffer, kind, size
         if key not in self._arrays:
             self._arrays[key] = array = Array(f"a{len(self._arrays)}", kind, size)
+            self._buffers[array] = buffer
             self._addresses[array] = self._address(instruction, path) if size else "frame->arena"
         return self._arrays[key]
 
@@ -57,25 +60,23 @@ class Frame:
     def localize(self, loop: Instruction, body: Body) -> tuple[Body, list[Array]]:
         """Choose small arrays of a loop to be variables, and give its body with their way in and out of memory."""
         state = {self._plan.buffer(loop, path).id for path, _ in loop.shape.leaves()}
-        views = Counter(buffer for buffer, _, _ in self._arrays)
+        views = Counter(self._buffers.values())
         local, before, after, room = [], [], [], _ALL_LOCAL_BYTES
-        for (buffer, _, _), array in sorted(self._arrays.items(), key=lambda item: _bytes(item[1])):
-            is_written = array in self.written
-            largest = _LOCAL_BYTES if is_written else _LOCAL_INVARIANT_BYTES if buffer in state else 0
-            if views[buffer] == 1 and 0 < _bytes(array) <= min(largest, room):
+        for array in sorted(self._buffers, key=lambda each: each.byte_size):
+            buffer, is_written = self._buffers[array], array in self.written
+            if views[buffer] > 1 or not (is_written or buffer in state):
+                continue
+            if 0 < array.byte_size <= min(_LOCAL_BYTES if is_written else _LOCAL_INVARIANT_BYTES, room):
                 local.append(array)
-                room -= _bytes(array)
+                room -= array.byte_size
                 if buffer in state:
                     home = Array(f"{array.name}_home", array.type, array.size)
                     self._addresses[home] = self._addresses[array]
                     before.append(Copy(array, home))
-                    after += [Copy(home, array)] * is_written
+                    if is_written:
+                        after.append(Copy(home, array))
         return [*before, *body, *after], local
 
     def pointers(self, local: Collection[Array]) -> list[str]:
         """The declarations of the arrays that are not variables."""
         return [pointer(each, address) for each, address in self._addresses.items() if each not in local]
-
-
-def _bytes(array: Array) -> int:
-    return array.size * array.type.byte_width

@@ -93,7 +93,7 @@ class Kernels:
         return Block(body, results, describe(fusion))
 
     def kernel(self, fusion: Instruction) -> Kernel:
-        key = structure(fusion.callees[0]), getattr(fusion.op, "tasks", 0)
+        key = structure(fusion.callees[0]), fusion.op.tasks if isinstance(fusion.op, RowFusion) else 0
         if key not in self._by_structure:
             self._by_structure[key] = self._build(fusion)
         return self._by_structure[key]
@@ -115,7 +115,8 @@ class Kernels:
     def _build(self, fusion: Instruction) -> Kernel:
         operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
         results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
-        scratch, begin, end = Scratch(), Var(2**31), Var(2**31)
+        scratch = Scratch()
+        begin, end = Var(2**31), Var(2**31)  # the function's parameters
         steps = Steps(Index.of(begin), Index.of(end))
         if isinstance(fusion.op, RowFusion):
             lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)

@@ -61,7 +61,7 @@ def _short(source: str) -> str:
 
 
 def measure(module: Module, program: Program, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
-    times = np.zeros(1 + 2 * len(program.parts))
+    times = np.zeros(1 + 2 * len(program.parts))  # the time of the last mark; then each part's seconds and runs
     run, samples = Executable(module, artifact, context, times), list[Any]()
     deadline = time.perf_counter() + _SECONDS
     most = 1 if module.entry.has_effect else _MOST_CALLS  # effects are not repeated

@@ -26,6 +26,7 @@ from pyxla_cpu.c.printer import print_body
 from pyxla_cpu.calls import Calls
 from pyxla_cpu.frames import Frame
 from pyxla_cpu.kernels import Kernel, Kernels, describe, record_size, work
+from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.width import suited_target
 from pyxla_cpu.target import Target
 
@@ -34,6 +35,8 @@ _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10
 _INLINED_WORK = 4096
+_TIMED_COPY_BYTES = 4096
+_SCRATCH_ALIGNMENT = 128  # so that no two threads share a pair of cache lines
 
 
 @dataclass
@@ -77,11 +80,12 @@ class _Generator:
         self.program.functions[-1] = replace(main, is_public=True)
 
     def _length(self, instruction: Instruction) -> int:
+        """How many kernels and other steps the instruction becomes."""
         if isinstance(instruction.op, ops.While | ops.Conditional):
             return 1 + sum(self._lengths[each] for each in instruction.callees)
         if isinstance(instruction.op, ops.Fusion) and NEVER_READ in instruction.op.function.root.extras:
             return 0
-        return not isinstance(instruction.op, _NO_CODE)
+        return 0 if isinstance(instruction.op, _NO_CODE) else 1
 
     def _frame(self) -> Frame:
         return Frame(self.program.plan, self.program.constants)
@@ -106,13 +110,15 @@ class _Generator:
         instructions = list(filter(self._length, computation.instructions))
         if self._loop is not None:
             outer, self._record = self._record, record_size(computation)
-            statements, self._record = self._statements(instructions, frame), outer
+            statements = self._statements(instructions, frame)
+            self._record = outer
             return statements
         if len(instructions) <= _LONGEST_PART:
             return self._statements(instructions, frame)
         calls = []
         for start in range(0, len(instructions), _LONGEST_PART):
-            body = self._statements(instructions[start : start + _LONGEST_PART], inner := self._frame())
+            inner = self._frame()
+            body = self._statements(instructions[start : start + _LONGEST_PART], inner)
             calls.append(self._call(self._function(f"part{len(self.program.functions)}", inner, body), frame))
         return calls
 
@@ -130,7 +136,8 @@ class _Generator:
                 selector = Load(frame.array(instruction.operands[0]), Index())
                 yield Switch(selector, [self._sequence(each, frame) for each in branches])
             case ops.Copy():
-                yield from self._timed(instruction, self._copy(instruction, frame), instruction.shape.byte_size > 4096)
+                copy = self._copy(instruction, frame)
+                yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
             case ops.Fusion(function=function):
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
                 if self._loop is not None and not isinstance(op, RowFusion) and work(function) <= _INLINED_WORK:
@@ -139,7 +146,7 @@ class _Generator:
                     call = self._run(self._kernels.kernel(instruction), operands + results, frame)
                     yield from self._timed(instruction, [Verbatim(f"{{ {call}; }}", operands + results)])
             case ops.CustomCall():
-                yield from self._timed(instruction, [self._custom_call(instruction, frame)])
+                yield from self._timed(instruction, [self._custom_call(instruction, op, frame)])
             case _:
                 raise UnsupportedError(f"{instruction.place}: the cpu backend cannot compile {instruction.opcode}")
 
@@ -161,42 +168,42 @@ class _Generator:
             return [Write([Store(target, Index(), Const(target.type, value))])]
         return [Copy(target, frame.array(source))]
 
-    def _custom_call(self, call: Instruction, frame: Frame) -> Statement:
+    def _custom_call(self, call: Instruction, op: ops.CustomCall, frame: Frame) -> Statement:
         arrays, number = [*map(frame.array, call.operands), *frame.results(call)], len(self.program.calls)
         self.program.calls.append(call)
-        kernel, target = self._calls.kernel(call), getattr(call.op, "target", "")
-        self.program.failures.append((kernel and kernel.failure) or f"{call.place}: the custom call {target!r} failed")
-        if kernel:
-            text = self._run(kernel, arrays, frame)
+        failure = f"{call.place}: the custom call {op.target!r} failed"
+        if kernel := self._calls.kernel(call):
+            text, failure = self._run(kernel, arrays, frame), kernel.failure or failure
         else:
             self.program.host_calls.append(number)
             text = f"HOST({number}, {_names(arrays)})"
+        self.program.failures.append(failure)
         return Verbatim(f"if ({text}) return {number + 1};", arrays)
 
     def _run(self, kernel: Kernel, arrays: Sequence[Array], frame: Frame) -> str:
+        """The C expression that runs a kernel and gives its status."""
         program, name = self.program, kernel.function.name
         if name not in self._listed:
             self._listed.add(name)
             program.functions.append(kernel.function)
         frame.calls[name] = kernel.function
-        program.scratch_bytes = max(program.scratch_bytes, -(-kernel.scratch_bytes // 128) * 128)
+        program.scratch_bytes = max(program.scratch_bytes, round_up(kernel.scratch_bytes, _SCRATCH_ALIGNMENT))
         if kernel.steps == 1:
             return f"RUN({name}, 1, {_names(arrays)})"
         program.threads = self._threads
         return f"SHARE({name}, {kernel.steps}, {kernel.chunks}, {_names(arrays)})"
 
-    def _timed(self, instruction: Instruction, body: list[Statement], worthwhile: bool = True) -> list[Statement]:
+    def _timed(self, instruction: Instruction, body: list[Statement]) -> list[Statement]:
         """What a loop does inline is too quick to time, and is charged to the loop."""
-        if not worthwhile:
-            return body
-        return [*([] if self._loop is None else self._mark(self._loop)), *body, *self._mark(self._part(instruction))]
+        before = [] if self._loop is None else self._mark(self._loop)
+        return [*before, *body, *self._mark(self._part(instruction))]
 
     def _part(self, instruction: Instruction) -> int:
         self.program.parts.append(instruction)
         return len(self.program.parts) - 1
 
     def _mark(self, part: int) -> list[Statement]:
-        return [Verbatim(f"frame->mark(frame, {part});")] * self._profiled
+        return [Verbatim(f"frame->mark(frame, {part});")] if self._profiled else []
 
 
 def _names(arrays: Sequence[Array]) -> str:

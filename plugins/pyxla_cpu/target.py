@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import platform
 import re
@@ -11,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from pyxla.errors import ArgumentError
+from pyxla_cpu.rounding import ceil_div
 
 NARROWEST_VECTOR_BYTES = 16  # that every vector unit has
 _MOST_LANES = 16
@@ -69,11 +69,13 @@ def available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     own = re.search(r"^0::/(.*)", _read("/proc/self/cgroup"), re.MULTILINE)
     group = Path(own[1] if own else "")
+    # Each is a time and the period that it is for: those of cgroup v2, for the group and all above it, and that of v1.
     quotas = [_read(f"/sys/fs/cgroup/{folder}/cpu.max").split() for folder in (group, *group.parents)]
     quotas.append([_read(f"/sys/fs/cgroup/cpu/cpu.cfs_{part}_us").strip() for part in ("quota", "period")])
     for quota in quotas:
         if len(quota) == 2 and all(map(str.isdigit, quota)):
-            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+            time, period = map(int, quota)
+            cores = min(cores, ceil_div(time, period))
     return max(cores, 1)
 
 

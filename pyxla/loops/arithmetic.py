@@ -63,6 +63,7 @@ def apply(function: str, *operands: Scalar) -> Scalar:
 
 
 def convert(x: Scalar, target: ElementType) -> Scalar:
+    """A float that an integer type cannot hold becomes the nearest that it can."""
     if x.type is target:
         return x
     if isinstance(x, Number) and (same := _as_number(target, x.index)):
@@ -90,7 +91,9 @@ def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
 
 
 def _as_index(x: Scalar) -> Index | None:
-    return x.index if isinstance(x, Number) else Index(int(x.value)) if isinstance(x, Const) else None
+    if isinstance(x, Number):
+        return x.index
+    return Index(int(x.value)) if isinstance(x, Const) else None
 
 
 def _as_number(kind: ElementType, index: Index) -> Scalar | None:
@@ -104,13 +107,13 @@ def _as_number(kind: ElementType, index: Index) -> Scalar | None:
 def _on_positions(function: str, *operands: Scalar) -> Scalar | None:
     """Arithmetic on iotas stays an index, whose bounds are known and whose width does not count."""
     x, y = _as_index(operands[0]), _as_index(operands[-1])
-    if x is None or y is None or not (x.terms or y.terms):
+    if x is None or y is None or (x.is_constant and y.is_constant):
         return None
     if function in ("add", "subtract"):
         return _as_number(operands[0].type, x + y if function == "add" else x - y)
-    if function == "multiply" and not (x.terms and y.terms):
-        return _as_number(operands[0].type, x * y.constant if x.terms else y * x.constant)
-    if function == "shift-right-logical" and not y.terms and x.low >= 0 and x.high.bit_length() <= y.constant:
+    if function == "multiply" and (x.is_constant or y.is_constant):
+        return _as_number(operands[0].type, x * y.constant if y.is_constant else y * x.constant)
+    if function == "shift-right-logical" and y.is_constant and x.low >= 0 and x.high.bit_length() <= y.constant:
         return Const(operands[0].type, 0)
     return None
 
@@ -122,7 +125,8 @@ def _compare_positions(direction: str, left: Scalar, right: Scalar) -> Scalar | 
     if (x := _as_index(left)) is None or (y := _as_index(right)) is None:
         return None
     gap, holds = x - y, getattr(operator, direction.lower())
-    outcomes = {holds(each, 0) for each in (gap.low, gap.high, min(max(0, gap.low), gap.high))}
+    nearest_zero = min(max(0, gap.low), gap.high)
+    outcomes = {holds(each, 0) for each in (gap.low, nearest_zero, gap.high)}
     return Const(PRED, outcomes.pop()) if len(outcomes) == 1 else None
 
 
@@ -140,7 +144,8 @@ def _divide(function: str, x: Scalar, y: Scalar) -> Scalar:
     """Division by 0 gives all ones and leaves the dividend. Division by -1 wraps."""
     kind, by_zero = x.type, _compare(y, "EQ", 0)
     by_minus_one = _compare(y, "EQ", -1) if kind.is_signed else Const(PRED, False)
-    result: Scalar = Apply(function, kind, x, select(by_zero, Const(kind, 1), select(by_minus_one, Const(kind, 1), y)))
+    safe = select(by_zero, Const(kind, 1), select(by_minus_one, Const(kind, 1), y))
+    result: Scalar = Apply(function, kind, x, safe)
     if function == "remainder":
         return select(by_zero, x, result)
     result = select(by_minus_one, Apply("negate", kind, x), result)

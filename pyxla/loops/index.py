@@ -1,4 +1,7 @@
-"""Index expressions: sums of integer multiples of atoms. They know their bounds, so divisions and clamps fold away."""
+"""Index expressions: sums of integer multiples of atoms. They know their bounds, so divisions and clamps fold away.
+
+For `row < 5` and `column < 8`, `(8 row + column) // 8` is `row`, and `(8 row + column) % 8` is `column`.
+"""
 
 from __future__ import annotations
 
@@ -238,11 +241,12 @@ class Index:
         rest = Index(self.constant, {atom: c for atom, c in self.terms.items() if c % divisor})
         carry = rest.low // divisor
         whole = Index(carry, {atom: c // divisor for atom, c in self.terms.items() if c % divisor == 0})
-        return whole, rest + -carry * divisor
+        return whole, rest - carry * divisor
 
     def _factor(self, divisor: int) -> tuple[int, Index, Index] | None:
         """A factor of `divisor`, `upper` and `lower` with `self == upper * factor + lower` and `lower < factor`."""
-        for factor in sorted({math.gcd(coefficient, divisor) for coefficient in self.terms.values()} - {1})[::-1]:
+        factors = {math.gcd(coefficient, divisor) for coefficient in self.terms.values()} - {1}
+        for factor in sorted(factors, reverse=True):
             upper, lower = self._split(factor)
             if lower.high < factor:
                 return factor, upper, lower

@@ -82,6 +82,7 @@ class Nest:
         offset = self.stores[0].offset
         if not (stride := offset.stride(variable)) or stride < 0:
             return False
+        # Like a digit of a number: the finer terms span less than one step of it, and the coarser step over all of it.
         others = {atom: c for atom, c in offset.terms.items() if atom is not variable}
         finer = Index(0, {atom: c for atom, c in others.items() if c <= stride})
         coarser = math.gcd(*(c for c in others.values() if c > stride))
@@ -95,7 +96,10 @@ class Share:
     task: Var
 
     def box(self, dimensions: Sequence[int]) -> tuple[tuple[Var, ...], Position]:
-        """Variables that run over one part, and the position that they stand for."""
+        """Variables that run over one part, and the position that they stand for.
+
+        Four tasks cut [2, 6, 3] into boxes of [1, 3, 3], at the position (task // 2, task % 2 * 3 + i, j).
+        """
         cuts, remaining = [], self.task.extent
         for size in dimensions:
             cuts.append(math.gcd(size, remaining))
@@ -116,17 +120,17 @@ def nests(
         variables, position = (share or Share(Var(1))).box(dimensions)
         return variables, position, Kernel(arrays, position, dimensions)
 
-    first, whole = function.root, dimensions_of(function.root)
-    if isinstance(first.op, ops.DynamicUpdateSlice):
-        array, update, *starts = first.operands
+    root, whole = function.root, dimensions_of(function.root)
+    if isinstance(root.op, ops.DynamicUpdateSlice):
+        array, update, *starts = root.operands
         variables, position, kernel = start(update.shape.dimensions)
         target = rules.in_window(kernel, array, update.shape.dimensions, starts, position)
         yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(update, position)),))
-    elif isinstance(first.op, ops.Scatter):
-        yield _scatter(first, first.op, results, *start(first.operands[-1].shape.dimensions))
-    elif isinstance(first.op, ops.Concatenate) and is_joined_in_pieces(first):
-        axis, filled = first.op.dimension, 0
-        for piece in first.operands:
+    elif isinstance(root.op, ops.Scatter):
+        yield _scatter(root, root.op, results, *start(root.operands[-1].shape.dimensions))
+    elif isinstance(root.op, ops.Concatenate) and is_joined_in_pieces(root):
+        axis, filled = root.op.dimension, 0
+        for piece in root.operands:
             variables, position, kernel = start(piece.shape.dimensions)
             target = (*position[:axis], position[axis] + filled, *position[axis + 1 :])
             yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(piece, position)),))
@@ -136,7 +140,7 @@ def nests(
         variables, position, kernel = start(dimensions)
         _visit_in_order(function, kernel, roots)
         offset = flatten(position, dimensions)
-        found = [kernel.element(root, kernel.here(dimensions_of(root))) for root in roots]
+        found = [kernel.element(each, kernel.here(dimensions_of(each))) for each in roots]
         values = [value for each in found for value in ([each] if isinstance(each, Scalar) else each)]
         stores = tuple(Store(array, array.offset(offset), v) for array, v in zip(results, values, strict=True))
         assert len(kernel.folds) <= 1
@@ -173,6 +177,6 @@ def _scatter(
     old = [Load(each, offset) for each in results]
     new = arithmetic.call(op.combiner, [*old, *(kernel.element(each, position) for each in updates)])
     along_window = {variable for d in op.update_window_dims for variable in position[d].free}
-    order = sorted(variables, key=along_window.__contains__)
+    order = sorted(variables, key=lambda each: each in along_window)  # one window after the other
     stores = tuple(Store(each, offset, value) for each, value in zip(results, new, strict=True))
     return Nest(tuple(order), stores, guard=guard, scatters=True)

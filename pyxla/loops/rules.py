@@ -73,6 +73,7 @@ class Kernel:
         return self._here[dimensions]
 
     def is_here(self, position: Position, dimensions: tuple[int, ...]) -> bool:
+        """Such a position passes through reshapes with no arithmetic, since its offset is known."""
         return self._here.get(dimensions) is position
 
     def element(self, instruction: Instruction, position: Position) -> Any:
@@ -194,6 +195,7 @@ def _concatenate(kernel: Kernel, instruction: Instruction, op: ops.Concatenate, 
     axis = op.dimension
 
     def among(parts: Sequence[Instruction], index: Index) -> Any:
+        """A binary search, as far as the bounds of the index leave anything open."""
         if len(parts) == 1:
             inside = index.clamp(0, parts[0].shape.dimensions[axis] - 1)
             return kernel.element(parts[0], (*position[:axis], inside, *position[axis + 1 :]))
@@ -248,12 +250,14 @@ def locate(
     """
     along = dict(zip(windows.operand_window_dims(whole.shape.rank), windows.window_dims, strict=True))
     found = [position[along[d]] if d in along else Index() for d in range(whole.shape.rank)]
-    picks, vector = [i for d, i in enumerate(position) if d not in windows.window_dims], windows.index_vector_dim
+    picks = [i for d, i in enumerate(position) if d not in windows.window_dims]  # which window it is
+    vector = windows.index_vector_dim
     for ours, theirs in zip(windows.operand_batching_dims, windows.indices_batching_dims, strict=True):
-        found[ours] = picks[theirs - (theirs > vector)]
+        found[ours] = picks[theirs - 1 if theirs > vector else theirs]
     starts = []
     for k, d in enumerate(windows.start_dims):
-        start = kernel.element(indices, (*picks[:vector], Index(k), *picks[vector:])[: indices.shape.rank])
+        in_indices = (*picks[:vector], Index(k), *picks[vector:]) if vector < indices.shape.rank else tuple(picks)
+        start = kernel.element(indices, in_indices)
         highest = whole.shape.dimensions[d] - (dimensions[along[d]] if d in along else 1)
         if drops:
             bits = 64 if start.type.bits == 64 or highest >= 2**31 else 32
@@ -279,8 +283,9 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
 
 
 def _take_if_better(direction: str, totals: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
+    """A step of an argmax or argmin whose terms come in order: a tie, or a NaN, stays with the earlier one."""
     best, new = totals[0], terms[0]
-    stays: Scalar = Apply(direction.replace("T", "E"), PRED, best, new)
+    stays: Scalar = Apply({"GT": "GE", "LT": "LE"}[direction], PRED, best, new)
     if best.type.is_float:
         stays = Apply("or", PRED, stays, Apply("NE", PRED, best, best))
     return [select(stays, *pair) for pair in zip(totals, terms, strict=True)]
@@ -317,7 +322,8 @@ def _reduction(
         return [term(array, initial, inner) for array, initial in zip(arrays, initials, strict=True)]
 
     totals = kernel.fold(extents, initials, terms, combine)
-    totals = totals if initials is given else combine(given, totals)
+    if initials is not given:
+        totals = combine(given, totals)
     return totals if instruction.shape.is_tuple else totals[0]
 
 
@@ -337,8 +343,9 @@ def _dot(kernel: Kernel, instruction: Instruction, op: ops.Dot, position: Positi
 @element_rule(ops.Convolution)
 def _convolution(kernel: Kernel, instruction: Instruction, op: ops.Convolution, position: Position) -> Scalar:
     """Padding, dilation of the input and reversal are separate instructions by now."""
-    d, weights, sizes = op.dimensions, instruction.operands[1].shape.dimensions, instruction.shape.dimensions
-    inputs, feature = weights[d.kernel_input_feature], position[d.output_feature]
+    d, sizes = op.dimensions, instruction.shape.dimensions
+    inputs = instruction.operands[1].shape.dimensions[d.kernel_input_feature]  # of one group
+    feature = position[d.output_feature]
     feature_group = feature // (sizes[d.output_feature] // op.feature_group_count)
     batch_group = feature // (sizes[d.output_feature] // op.batch_group_count)
     batch = batch_group * sizes[d.output_batch] + position[d.output_batch]

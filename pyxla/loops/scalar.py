@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyxla.ir import ElementType
-from pyxla.loops.index import NOTHING, Computed, Index, Var
+from pyxla.loops.index import NOTHING, Computed, Index, Lane, Var
 
 PRED = ElementType.PRED
 
@@ -178,13 +178,13 @@ class Shuffle(Scalar):
 
 
 def load(array: Array, offset: Index) -> Scalar:
-    if array.values is not None and not offset.terms:
+    if array.values is not None and offset.is_constant:
         return Const(array.type, array.values[offset.constant])
     return Load(array, offset)
 
 
 def number(element_type: ElementType, index: Index) -> Scalar:
-    return Number(element_type, index) if index.terms else Const(element_type, index.constant)
+    return Const(element_type, index.constant) if index.is_constant else Number(element_type, index)
 
 
 def within(index: Index, limit: int) -> Scalar:
@@ -285,3 +285,11 @@ class IndexSubstitution(Substitution):
 
     def scalar(self, scalar: Scalar) -> Scalar:
         return scalar
+
+
+def at_lane(index: Index, lane: Lane, number: int) -> Index:
+    """What a vector of indices has in one lane."""
+    if (stride := index.stride(lane)) is None:
+        return IndexSubstitution({lane: Index(number)}).index(index)
+    others = {atom: coefficient for atom, coefficient in index.terms.items() if atom is not lane}
+    return Index(index.constant + stride * number, others)

@@ -12,6 +12,7 @@ from pyxla.ir import ElementType
 from pyxla.loops.scalar import Array
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:;()<>=+%#@'\[\]{}/-]")
+_LONGEST_COMMENT = 300
 
 
 class Value(NamedTuple):
@@ -31,6 +32,8 @@ class _Scope:
 
 
 class Code:
+    """`known` has the values that can be used here, by their text and by the scalars that they stand for."""
+
     def __init__(self) -> None:
         self.known: dict[Hashable, Value] = {}
         self.floor = 0  # nothing is defined further out than this
@@ -55,7 +58,8 @@ class Code:
 
     def define(self, spelling: str, text: str, element_type: ElementType, width: int, uses: Sequence[Value]) -> Value:
         """A name for the expression `text` of the C type `spelling`."""
-        if (found := self.known.get(key := (spelling, text))) is None:
+        key = spelling, text
+        if (found := self.known.get(key)) is None:
             depth, volatile = self.floor, False
             for each in uses:
                 depth, volatile = max(depth, each.depth), volatile or each.volatile
@@ -97,6 +101,10 @@ def pointer(array: Array, address: str) -> str:
     return f"any_{array.type} *{array.name} = (void *){address};"
 
 
+def harmless(text: str) -> str:
+    """Any text, fit to stand anywhere in a comment that keeps a space around it."""
+    return _UNSAFE.sub("_", text)[:_LONGEST_COMMENT]
+
+
 def comment(text: str) -> str:
-    """Any text as a harmless comment."""
-    return f"/* {_UNSAFE.sub('_', text)[:300]} */"
+    return f"/* {harmless(text)} */"

@@ -51,12 +51,17 @@ def file_text(functions: Sequence[Function], target: Target) -> str:
 
 
 def deal(functions: Sequence[Function], files: int, smallest: int) -> list[list[Function]]:
-    """The functions in about `files` groups of similar size; in fewer, if a group would have under `smallest` lines."""
+    """The functions in about `files` groups of similar size; in fewer, if a group would have under `smallest` lines.
+
+    The foreign ones, if there are any, are one more group, which comes first.
+    """
     own = [each for each in functions if not each.is_foreign]
-    groups: list[list[Function]] = [[] for _ in range(max(min(files, sum(map(_size, own)) // smallest, len(own)), 1))]
-    sizes = [0] * len(groups)
+    count = max(min(files, sum(map(_size, own)) // smallest, len(own)), 1)
+    groups: list[list[Function]] = [[] for _ in range(count)]
+    sizes = [0] * count
     for function in sorted(own, key=_size, reverse=True):
-        groups[emptiest := sizes.index(min(sizes))].append(function)
+        emptiest = sizes.index(min(sizes))
+        groups[emptiest].append(function)
         sizes[emptiest] += _size(function)
     order = {function.name: number for number, function in enumerate(functions)}
     foreign = [each for each in functions if each.is_foreign]
@@ -64,4 +69,4 @@ def deal(functions: Sequence[Function], files: int, smallest: int) -> list[list[
 
 
 def _size(function: Function) -> int:
-    return len(function.lines) + 10
+    return len(function.lines) + 10  # even an empty one takes the compiler a while

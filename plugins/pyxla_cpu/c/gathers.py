@@ -9,6 +9,7 @@ from pyxla_cpu.c.code import Value
 from pyxla_cpu.c.operations import Operations
 
 PIECE_BYTES = 16  # shuffles are cheapest within pieces of a vector that are this long
+BLOCK_SIDE = 4  # the most rows of a square of elements that is transposed in registers
 _SMALL_ARRAY = 64  # elements
 _FEW_LANES = 4
 
@@ -37,12 +38,14 @@ def merged(operations: Operations, lanes: Sequence[tuple[Value, int]]) -> Value:
     vectors = list(dict.fromkeys(vector for vector, _ in lanes))
     result, width = vectors[0], vectors[0].width
     places = [lane if vector == result else 0 for vector, lane in lanes] + list(range(len(lanes), width))
-    for other in vectors[1:] or vectors:
+    in_place = list(range(width))
+    if len(vectors) == 1 and places != in_place:
+        return operations.shuffle(result, result, places)
+    for other in vectors[1:]:
         for number, (vector, lane) in enumerate(lanes):
-            if vector == other and len(vectors) > 1:
+            if vector == other:
                 places[number] = width + lane
-        if places != list(range(width)):
-            result, places = operations.shuffle(result, other, places), list(range(width))
+        result, places = operations.shuffle(result, other, places), list(in_place)
     return result
 
 
@@ -54,10 +57,12 @@ def column(operations: Operations, rows: Callable[[int], Value], side: int, numb
     width = rows(0).width
 
     def mixed(first: Value, second: Value, pattern: Sequence[int]) -> Value:
+        """The same pattern in every piece."""
         return operations.shuffle(first, second, [start + x for start in range(0, width, side) for x in pattern])
 
     if side == 2:
         return mixed(rows(0), rows(1), [number, width + number])
     half, pair = number // 2 * 2, number % 2 * 2
-    upper, lower = (mixed(rows(r), rows(r + 1), [half, width + half, half + 1, width + half + 1]) for r in (0, 2))
+    interleaving = [half, width + half, half + 1, width + half + 1]
+    upper, lower = mixed(rows(0), rows(1), interleaving), mixed(rows(2), rows(3), interleaving)
     return mixed(upper, lower, [pair, pair + 1, width + pair, width + pair + 1])

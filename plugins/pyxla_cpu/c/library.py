@@ -50,9 +50,7 @@ class Library:
         """The name of a function on vectors; None if there is no template for it."""
         name = f"{function}_{element_type}x{width}"
         if name not in self.definitions:
-            kind = "float" if element_type.is_float else "integer"
-            files = [f"vector_{element_type}.h"] * element_type.is_float + [f"vector_{kind}.h", "vector_memory.h"]
-            template = next((found for file in files if (found := _templates(file).get(function))), None)
+            template = _find_template(function, element_type)
             if template is None:
                 return None
             self.definitions[name] = self._instantiate(template, element_type, width)
@@ -66,6 +64,7 @@ class Library:
         own = _defined_name(template)
 
         def spell(match: re.Match[str]) -> str:
+            """`any_T` is a type, and `exp_V` a function that has to be defined first."""
             prefix, word = match[1] or "", match[2]
             if word not in vectors:
                 return f"{prefix}{words[word]}" if word == "T" or not prefix else match[0]
@@ -75,6 +74,14 @@ class Library:
             return prefix + self.type(vectors[word], lanes)
 
         return _PLACEHOLDER.sub(spell, template)
+
+
+def _find_template(function: str, element_type: ElementType) -> str | None:
+    files = [f"vector_{element_type}.h", "vector_float.h"] if element_type.is_float else ["vector_integer.h"]
+    for file in [*files, "vector_memory.h"]:
+        if template := _templates(file).get(function):
+            return template
+    return None
 
 
 @cache

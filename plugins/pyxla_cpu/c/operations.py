@@ -11,7 +11,7 @@ import numpy as np
 from pyxla.ir import ElementType
 from pyxla_cpu.c.code import Code, Value
 from pyxla_cpu.c.library import Library, signed, unsigned
-from pyxla_cpu.target import Target
+from pyxla_cpu.target import NARROWEST_VECTOR_BYTES, Target
 
 PRED, F32 = ElementType.PRED, ElementType.F32
 
@@ -38,20 +38,29 @@ _VECTOR_EVEN_FOR_ONE = frozenset(
 
 
 def literal(element_type: ElementType, value: Any) -> str:
-    if not element_type.is_float:
-        number = int(value)
-        if element_type.bits < 64 and not element_type.is_unsigned and abs(number) < 2**31:
-            return f"({number})" if number < 0 else str(number)
-        if element_type.is_unsigned:
-            return f"{number}{'ull' if element_type.bits == 64 else 'u'}"
-        suffix = "ll" if element_type.bits == 64 else ""
-        return f"({number + 1}{suffix} - 1)" if number < 0 else f"{number}{suffix}"
+    """A C constant with exactly that value."""
+    return _float_literal(element_type, value) if element_type.is_float else _integer_literal(element_type, int(value))
+
+
+def _integer_literal(element_type: ElementType, number: int) -> str:
+    if element_type.is_unsigned:
+        return f"{number}{'ull' if element_type.bits == 64 else 'u'}"
+    if element_type.bits < 64 and abs(number) < 2**31:
+        return f"({number})" if number < 0 else str(number)
+    # C negates a positive constant, and the least integer has none in its type.
+    suffix = "ll" if element_type.bits == 64 else ""
+    return f"({number + 1}{suffix} - 1)" if number < 0 else f"{number}{suffix}"
+
+
+def _float_literal(element_type: ElementType, value: Any) -> str:
     suffix = "f" if element_type is F32 else ""
     if math.isnan(value):
         payload = int(value.view(unsigned(element_type.bits).dtype)) % 2 ** (np.finfo(value.dtype).nmant - 1)
         text = f'__builtin_nan{suffix}("{payload:#x}")'
+    elif math.isinf(value):
+        text = f"__builtin_inf{suffix}()"
     else:
-        text = f"__builtin_inf{suffix}()" if math.isinf(value) else f"{abs(value)!s}{suffix}"
+        text = f"{abs(value)!s}{suffix}"
     return f"(-{text})" if np.signbit(value) else text
 
 
@@ -106,28 +115,23 @@ class Operations:
         if function == "convert":
             return self.convert(operands[0], result)
         if function == "bitcast":
-            (x,) = operands
-            text = (
-                f"({self.library.type(result, width)}){x.text}"
-                if width > 1
-                else f"BITCAST({result}, {x.type}, {x.text})"
-            )
-            return self.define(text, result, width, x)
+            return self._bitcast(operands[0], result)
         operands = self.alike(operands, taking, width)
         x, y, held = operands[0], operands[-1], operands[0].type
         if symbol := _COMPARISONS.get(function):
-            if width == 1:
-                return self.define(f"{x.text} {symbol} {y.text}", PRED, 1, x, y)
-            mask = self.library.type(signed(held.bits), width)
-            return self.define(f"({mask})({x.text} {symbol} {y.text})", signed(held.bits), width, x, y)
+            return self._compare(x, symbol, y)
         if result.is_integer and (function in _WRAPPING or function == "negate"):
             return self._wrapping(function, x, y)
         if function == "divide" and result.is_float and width * result.byte_width == 64 and y.depth < x.depth:
             return self._divide_by(x, y)
-        if symbol := "%" if function == "remainder" and result.is_integer else _INFIX.get(function):
+        if function == "remainder" and result.is_integer:
+            return self.define(f"{x.text} % {y.text}", held, width, x, y)
+        if symbol := _INFIX.get(function):
             return self.define(f"{x.text} {symbol} {y.text}", held, width, x, y)
-        if function in ("negate", "not"):
-            return self.define(("-" if function == "negate" else "!" if held is PRED else "~") + x.text, held, width, x)
+        if function == "negate":
+            return self.define(f"-{x.text}", held, width, x)
+        if function == "not":
+            return self.define(f"!{x.text}" if held is PRED else f"~{x.text}", held, width, x)
         if function == "rsqrt":
             root = self._call("sqrt", operands)
             return self.apply("divide", result, [Value(literal(result, result.dtype.type(1)), result), root], result)
@@ -145,13 +149,30 @@ class Operations:
         while step is not target:
             step = _conversion_step(step, target)
             text = f"__builtin_convertvector({text}, {self.library.type(step, x.width)})"
-        narrow, wide = sorted(each.byte_width * x.width for each in (x.type, target))
-        if x.type.is_integer and target.is_integer and 8 <= narrow < wide and wide in (32, 64):
-            how = "" if target.bits < x.type.bits else "sx" if x.type.is_signed else "zx"
-            instruction = f"vpmov{how}{_X86_SIZES[x.type.bits]}{_X86_SIZES[target.bits]}"
-            macro = "RESIZE_AVX2" if how and wide == 32 else "RESIZE_AVX512"
-            text = f'{macro}({self.library.type(target, x.width)}, "{instruction}", {x.text}, {text})'
+        if x.type.is_integer and target.is_integer:
+            text = self._resized_on_x86(x, target, text)
         return self.define(text, target, x.width, x)
+
+    def _resized_on_x86(self, x: Value, target: ElementType, portably: str) -> str:
+        """The text that takes the one instruction for this conversion of integers, on a machine that has it."""
+        narrow, wide = sorted(each.byte_width * x.width for each in (x.type, target))
+        if not 8 <= narrow < wide or wide not in (32, 64):
+            return portably
+        extension = "" if target.bits < x.type.bits else "sx" if x.type.is_signed else "zx"
+        instruction = f"vpmov{extension}{_X86_SIZES[x.type.bits]}{_X86_SIZES[target.bits]}"
+        macro = "RESIZE_AVX2" if extension and wide == 32 else "RESIZE_AVX512"
+        return f'{macro}({self.library.type(target, x.width)}, "{instruction}", {x.text}, {portably})'
+
+    def _bitcast(self, x: Value, target: ElementType) -> Value:
+        if x.width == 1:
+            return self.define(f"BITCAST({target}, {x.type}, {x.text})", target, 1, x)
+        return self.define(f"({self.library.type(target, x.width)}){x.text}", target, x.width, x)
+
+    def _compare(self, x: Value, symbol: str, y: Value) -> Value:
+        if x.width == 1:
+            return self.define(f"{x.text} {symbol} {y.text}", PRED, 1, x, y)
+        mask = signed(x.type.bits)
+        return self.define(f"({self.library.type(mask, x.width)})({x.text} {symbol} {y.text})", mask, x.width, x, y)
 
     def _select(self, condition: Value, on_true: Value, on_false: Value) -> Value:
         kind, width = on_true.type, on_true.width
@@ -181,12 +202,13 @@ class Operations:
 
     def _call(self, function: str, operands: Sequence[Value]) -> Value:
         kind, width = operands[0].type, operands[0].width
-        if width > (2 if function == "pow" else 1) and (name := self.library.function(function, kind, width)):
+        fewest_lanes = 4 if function == "pow" else 2  # the power of f32 works on half its lanes at a time
+        if width >= fewest_lanes and (name := self.library.function(function, kind, width)):
             return self.define(f"{name}({', '.join(each.text for each in operands)})", kind, width, *operands)
         if width > 1:
             calls = [_scalar_call(function, kind, [f"{x.text}[{i}]" for x in operands]) for i in range(width)]
             return self.lanes(calls, kind, width, *operands)
-        narrowest = 16 // kind.byte_width
+        narrowest = NARROWEST_VECTOR_BYTES // kind.byte_width
         if self.target.vector_bytes and function in _VECTOR_EVEN_FOR_ONE and (kind is F32 or function == "sqrt"):
             vector = self._call(function, [self.widened(each, kind, narrowest) for each in operands])
             return self.shuffle(vector, vector, [0])

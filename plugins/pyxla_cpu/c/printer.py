@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from pyxla.ir import ElementType
 from pyxla.loops.index import Index, Lane, Var
 from pyxla.loops.scalar import PRED, Array, Const
-from pyxla.loops.statements import Assign, Block, Body, Copy, For, Hint, Statement, Switch, Verbatim, While, Write
+from pyxla.loops.statements import (
+    Assign,
+    Block,
+    Body,
+    Copy,
+    For,
+    Hint,
+    Statement,
+    Store,
+    Switch,
+    Verbatim,
+    While,
+    Write,
+)
+from pyxla_cpu.c.accesses import stored_type
 from pyxla_cpu.c.code import Code, Value, comment
 from pyxla_cpu.c.expressions import Expressions
 from pyxla_cpu.c.library import Library
 from pyxla_cpu.c.operations import Operations
 from pyxla_cpu.c.registers import assign_registers
 from pyxla_cpu.target import Target
+
+_LOCAL = "total"  # what the name of a `Local` starts with
 
 
 def print_body(
@@ -31,14 +47,17 @@ class _Printer:
         self.code, self.registers = Code(), assign_registers(body, local)
         self.operations = Operations(self.code, library, target)
         self.expressions = Expressions(self.operations, self.registers)
+        self.accesses = self.expressions.accesses
         for array in local:
-            if array not in self.registers:
-                self.code.line(
-                    f"_Alignas({max(target.vector_bytes, 8)}) {array.type} {array.name}[{array.size}] = {{0}};"
-                )
-            for piece in dict.fromkeys(self.registers.get(array, ())):
-                kind = ElementType.S8 if array.type is PRED and piece.width > 1 else array.type
-                self.code.line(f"{library.type(kind, piece.width)} {piece.name} = {{0}};")
+            self._declare(array)
+
+    def _declare(self, array: Array) -> None:
+        if array not in self.registers:
+            alignment = max(self.operations.target.vector_bytes, 8)
+            self.code.line(f"_Alignas({alignment}) {array.type} {array.name}[{array.size}] = {{0}};")
+        for piece in dict.fromkeys(self.registers.get(array, ())):
+            spelling = self.operations.library.type(stored_type(array, piece.width), piece.width)
+            self.code.line(f"{spelling} {piece.name} = {{0}};")
 
     def body(self, body: Body) -> None:
         for statement in body:
@@ -48,11 +67,7 @@ class _Printer:
         code, expressions = self.code, self.expressions
         match statement:
             case Write(stores):
-                values = [expressions.as_stored(each.value, each.array, each.offset) for each in stores]
-                pairs = zip(stores, values, strict=True)
-                self._change(
-                    [line for each, value in pairs for line in expressions.store(each.array, each.offset, value)]
-                )
+                self._write(stores)
             case Assign():
                 self._assign(statement)
             case Hint(values, loads):
@@ -63,11 +78,11 @@ class _Printer:
             case For():
                 self._for(statement)
             case Block(body, writes, text):
-                outer = code.floor, expressions.writes
+                outer = code.floor, self.accesses.writes
                 with code.scope(comment(text) if text else ""):
-                    code.floor, expressions.writes = code.depth, writes
+                    code.floor, self.accesses.writes = code.depth, writes
                     self.body(body)
-                code.floor, expressions.writes = outer
+                code.floor, self.accesses.writes = outer
             case While(test, condition, body):
                 with code.scope("for (;;)"):
                     self.body(test)
@@ -81,42 +96,49 @@ class _Printer:
                 self._change(text.splitlines())
 
     def _change(self, lines: list[str]) -> None:
+        """Lines that write something, after which what was read has to be read again."""
         for line in lines:
             self.code.line(line)
         self.code.forget_volatile()
+
+    def _write(self, stores: Sequence[Store]) -> None:
+        values, lines = [self.expressions.as_stored(each) for each in stores], []
+        for store, value in zip(stores, values, strict=True):
+            lines += self.accesses.store(store.array, store.offset, value)
+        self._change(lines)
 
     def _assign(self, assign: Assign) -> None:
         names, lines = self.expressions.names, []
         for local, scalar in assign.pairs:
             held = self.operations.held_type(local.type, local.width)
             value = self.operations.widened(self.expressions.value(scalar), held, local.width)
-            if value.text.startswith("total"):  # another local, which may be set first
+            if value.text.startswith(_LOCAL):  # another local, which may be set first
                 value = self.operations.define(value.text, held, local.width, value)
-            declaration = "" if local in names else self.operations.library.type(held, local.width) + " "
-            if declaration:
-                names[local] = Value(self.code.name("total"), held, local.width)
-            lines.append(f"{declaration}{names[local].text} = {value.text};")
+            if local in names:
+                lines.append(f"{names[local].text} = {value.text};")
+            else:
+                names[local] = Value(self.code.name(_LOCAL), held, local.width)
+                lines.append(f"{self.operations.library.type(held, local.width)} {names[local].text} = {value.text};")
         self._change(lines)
 
     def _for(self, loop: For) -> None:
         start, stop = loop.start or Index(), loop.stop or Index(loop.variable.extent)
-        if not start.terms and not stop.terms and loop.variable.extent == 1:
+        if start.is_constant and stop.is_constant and loop.variable.extent == 1:
             return self.body(loop.body if start.constant < stop.constant else [])
         first, limit = self.expressions.index(start), self.expressions.index(stop)
         name = self.code.name("i")
-        with self.code.scope(
-            f"{'TWO_AT_A_TIME ' * loop.is_tight}for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"
-        ):
+        head = f"for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"
+        with self.code.scope(f"TWO_AT_A_TIME {head}" if loop.is_tight else head):
             self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
             self.body(loop.body)
 
     def _switch(self, switch: Switch) -> None:
         selector, branches = switch.selector, switch.branches
         if isinstance(selector, Const) and selector.type is PRED:
-            return self.body(branches[not selector.value])
+            return self.body(branches[0 if selector.value else 1])
         text = self.expressions.value(selector).text
         tests = [text] if selector.type is PRED else [f"{text} == {number}" for number in range(len(branches) - 1)]
-        heads = [f"{'else ' * (number > 0)}if ({test})" for number, test in enumerate(tests)]
+        heads = [f"else if ({test})" if number else f"if ({test})" for number, test in enumerate(tests)]
         for number, (head, branch) in enumerate(zip([*heads, "else" if heads else ""], branches, strict=True)):
             if branch or number < len(heads):
                 floor = self.code.floor
@@ -129,8 +151,7 @@ class _Printer:
     def _copy(self, target: Array, source: Array) -> None:
         pieces = self.registers.get(target) or self.registers.get(source)
         if not pieces:
-            size = target.size * target.type.byte_width
-            return self._change([f"__builtin_memcpy({target.name}, {source.name}, {size});"])
+            return self._change([f"__builtin_memcpy({target.name}, {source.name}, {target.byte_size});"])
         for piece in dict.fromkeys(pieces):
             offset = Index.of(Lane(piece.length, piece.width)) + piece.start
-            self._change(self.expressions.store(target, offset, self.expressions.load(source, offset)))
+            self._change(self.accesses.store(target, offset, self.accesses.load(source, offset)))

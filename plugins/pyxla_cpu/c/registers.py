@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from pyxla.loops.index import Computed, Index, Lane
+from pyxla.loops.index import Index, Lane
 from pyxla.loops.scalar import Array, Load, Scalar, computed_scalars, walk
 from pyxla.loops.statements import Assign, Body, Switch, Verbatim, While, Write, flattened
 
@@ -26,17 +26,12 @@ Registers = dict[Array, list[Piece]]
 """For each array, the piece that holds each element."""
 
 
-def lane_in(index: Index) -> Lane | None:
-    for variable in index.free:
-        if isinstance(variable, Lane):
-            return variable
-    return None
-
-
 def assign_registers(body: Body, arrays: Collection[Array]) -> Registers:
     """The pieces follow the vectors that are stored, or else those that are loaded, so that they pass as they are."""
+    if not arrays:
+        return {}
     accesses: dict[Array, list[Index]] = {array: [] for array in arrays}
-    for array, offset in _accesses(body) if arrays else ():
+    for array, offset in _accesses(body):
         if array in accesses:
             if offset is not None and _is_known(offset):
                 accesses[array].append(offset)
@@ -46,7 +41,7 @@ def assign_registers(body: Body, arrays: Collection[Array]) -> Registers:
 
 
 def _accesses(body: Body) -> Iterator[tuple[Array, Index | None]]:
-    """The stores, and then the loads; None where the array's address is taken."""
+    """The stores, and then the loads, those of vectors first; None where the array's address is taken."""
     roots: list[Scalar] = []
     for statement in flattened(body):
         match statement:
@@ -64,17 +59,16 @@ def _accesses(body: Body) -> Iterator[tuple[Array, Index | None]]:
 
 
 def _is_known(offset: Index) -> bool:
-    if any(isinstance(atom, Computed) for each in offset.nested() for atom in each.terms):
-        return False
-    return all(isinstance(variable, Lane) for variable in offset.free)
+    return not computed_scalars(offset) and all(isinstance(variable, Lane) for variable in offset.free)
 
 
 def _pieces(array: Array, offsets: list[Index]) -> list[Piece]:
     found: dict[int, Piece] = {}
     for offset in offsets:
-        lane, start = lane_in(offset), offset.constant
+        lane, start = offset.lane, offset.constant
         if lane is None or offset.stride(lane) == 1:
-            piece = Piece(f"{array.name}_{start}", start, *((lane.extent, lane.width) if lane else (1, 1)))
-            if found.keys().isdisjoint(covered := range(start, start + piece.length)):
-                found.update(dict.fromkeys(covered, piece))
+            length, width = (lane.extent, lane.width) if lane else (1, 1)
+            covered = range(start, start + length)
+            if found.keys().isdisjoint(covered):
+                found.update(dict.fromkeys(covered, Piece(f"{array.name}_{start}", start, length, width)))
     return [found.get(offset) or Piece(f"{array.name}_{offset}", offset, 1, 1) for offset in range(array.size)]

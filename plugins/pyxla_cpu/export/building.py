@@ -22,8 +22,10 @@ class Recipe:
 
     @staticmethod
     def of(interface: Interface, files: Sequence[str], target: Target, is_threaded: bool) -> Recipe:
-        name, context, threading = interface.name, interface.context, ["-pthread"] * is_threaded
-        sources, data = ([each for each in files if each.endswith(suffix)] for suffix in (".c", ".bin"))
+        name, context = interface.name, interface.context
+        threading = ["-pthread"] if is_threaded else []
+        sources = [each for each in files if each.endswith(".c")]
+        data = [each for each in files if each.endswith(".bin")]
         common = {
             "name": name,
             "flags": " ".join([*SPEED_FLAGS, *target.flags, *threading]),
@@ -35,7 +37,7 @@ class Recipe:
             compiler=f"ifeq ($(origin CC),default)\nCC = {context.compiler}\nendif" if context else "",
             objects=" ".join(each.removesuffix(".c") + ".o" for each in sources),
             data="".join(f"{name}_weights.o: {each}" for each in data),
-            resident=" $(RESIDENT)" * is_threaded,
+            resident=" $(RESIDENT)" if is_threaded else "",
         )
         package = ""
         if context and context.cmake_package:

@@ -17,19 +17,9 @@ _MOST_OVERLAP_CHECKS = 256
 def entry_text(interface: Interface, program: Program) -> str:
     name, context, private = interface.name, interface.context, private_prefix(interface.name)
     is_threaded = program.threads > 1
-    fields = {
-        "arena": f"base + {interface.temp_offset}",
-        "scratch": f"base + {interface.scratch_offset}",
-        "scratch_bytes": program.scratch_bytes,
-        "arguments": "all_args" if interface.states else "args",
-        "results": "all_results" if interface.states else "results",
-        "constants": program.constants and f"{private}constants",
-        "context": context and "context",
-        "parallel": is_threaded and f"{private}parallel",
-        "threads": program.threads,
-    }
     declarations = [f"pyxla_program {private}main;"]
-    declarations += [f"extern const void *const {private}constants[];"] * bool(program.constants or interface.states)
+    if program.constants or interface.states:
+        declarations.append(f"extern const void *const {private}constants[];")
     largest = max([interface.arena_bytes, *(each.bytes for each in interface.arguments + interface.results)])
     code = template(
         "entry.c.in",
@@ -45,7 +35,7 @@ def entry_text(interface: Interface, program: Program) -> str:
         call=listed(f"int {name}_call(", interface.flat_parameters, ") {"),
         checks="\n".join(_overlap_checks(interface)),
         before="\n".join(_before(interface)),
-        frame=listed("    const pyxla_frame frame = {", [f".{key} = {x}" for key, x in fields.items() if x], "};"),
+        frame=_frame(interface, program),
         after="\n".join(_after(interface)),
         run=listed(f"int {name}_run(", interface.typed_parameters, ") {"),
         args=_pointers("const void *const args", [each.name for each in interface.arguments]),
@@ -75,6 +65,22 @@ def _init(interface: Interface, first_constant: int) -> str:
     return "\n".join([f"void {interface.name}_init(void *arena) {{", *copies, "}\n"]) if copies else ""
 
 
+def _frame(interface: Interface, program: Program) -> str:
+    private = private_prefix(interface.name)
+    fields = {
+        "arena": f"base + {interface.temp_offset}",
+        "scratch": f"base + {interface.scratch_offset}",
+        "scratch_bytes": program.scratch_bytes,
+        "arguments": "all_args" if interface.states else "args",
+        "results": "all_results" if interface.states else "results",
+        "constants": f"{private}constants" if program.constants else None,
+        "context": "context" if interface.context else None,
+        "parallel": f"{private}parallel" if program.threads > 1 else None,
+        "threads": program.threads,
+    }
+    return listed("    const pyxla_frame frame = {", [f".{key} = {x}" for key, x in fields.items() if x], "};")
+
+
 def _overlap_checks(interface: Interface) -> list[str]:
     """Catches the likely mistake: an argument passed as a result of its shape, which the two are not paired for."""
     checks = (
@@ -97,7 +103,8 @@ def _before(interface: Interface) -> list[str]:
         places = [f"base + {each.offset}" for each in states]
         arguments = [f"args[{number}]" for number in range(len(interface.arguments))]
         results = [f"results[{number}]" for number in range(len(interface.results))]
-        lines += ["    (void)args, (void)results;"] * (not arguments or not results)
+        if not arguments or not results:
+            lines.append("    (void)args, (void)results;")
         lines += [_pointers("const void *const all_args", arguments + places)]
         lines += [_pointers("void *const all_results", results + places)]
         lines += [

@@ -66,10 +66,8 @@ class Folder:
             "recipes": {each.name: {"make": each.make, "cmake": each.cmake} for each in recipes},
             "sha256": self._hashes | hashes,
         }
-        old, new = (
-            self._hashes.get(_SHARED, {}) | self._hashes.get(recipe.name, {}),
-            hashes[_SHARED] | hashes[recipe.name],
-        )
+        old = self._hashes.get(_SHARED, {}) | self._hashes.get(recipe.name, {})
+        new = hashes[_SHARED] | hashes[recipe.name]
         try:
             present = {file: self._present_hash(file) for file in old | new}
             if taken := [file for file in new if present[file] not in (None, old.get(file), new[file])]:
@@ -121,9 +119,11 @@ def _replace(folder: Path, files: Mapping[str, Content], stale: Sequence[str]) -
             path = folder / file
             _make_folders(path.parent, undo)
             if path.exists():
-                undo.callback(path.rename(aside / f"old{number}").replace, path)
+                old = path.rename(aside / f"old{number}")
+                undo.callback(old.replace, path)
             if file in files:
-                undo.callback((aside / f"new{number}").rename(path).unlink)
+                (aside / f"new{number}").rename(path)
+                undo.callback(path.unlink)
         undo.pop_all()
     shutil.rmtree(aside)
 

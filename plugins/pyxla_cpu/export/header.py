@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyxla.ir import ElementType
+from pyxla_cpu.c.code import harmless
 from pyxla_cpu.export.building import SPEED_FLAGS
 from pyxla_cpu.export.interface import ALIGNMENT, Interface, Leaf
-from pyxla_cpu.export.text import harmless, listed, prose, table, template
+from pyxla_cpu.export.text import listed, prose, table, template
 from pyxla_cpu.program import Program
 from pyxla_cpu.target import Target
 
@@ -34,15 +35,8 @@ def header_text(interface: Interface, program: Program, target: Target) -> str:
 
 
 def _introduction(interface: Interface, program: Program, target: Target) -> str:
-    name, is_threaded = interface.name, program.threads > 1
-    manners = (
-        f"A call shares its work among up to {program.threads} threads, its own included. The others start with the "
-        "first call and last as long as the process; a call that finds them taken works alone."
-        if is_threaded
-        else f"But for what `{interface.context.name}` needs, the code allocates nothing and starts no thread."
-        if interface.context
-        else "The code allocates nothing, has no global state and starts no thread."
-    )
+    name = interface.name
+    libraries = "-lm -pthread" if program.threads > 1 else "-lm"
     keeping = (
         f"It holds the variables, so set it up with {name}_init and leave it alone between calls."
         if interface.states
@@ -54,12 +48,23 @@ def _introduction(interface: Interface, program: Program, target: Target) -> str
         f"Call {name}_run with an arena, the arguments, and room for the results. The arena is all the working "
         f"memory: {interface.macro('arena_bytes')} bytes at a multiple of {ALIGNMENT}. {keeping} Calls with different "
         "arenas may run at the same time.",
-        manners,
+        _manners(interface, program),
         f"Build with the Makefile or CMakeLists.txt, or add the {name} sources of this folder to your own build and "
-        f"link with -lm{' -pthread' * is_threaded}. They need gcc or clang and no special flag, and refuse "
+        f"link with {libraries}. They need gcc or clang and no special flag, and refuse "
         f"-ffast-math. They are tuned for the target '{target.name}', and are fastest with:",
         f"  -O2 {flags}",
     )
+
+
+def _manners(interface: Interface, program: Program) -> str:
+    if program.threads > 1:
+        return (
+            f"A call shares its work among up to {program.threads} threads, its own included. The others start with "
+            "the first call and last as long as the process; a call that finds them taken works alone."
+        )
+    if interface.context:
+        return f"But for what `{interface.context.name}` needs, the code allocates nothing and starts no thread."
+    return "The code allocates nothing, has no global state and starts no thread."
 
 
 def _array_macros(interface: Interface) -> Iterator[str]:
@@ -92,12 +97,14 @@ def _encoding(leaf: Leaf) -> str:
 def _statuses(interface: Interface, program: Program) -> str:
     rows = [("0", "Success."), *((str(status), meaning) for status, _, meaning in _refusals(interface))]
     for number, (call, failure) in enumerate(zip(program.calls, program.failures, strict=True)):
-        callback = number in program.host_calls and f"{call.place}: reached a host callback, which needs Python"
-        rows.append((str(number + 1), harmless(callback or failure)))
+        is_callback = number in program.host_calls
+        meaning = f"{call.place}: reached a host callback, which needs Python" if is_callback else failure
+        rows.append((str(number + 1), harmless(meaning)))
     aftermath = "After a status below 0, nothing was written."
     if program.calls:
         aftermath += " After one above 0, the results, and so any argument that was passed as one, are unspecified."
-        aftermath += " The variables are as they were." * bool(interface.states)
+        if interface.states:
+            aftermath += " The variables are as they were."
     return prose("What a call returns:", table(rows), aftermath)
 
 

@@ -10,6 +10,7 @@ from pyxla.arguments import Signature
 from pyxla.errors import ArgumentError
 from pyxla.ir import ElementType, Module, Shape, ops
 from pyxla_cpu.program import Program
+from pyxla_cpu.rounding import round_up
 
 ALIGNMENT = 64
 
@@ -119,12 +120,13 @@ class Interface:
         states, top = [], 0
         for variable, changes in zip(module.variables, _changing(program.plan.module), strict=True):
             leaf = names.leaf(variable.name, variable.initial.shape, "variable")
+            size = round_up(leaf.bytes, ALIGNMENT)
             needs_backup = changes and bool(program.calls)  # only a custom call can fail
-            states.append(State(leaf, top, top + _aligned(leaf.bytes) if needs_backup else None))
-            top += _aligned(leaf.bytes) * (1 + needs_backup)
-        scratch_offset = top + _aligned(program.plan.temp_bytes)
+            states.append(State(leaf, top, top + size if needs_backup else None))
+            top += 2 * size if needs_backup else size
+        scratch_offset = top + round_up(program.plan.temp_bytes, ALIGNMENT)
         # Never zero, since callers declare an array of this size.
-        arena_bytes = max(_aligned(scratch_offset + program.scratch_bytes * program.threads), ALIGNMENT)
+        arena_bytes = max(round_up(scratch_offset + program.scratch_bytes * program.threads, ALIGNMENT), ALIGNMENT)
         return Interface(
             name, module.name, context, arguments, results, donations, states, top, scratch_offset, arena_bytes
         )
@@ -190,8 +192,8 @@ def _arguments(module: Module) -> Iterator[tuple[str, Shape]]:
 def _results(module: Module) -> Iterator[tuple[str, Shape]]:
     leaves = module.entry.root.shape.leaves()
     for number, (path, leaf) in enumerate(leaves[: len(leaves) - len(module.variables)]):
-        known = number < len(module.result_names) and module.result_names[number]
-        yield known or "result" + _subscripts(path), leaf
+        name = module.result_names[number] if number < len(module.result_names) else ""
+        yield name or "result" + _subscripts(path), leaf
 
 
 def _subscripts(path: tuple[int, ...]) -> str:
@@ -204,7 +206,3 @@ def _changing(module: Module) -> list[bool]:
     if not count or not isinstance(root.op, ops.Tuple):
         return [True] * count
     return [new is not old for new, old in zip(root.operands[-count:], module.entry.parameters[-count:], strict=True)]
-
-
-def _aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT

@@ -7,8 +7,6 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyxla_cpu.c.code import comment
-
 WIDTH = 120
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -18,11 +16,6 @@ def template(file: str, /, **values: object) -> str:
     text = (_TEMPLATES / file).read_text(encoding="utf-8")
     text = re.sub(r"(?m)^ *@(\w+)@\n", lambda match: match[0] if values[match[1]] else "", text)
     return re.sub(r"@(\w+)@", lambda match: str(values[match[1]]), text)
-
-
-def harmless(text: str) -> str:
-    """The user's text, fit to stand anywhere in a comment that keeps a space around it."""
-    return comment(text)[3:-3]
 
 
 def prose(*paragraphs: str) -> str:

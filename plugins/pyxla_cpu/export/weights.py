@@ -12,7 +12,7 @@ from pyxla_cpu.export.interface import ALIGNMENT, private_prefix
 from pyxla_cpu.export.text import listed, template
 
 _MOST_SPELLED = 1 << 18  # numbers; a compiler reads about a million a second
-_IN_A_LINE = 6
+_BYTES_IN_A_LINE = 24
 
 
 def weight_files(name: str, constants: Sequence[Literal]) -> dict[str, Content]:
@@ -28,8 +28,9 @@ def weight_files(name: str, constants: Sequence[Literal]) -> dict[str, Content]:
         else:
             addresses.append(f"{private}weights + {size} /* {literal.shape} */")
             data = literal.view().reshape(-1).view(np.uint8).data
-            chunks += [data, memoryview(bytes(-len(data) % ALIGNMENT))]
-            size += len(data) + len(chunks[-1])
+            padding = memoryview(bytes(-len(data) % ALIGNMENT))
+            chunks += [data, padding]
+            size += len(data) + len(padding)
     text = template(
         "weights.c.in",
         name=name,
@@ -43,7 +44,8 @@ def weight_files(name: str, constants: Sequence[Literal]) -> dict[str, Content]:
 def _smallest(constants: Sequence[Literal]) -> set[Literal]:
     chosen, room = set(), _MOST_SPELLED
     for literal in sorted(constants, key=lambda each: each.element_count):
-        if (room := room - literal.element_count) >= 0:
+        room -= literal.element_count
+        if room >= 0:
             chosen.add(literal)
     return chosen
 
@@ -58,7 +60,7 @@ def _array(name: str, literal: Literal) -> str:
     else:
         c_type = f"uint{8 * kind.byte_width}_t"
         texts = list(map(hex, values.view(f"u{kind.byte_width}").tolist()))
-    count = _IN_A_LINE * 4 // max(kind.byte_width, 2)
+    count = _BYTES_IN_A_LINE // max(kind.byte_width, 2)
     lines = ["    " + ", ".join(texts[start : start + count]) + "," for start in range(0, len(texts), count)]
     # Padding would outweigh a small array, and few of its loads would gain.
     alignment = f"_Alignas({ALIGNMENT}) " if values.nbytes >= 4 * ALIGNMENT else ""

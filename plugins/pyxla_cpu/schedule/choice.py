@@ -10,9 +10,9 @@ from pyxla.loops.index import Var, volume
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Indexed, Within, computed_scalars, walk
+from pyxla_cpu.c.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.costs import (
-    BLOCK_SIDE,
     access_cost,
     arithmetic_cost,
     code_size,

@@ -8,9 +8,7 @@ from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, walk
-from pyxla_cpu.c.gathers import PIECE_BYTES, is_small, is_worth_wide_access
-
-BLOCK_SIDE = 4  # of the squares of elements that are transposed in registers
+from pyxla_cpu.c.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
 
 # For a whole vector. Any other function takes one.
 _INSTRUCTIONS = {

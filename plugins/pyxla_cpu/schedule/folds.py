@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyxla.loops.index import Index, Lane
 from pyxla.loops.rules import Fold
-from pyxla.loops.scalar import IndexSubstitution, Local, Scalar, Shuffle, Substitution, select, within
+from pyxla.loops.scalar import Local, Scalar, Shuffle, Substitution, at_lane, select, within
 from pyxla.loops.statements import Assign, Hint, Statement
 from pyxla_cpu.schedule.loops import Loops, Point, lane_of
 
@@ -27,8 +27,7 @@ def write_fold(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Stat
 def _single_lanes(point: Point) -> list[Point]:
     if (lane := lane_of(point)) is None:
         return [point]
-    picks = (IndexSubstitution({lane: Index(number)}) for number in range(lane.extent))
-    return [{variable: pick.index(index) for variable, index in point.items()} for pick in picks]
+    return [{variable: at_lane(index, lane, n) for variable, index in point.items()} for n in range(lane.extent)]
 
 
 def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Statement], list[Totals]]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyxla.loops.index import Index, Lane
 from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import IndexSubstitution, Load, Scalar, Substitution, computed_scalars, operands_first
+from pyxla.loops.scalar import Load, Scalar, Substitution, at_lane, computed_scalars, operands_first
 from pyxla.loops.statements import Body, Hint, Statement, Switch, Write
 from pyxla_cpu.schedule.choice import Schedule
 from pyxla_cpu.schedule.costs import code_size, combining_size, size
@@ -114,5 +113,4 @@ def _stores(nest: Nest, changes: Sequence[Substitution], interleaved: bool) -> l
 
 def _first_lane(load: Load, change: Substitution) -> Load:
     offset = change.index(load.index)
-    lanes = {each: Index() for each in offset.free if isinstance(each, Lane)}
-    return Load(load.array, IndexSubstitution(lanes).index(offset))
+    return Load(load.array, at_lane(offset, offset.lane, 0) if offset.lane else offset)

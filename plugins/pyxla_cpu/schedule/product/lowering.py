@@ -10,7 +10,8 @@ from pyxla.loops.index import Index, Lane, Var, extents, flatten, unflatten, vol
 from pyxla.loops.nest import Nest
 from pyxla.loops.scalar import Array, Const, Indexed, Load, Local, Scalar, Substitution, walk, within
 from pyxla.loops.statements import Assign, Body, For, Statement, Store, Switch, Write
-from pyxla_cpu.schedule.costs import BLOCK_SIDE, size, transposed_along
+from pyxla_cpu.c.gathers import BLOCK_SIDE
+from pyxla_cpu.schedule.costs import size, transposed_along
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, write_nest
 from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps
 from pyxla_cpu.schedule.normalize import in_step
