@@ -10,7 +10,7 @@ from typing import Any
 from pyxla import native, registry
 from pyxla.errors import ArgumentError, ParseError
 from pyxla.formats import unwrapping
-from pyxla.formats.hlo import proto_reader, text_reader
+from pyxla.formats.hlo import proto_reader, search, text_reader
 from pyxla.ir import Module, verifier
 from pyxla.plugin import Reader
 
@@ -111,7 +111,7 @@ def _parse(content: _Content, file: str, formats: list[str]) -> Module:
 
 
 def _read_hlo(content: _Content, file: str) -> Module | None:
-    if isinstance(content, bytes) or (start := text_reader.find_module(content)) is None:
+    if isinstance(content, bytes) or (start := search.find_module(content)) is None:
         return None
     return text_reader.read_text(content, file, start)
 

@@ -34,6 +34,20 @@ class Cursor:
         if not self.take(token):
             raise self.expected(repr(token))
 
+    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        return pattern.match(self.text, self.skip_space())
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        found = pattern.match(self.text, self.skip_space())
+        if found:
+            self.position = found.end()
+        return found
+
+    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+        if found := self.match(pattern):
+            return found
+        raise self.expected(what)
+
     def expected(self, what: str) -> Exception:
         """The error for finding something else here."""
         raise NotImplementedError

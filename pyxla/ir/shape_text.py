@@ -19,9 +19,10 @@ T = TypeVar("T")
 
 _WORD = re.compile(r"[a-z][a-z0-9]*")
 _NUMBER = re.compile(r"-?[0-9]+")
-_KEY = re.compile(r"SC|[A-Z#*]")
+_KEY = re.compile(r"SC|[TL#*ESPMD]")
 # A brace after a shape may also open a computation's body or an old constant; a layout starts and ends differently.
 _LAYOUT_AHEAD = re.compile(r"\{(?=\s*[-0-9:}])|[ \t]+\{(?=[0-9, ]*+:|[0-9, ]++\})|sparse\{|invalid\{")
+# An array on one line, with no space and nothing nested in its layout.
 _COMMON_ARRAY = re.compile(r"[a-z0-9]+\[[0-9,]*\](?:\{[0-9,]*(?::[^{}\n]*)?\}|(?![ \t]*\{|sparse|invalid))")
 _LEVEL_TYPES = re.compile(r"\([DCSH+~, ]*\)")
 _NUMBER_FIELDS = {
@@ -44,31 +45,25 @@ class ShapeSyntaxError(ParseError):
 def read_shape(text: str, position: int) -> tuple[Shape, int]:
     """The shape that starts at `position`, after any space, and the position where it ends."""
     reader = _Reader(text, position)
-    return reader.shape(0), reader.position
-
-
-def read_layout(text: str, position: int) -> tuple[Layout, int]:
-    """The layout that starts at `position`, after any space, and the position where it ends."""
-    reader = _Reader(text, position)
-    return reader.layout(0), reader.position
+    return reader.shape(), reader.position
 
 
 def parse_shape(text: str) -> Shape:
     """The shape that is all of `text`."""
-    return _whole(text, read_shape)
+    return _whole(text, _Reader.shape)
 
 
 def parse_layout(text: str) -> Layout:
     """The layout that is all of `text`."""
-    return _whole(text, read_layout)
+    return _whole(text, _Reader.layout)
 
 
-def _whole(text: str, read: Callable[[str, int], tuple[T, int]]) -> T:
+def _whole(text: str, read: Callable[[_Reader], T]) -> T:
+    reader = _Reader(text)
     try:
-        value, end = read(text, 0)
-        rest = _Reader(text, end)
-        if rest.skip_space() < len(text):
-            raise rest.expected("the end")
+        value = read(reader)
+        if reader.skip_space() < len(text):
+            raise reader.expected("the end")
     except ShapeSyntaxError as error:
         raise ParseError(f"in {text[:200]!r}, column {error.offset + 1}: {error.reason}") from None
     return value
@@ -77,11 +72,11 @@ def _whole(text: str, read: Callable[[str, int], tuple[T, int]]) -> T:
 @functools.lru_cache(maxsize=4096)
 def _common_array(spelling: str) -> Shape:
     """A file spells the same few shapes over and over, so each is read once and then shared."""
-    return _Reader(spelling, 0).array(0)
+    return _Reader(spelling).array()
 
 
 class _Reader(Cursor):
-    def shape(self, depth: int) -> Shape:
+    def shape(self, depth: int = 0) -> Shape:
         start = self.skip_space()
         if common := _COMMON_ARRAY.match(self.text, start):
             self.position = common.end()
@@ -99,7 +94,7 @@ class _Reader(Cursor):
             return pinned
         return self.array(depth)
 
-    def array(self, depth: int) -> Shape:
+    def array(self, depth: int = 0) -> Shape:
         start = self.skip_space()
         element_type = self.element_type()
         self.expect("[")
@@ -118,12 +113,9 @@ class _Reader(Cursor):
         return shape
 
     def element_type(self) -> ElementType:
-        word = _WORD.match(self.text, self.skip_space())
-        if word is None:
-            raise self.expected("a shape, such as f32[2,3]")
+        word = self.require(_WORD, "a shape, such as f32[2,3]")
         if word[0] not in BY_SPELLING or word[0] == "tuple":
-            raise ShapeSyntaxError(f"{word[0][:40]} is not an element type", self.position)
-        self.position = word.end()
+            raise ShapeSyntaxError(f"{word[0][:40]} is not an element type", word.start())
         return BY_SPELLING[word[0]]
 
     def dimension(self) -> tuple[bool, int]:
@@ -131,7 +123,7 @@ class _Reader(Cursor):
             raise ShapeSyntaxError("a dynamic dimension with no bound is not supported", self.position - 1)
         return self.take("<="), self.number()
 
-    def layout(self, depth: int) -> Layout:
+    def layout(self, depth: int = 0) -> Layout:
         if self.take("invalid"):
             self.expect("{")
             self.expect("}")
@@ -152,25 +144,21 @@ class _Reader(Cursor):
         return Layout(tuple(order), **fields)
 
     def layout_field(self, fields: dict[str, Any], depth: int) -> None:
-        key = _KEY.match(self.text, self.skip_space())
-        if key is None or key[0] not in ("T", "#", "*", "SC", "P", "D", *_NUMBER_FIELDS):
-            raise self.expected("one of T, L, #, *, E, S, SC, P and M, or '}'")
-        self.position = key.end()
-        match key[0]:
+        match key := self.require(_KEY, "one of T, L, #, *, E, S, SC, P and M, or '}'")[0]:
             case "T":
                 fields["tiles"] = self.groups(lambda: Tile(tuple(self.items(self.tile_dimension, ")"))))
             case "SC":
                 fields["split_configs"] = self.groups(self.split_config)
-            case "#" | "*":
-                fields["index_type" if key[0] == "#" else "pointer_type"] = self.between("(", self.index_type, ")")
+            case "#":
+                fields["index_type"] = self.between("(", self.index_type, ")")
+            case "*":
+                fields["pointer_type"] = self.between("(", self.index_type, ")")
             case "P":
                 fields["physical_shape"] = self.between("(", lambda: self.shape(depth + 1), ")")
-            case "D" if levels := _LEVEL_TYPES.match(self.text, self.position):  # XLA too reads and drops them.
-                self.position = levels.end()
-            case "D":
-                raise self.expected("level types, such as (D,C)")
-            case letter:
-                fields[_NUMBER_FIELDS[letter]] = self.between("(", self.count, ")")
+            case "D":  # XLA too reads and drops them.
+                self.require(_LEVEL_TYPES, "level types, such as (D,C)")
+            case _:
+                fields[_NUMBER_FIELDS[key]] = self.between("(", self.count, ")")
 
     def index_type(self) -> ElementType:
         start = self.skip_space()
@@ -188,12 +176,9 @@ class _Reader(Cursor):
         return dimension, tuple(self.items(self.count, ")"))
 
     def number(self) -> int:
-        digits = _NUMBER.match(self.text, self.skip_space())
-        if digits is None:
-            raise self.expected("a number")
+        digits = self.require(_NUMBER, "a number")
         if len(digits[0]) > 20 or abs(int(digits[0])) >= 2**63:
-            raise ShapeSyntaxError("this number is too large for 64 bits", self.position)
-        self.position = digits.end()
+            raise ShapeSyntaxError("this number is too large for 64 bits", digits.start())
         return int(digits[0])
 
     def count(self) -> int:

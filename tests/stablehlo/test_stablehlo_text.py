@@ -266,7 +266,7 @@ def test_an_error_shows_the_line_and_points_at_the_spot():
     ids=lambda each: each[:30] if isinstance(each, str) else "",
 )
 def test_a_fault_is_named_with_its_line(body, kind, message):
-    with pytest.raises(kind, match=rf"line [12]:\d+: .*{message}") as error:
+    with pytest.raises(kind, match=rf"line [12], column \d+: .*{message}") as error:
         read_text(program(body, "f32"))
     assert len(str(error.value)) < 400
 
@@ -310,7 +310,7 @@ def test_mutated_text_gives_a_valid_module_or_a_short_error():
             try:
                 module = read_text(text)
             except pyxla.Error as error:
-                assert re.match(r"line \d+:\d+: ", str(error)) and len(str(error)) < 700
+                assert re.match(r"line \d+, column \d+: ", str(error)) and len(str(error)) < 700
                 continue
         read += bool(verify(module))
     assert read > 20

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import MISSING, dataclass
 from typing import Any, TypeVar
 
-from pyxla.formats.hlo import codecs, devices
+from pyxla.formats.hlo import codecs, devices, geometry
 from pyxla.formats.hlo.codecs import Codec
 from pyxla.ir import Op, ops
 from pyxla.ir.op import OPS
@@ -55,11 +55,11 @@ _BY_TYPE: dict[str, Codec] = {
     "str": codecs.Word(),
     "Ints": INTS,
     "Groups": devices.ReplicaGroups(),
-    "Window": codecs.Window(),
-    "ConvolutionDimensions": codecs.DimensionLabels(),
+    "Window": geometry.Window(),
+    "ConvolutionDimensions": geometry.DimensionLabels(),
     "OperandAliases": codecs.OperandAliases(),
-    "tuple[Range, ...]": codecs.Ranges(),
-    "tuple[Padding, ...]": codecs.Paddings(),
+    "tuple[Range, ...]": geometry.Ranges(),
+    "tuple[Padding, ...]": geometry.Paddings(),
     "Computation": CALLEE,
     "tuple[Computation, ...]": CALLEES,
 }
@@ -109,8 +109,8 @@ def make_op(opcode: str, fields: dict[str, Any]) -> Op:
 
 
 _CARRIED = [
-    *(each for each in attributes_of(ops.Dot).values()),
-    *(each for each in attributes_of(ops.Convolution).values()),
+    *attributes_of(ops.Dot).values(),
+    *attributes_of(ops.Convolution).values(),
     Attribute("dimensions", "dimensions", INTS),
     Attribute("slice_sizes", "dynamic_slice_sizes", INTS),
     Attribute("channel_id", "channel_id", INTEGER),
@@ -138,7 +138,12 @@ _CARRIED = [
         codecs.EnumList(codecs.Enum("Precision", str.lower)),
         (),
     ),
-    Attribute("algorithm", "precision_config.algorithm", codecs.Enum("Algorithm", lambda w: w[4:].lower()), "unset"),
+    Attribute(
+        "algorithm",
+        "precision_config.algorithm",
+        codecs.Enum("Algorithm", lambda word: word.removeprefix("ALG_").lower()),
+        "unset",
+    ),
     Attribute("result_accuracy", "result_accuracy", codecs.Accuracy(), "{mode=default}"),
     Attribute("parameter_replication", "parameter_replication.replicated_at_leaf_buffers", codecs.ListOf(BOOLEAN), ()),
     Attribute("sharding", "sharding", devices.Sharding()),

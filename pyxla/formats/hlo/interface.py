@@ -8,18 +8,24 @@ from __future__ import annotations
 import base64
 import json
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyxla.errors import Error, ParseError
 from pyxla.formats.hlo.attributes import DICTIONARY
 from pyxla.formats.hlo.scanner import Scanner
 from pyxla.ir import Computation, Extra, Literal, Module, Shape, Variable
 
-Signature = tuple[tuple[Shape, ...], Shape]
-
 SIGNATURE_KEY = "entry_computation_layout"
 _KEY = "pyxla"
 _VERSION = 1
+
+
+class Signature(NamedTuple):
+    parameters: tuple[Shape, ...]
+    result: Shape
+
+    def as_tuple(self) -> Shape:
+        return Shape.tuple([*self.parameters, self.result])
 
 
 def read_signature(scanner: Scanner) -> Signature:
@@ -29,20 +35,19 @@ def read_signature(scanner: Scanner) -> Signature:
     scanner.expect("->")
     result = scanner.shape()
     scanner.expect("}")
-    return parameters, result
+    return Signature(parameters, result)
 
 
 def spell_signature(signature: Signature) -> str:
-    return f"{{({', '.join(map(str, signature[0]))})->{signature[1]}}}"
+    return f"{{({', '.join(map(str, signature.parameters))})->{signature.result}}}"
 
 
 def own_signature(computation: Computation) -> Signature:
-    return tuple(each.shape for each in computation.parameters), computation.root.shape
+    return Signature(tuple(each.shape for each in computation.parameters), computation.root.shape)
 
 
 def fits(signature: Signature, computation: Computation) -> bool:
-    parameters, result = own_signature(computation)
-    return Shape.tuple([*signature[0], signature[1]]).compatible(Shape.tuple([*parameters, result]))
+    return signature.as_tuple().compatible(own_signature(computation).as_tuple())
 
 
 def signature_extras(signature: Signature | None, entry: Computation) -> tuple[Extra, ...]:
@@ -58,6 +63,11 @@ def signature_of(module: Module) -> Signature:
         if extra.key == SIGNATURE_KEY and fits(signature := read_signature(Scanner(extra.text)), module.entry):
             return signature
     return own_signature(module.entry)
+
+
+def other_extras(module: Module) -> list[Extra]:
+    """Those that neither `signature_of` nor `frontend_attributes` gives."""
+    return [extra for extra in module.extras if extra.key not in (SIGNATURE_KEY, "frontend_attributes")]
 
 
 def frontend_attributes(module: Module, *, with_values: bool = True) -> dict[str, str]:

@@ -25,6 +25,7 @@ _ELEMENT = re.compile(rf"{_PAIR}|{_NUMBER}")
 _NUMBERS = re.compile(_NUMBER)
 _COMMENTS = re.compile(COMMENT)
 _BRACE = re.compile(rf"[{{}}]|{COMMENT}")
+_MAX_EMPTY_GROUPS = 2**20  # pairs of braces that are printed for an array without elements
 _TRUTH = {"true": 1, "false": 0}
 _NOT_STRUCTURE = str.maketrans("", "", " \t\r\n\xa0,")
 
@@ -55,6 +56,7 @@ def read_literal(scanner: Scanner, shape: Shape) -> Literal | None:
     expected = shape.size * (2 if shape.element_type.is_complex else 1)
     if len(numbers) != expected:
         raise scanner.error(f"the shape {shape} needs {expected} numbers, but the constant has {len(numbers)}", start)
+    # `{{1, 2}, {3, 4}}` has the structure `{{xx}{xx}}`.
     structure = _ELEMENT.sub("x", body).translate(_NOT_STRUCTURE)
     if _group_count(shape) > len(structure) or structure != _nest(["x"] * shape.size, shape.dimensions, ""):
         raise scanner.error(f"the constant's braces do not match the dimensions of {shape}", start)
@@ -82,7 +84,7 @@ def spell_literal(literal: Literal) -> str:
         return f"({', '.join(map(spell_literal, literal.elements))})"
     if not shape.is_array:
         raise UnsupportedError(f"HLO text cannot spell a constant of shape {shape}")
-    if not shape.size and _group_count(shape) > 2**20:
+    if not shape.size and _group_count(shape) > _MAX_EMPTY_GROUPS:
         return spell_elided(shape)
     part = shape.element_type.real_type
     words = _to_words(literal.view().reshape(-1).view(part.dtype), part)
@@ -141,8 +143,9 @@ def _to_array(words: list[str], element_type: ElementType) -> npt.NDArray[Any]:
 
 
 def _to_floats(words: list[str], element_type: ElementType) -> npt.NDArray[Any]:
-    with_payload = [i for i, word in enumerate(words) if word[-1] == ")"]
-    doubles = np.array([float(word.partition("(")[0]) for word in words] if with_payload else list(map(float, words)))
+    with_payload = [i for i, word in enumerate(words) if word[-1] == ")"]  # such as nan(0x1234)
+    plain = [word.partition("(")[0] for word in words] if with_payload else words
+    doubles = np.array(list(map(float, plain)))
     with np.errstate(all="ignore"):
         values = doubles.astype(element_type.dtype)
         if (np.isfinite(doubles) & ~np.isfinite(values.astype(np.float64))).any():
@@ -169,7 +172,8 @@ def _to_words(values: npt.NDArray[Any], element_type: ElementType) -> list[str]:
     for i in np.flatnonzero(np.isnan(wide)):
         payload = int(bits[i]) & mask
         is_plain = element_type.bits < 16 or payload == (mask + 1) // 2
-        words[i] = "-" * bool(np.signbit(wide[i])) + ("nan" if is_plain else f"nan({payload:#x})")
+        sign = "-" if np.signbit(wide[i]) else ""
+        words[i] = f"{sign}nan" if is_plain else f"{sign}nan({payload:#x})"
     return words
 
 

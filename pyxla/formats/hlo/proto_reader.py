@@ -12,7 +12,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from pyxla.errors import ParseError, VerifyError
 from pyxla.formats.hlo import history, interface
 from pyxla.formats.hlo.attributes import (
-    CALLEE,
+    CALLEES,
     DICTIONARY,
     OF_COMPUTATIONS,
     PLANNED_ONLY,
@@ -36,6 +36,7 @@ _OPCODE = re.compile(r"[A-Za-z][\w\-]*", re.ASCII)
 _TEXT_FORM = re.compile(r"(?m)^\s*computations:? \{\s+name:")
 _TEXT_WRAPPER = re.compile(r"(?m)^\s*hlo_modules?:? \{")
 _GROUP_FIELDS = {"collective_device_list", "iota_collective_device_list", "mesh_axes_replica_group_list"}
+_LOCAL_ID = 0xFFFFFFFF  # The upper half of an instruction's id repeats the computation's; references may leave it out.
 _LARGE = 64  # bytes of a constant, above which it is not worth a look in the cache
 # Fields that XLA has retired, or that hold only statistics, origins and hints for its own backends.
 _IGNORED_FIELDS = {4, 5, 6, 10, 12, 41, 42, 44, 45, 46, 53, 54, 55, 64, 73, 75, 78, 82, 83, 84, 88, 96, 97}
@@ -57,9 +58,9 @@ def find_module(data: bytes, wrappers: int = 2) -> Any | None:
     except ParseError:
         inside = []
     # A snapshot with large arguments is a message with its length before it, and then their bytes.
-    if header := re.match(rb"[\x80-\xff]{0,4}[\x00-\x7f]", data):
-        length = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(header[0]))
-        inside.append(data[header.end() : header.end() + length])
+    if varint := re.match(rb"[\x80-\xff]{0,4}[\x00-\x7f]", data):
+        length = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(varint[0]))
+        inside.append(data[varint.end() : varint.end() + length])
     return next((found for each in inside if (found := find_module(each, wrappers - 1)) is not None), None)
 
 
@@ -100,7 +101,7 @@ class _Reader:
             raise ParseError(f"no computation has the entry's id, {message.entry_computation_id}")
         shapes, signature = message.host_program_shape, None
         if shapes.result:
-            signature = tuple(map(load_shape, shapes.parameters)), load_shape(shapes.result)
+            signature = interface.Signature(tuple(map(load_shape, shapes.parameters)), load_shape(shapes.result))
         attributes, stowed = _unstow(dict(message.frontend_attributes.map))
         used = set(callees_first([entry]))
         module = Module(
@@ -126,13 +127,12 @@ class _Reader:
         for each in self.in_order(message):
             name, number = each.name, each.id
             try:
-                if number & 0xFFFFFFFF in by_id:
+                if number & _LOCAL_ID in by_id:
                     raise ParseError(f"another instruction already has the id {number}")
-                # The upper half of an id repeats the computation's, and references may leave it out.
-                by_id[number & 0xFFFFFFFF] = self.instruction(each, name, by_id)
+                by_id[number & _LOCAL_ID] = self.instruction(each, name, by_id)
             except (ParseError, VerifyError) as error:
                 raise ParseError(f"in %{message.name[:200]}, %{name[:200]}: {error}") from None
-        root = by_id.get(message.root_id & 0xFFFFFFFF)
+        root = by_id.get(message.root_id & _LOCAL_ID)
         if root is None:
             raise ParseError(f"in %{message.name[:200]}: no instruction has the root's id, {message.root_id}")
         values = ((attribute, attribute.load(message)) for attribute in OF_COMPUTATIONS.values())
@@ -144,15 +144,15 @@ class _Reader:
         sequences = self.message.schedule.sequences
         if computation.id not in sequences:
             return computation.instructions[:]
-        turns = {number & 0xFFFFFFFF: turn for turn, number in enumerate(sequences[computation.id].instruction_ids)}
-        return sorted(computation.instructions, key=lambda each: turns.get(each.id & 0xFFFFFFFF, len(turns)))
+        turns = {number & _LOCAL_ID: turn for turn, number in enumerate(sequences[computation.id].instruction_ids)}
+        return sorted(computation.instructions, key=lambda each: turns.get(each.id & _LOCAL_ID, len(turns)))
 
     def instruction(self, message: Any, name: str, by_id: dict[int, Instruction]) -> Instruction:
         try:
             # A slice of a repeated field is a list, which is much quicker to go through.
-            operands = tuple([by_id[each & 0xFFFFFFFF] for each in message.operand_ids[:]])
+            operands = tuple([by_id[each & _LOCAL_ID] for each in message.operand_ids[:]])
             earlier = message.control_predecessor_ids
-            after = tuple([by_id[each & 0xFFFFFFFF] for each in earlier[:]]) if earlier else ()
+            after = tuple([by_id[each & _LOCAL_ID] for each in earlier[:]]) if earlier else ()
         except KeyError as error:
             raise ParseError(f"the instruction with id {error} is not defined before this use") from None
         shape = load_shape(message.shape)
@@ -199,10 +199,12 @@ class _Reader:
             raise ParseError(f"the computation with id {error} is not defined before this use") from None
         kind, fields = OPS.get(opcode, ops.Unknown), dict[str, Any]()
         for attribute in callee_attributes(kind):
-            if attribute.codec is CALLEE and not callees:
+            if attribute.codec is CALLEES:
+                fields[attribute.field], callees = tuple(callees), []
+            elif callees:
+                fields[attribute.field] = callees.pop(0)
+            else:
                 raise ParseError(f"{opcode} needs a computation for {attribute.key}")
-            fields[attribute.field] = callees.pop(0) if attribute.codec is CALLEE else tuple(callees)
-            callees = callees if attribute.codec is CALLEE else []
         for attribute in attributes_of(kind).values():
             if attribute.field not in fields:
                 fields[attribute.field] = attribute.load(message)
@@ -232,7 +234,8 @@ class _Reader:
         elif opcode == "reshape":
             message.ClearField("dimensions")
         elif opcode == "triangular-solve":
-            message.triangular_solve_options.transpose_a = message.triangular_solve_options.transpose_a or 1
+            options = message.triangular_solve_options
+            options.transpose_a = options.transpose_a or ENUMS["Transpose"]["NO_TRANSPOSE"]
         elif opcode == "compare":
             message.comparison_type = message.comparison_order or message.comparison_type
 
@@ -245,7 +248,8 @@ def _callee_extras(opcode: str, callees: list[Computation]) -> Iterator[Extra]:
 
 
 def _extras(opcode: str, message: Any) -> Iterator[Extra]:
-    present = {"replica_groups" if field.name in _GROUP_FIELDS else field.name: 0 for field, _ in message.ListFields()}
+    names = (field.name for field, _ in message.ListFields())
+    present = dict.fromkeys("replica_groups" if name in _GROUP_FIELDS else name for name in names)
     carried = carried_by_field(opcode)
     for attribute in [each for name in present if name in carried for each in carried[name]]:
         if (value := attribute.load(message)) != attribute.default:

@@ -70,9 +70,8 @@ class _Writer:
                 entry.output_shape_index.extend(alias.output)
                 entry.kind = ENUMS["AliasKind"]["MUST_ALIAS" if alias.must else "MAY_ALIAS"]
         DICTIONARY.store(message, "frontend_attributes", interface.frontend_attributes(module))
-        for extra in module.extras:
-            if extra.key not in (interface.SIGNATURE_KEY, "frontend_attributes"):
-                _stow(extra, message)
+        for extra in interface.other_extras(module):
+            _stow(extra, message)
         return message
 
     def computation(self, computation: Computation, message: Any) -> list[int]:

@@ -1,4 +1,4 @@
-"""The tokens of HLO text, and errors that point at them."""
+"""The tokens of HLO text."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from pyxla.errors import ParseError
-from pyxla.ir.cursor import COMMENT, Cursor
+from pyxla.errors import Error
+from pyxla.formats.source import Source
+from pyxla.ir.cursor import COMMENT, SPACE, Cursor
 from pyxla.ir.shape import Shape
 from pyxla.ir.shape_text import ShapeSyntaxError, read_shape
 
@@ -17,15 +18,15 @@ NAME = r"[A-Za-z_][\w.\-]*+"
 STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
 
 _NAME = re.compile(rf"%?({NAME})")
+_KEY = re.compile(rf",{SPACE}({NAME})\s*+=")
 _INTEGER = re.compile(r"-?[0-9]++")
 _STRING = re.compile(STRING)
-_TOKEN = re.compile(r"%?[\w.\-]{1,40}|.", re.DOTALL)
+# A string, a run of space and comments, a run of plain characters, or one that may end a value.
 _PIECE = re.compile(rf'{STRING}|(?:\s++|{COMMENT})++|[^"\s/,()\[\]{{}}]++|[^"]')
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|[0-7]{1,2}|x[0-9a-fA-F]{1,2}|.)", re.DOTALL)
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 _SHORT_ESCAPES = {b"\n": rb"\n", b"\t": rb"\t", b'"': rb"\"", b"\\": rb"\\"}
-_EXCERPT = 60  # characters on each side of the spot
 
 
 class Scanner(Cursor):
@@ -33,25 +34,14 @@ class Scanner(Cursor):
 
     def __init__(self, text: str, file: str = "", position: int = 0) -> None:
         super().__init__(text, position)
-        self.file = file
-        self._counted, self._line = 0, 1
-
-    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        return pattern.match(self.text, self.skip_space())
-
-    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self.skip_space())
-        if found:
-            self.position = found.end()
-        return found
-
-    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
-        if found := self.match(pattern):
-            return found
-        raise self.expected(what)
+        self.source = Source(text, file)
 
     def name(self) -> str:
         return self.require(_NAME, "a name")[1]
+
+    def key(self) -> re.Match[str] | None:
+        """The `, key=` that starts another attribute, with the key as its group."""
+        return self.match(_KEY)
 
     def integer(self) -> int:
         return self.to_integer(self.require(_INTEGER, "an integer")[0])
@@ -107,35 +97,13 @@ class Scanner(Cursor):
             raise self.expected("a value")
         return "".join(pieces)
 
-    def line(self, position: int) -> int:
-        """The line that holds `position`. It costs only the distance from the last one asked for."""
-        self._line += self.text.count("\n", self._counted, position) - self.text.count("\n", position, self._counted)
-        self._counted = position
-        return self._line
+    def error(self, reason: str, position: int | None = None) -> Error:
+        return self.source.error(reason, self.position if position is None else position)
 
-    def place(self, position: int) -> str:
-        column = position - self.text.rfind("\n", 0, position)
-        line = self.line(position)
-        return f"{self.file}:{line}:{column}" if self.file else f"line {line}, column {column}"
+    def expected(self, what: str) -> Error:
+        return self.source.expected(what, self.skip_space())
 
-    def error(self, reason: str, position: int | None = None) -> ParseError:
-        """An error that shows the line and points at the spot."""
-        text, at = self.text, self.position if position is None else position
-        if not text[at:].strip():
-            at = len(text.rstrip())
-            reason = f"the text ends early: {reason}"
-        before = text[max(at - _EXCERPT, 0) : at].rpartition("\n")[2].lstrip()
-        after = text[at : at + _EXCERPT].partition("\n")[0].rstrip()
-        excerpt = "".join(each if each.isprintable() else " " for each in before + after)
-        return ParseError(f"{self.place(at)}: {reason[:600]}\n    {excerpt}\n    {' ' * len(before)}^")
-
-    def expected(self, what: str) -> ParseError:
-        found = self.peek(_TOKEN)
-        if found and not self.text[found.end() :].strip():
-            return self.error(f"expected {what}, found {found[0]!r} and then the end of the text")
-        return self.error(f"expected {what}, found {found[0]!r}" if found else f"expected {what}")
-
-    def _unclosed(self, position: int | None = None) -> ParseError:
+    def _unclosed(self, position: int | None = None) -> Error:
         return self.error("this is still unclosed where the text ends", position)
 
 

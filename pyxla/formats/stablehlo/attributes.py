@@ -19,16 +19,18 @@ ALIAS = re.compile(r"[#!][\w$.]++")
 _TENSOR = re.compile(r"tensor<\s*+((?:\d{1,19}+\s*+x\s*+)*+)(complex<\w++>|\w++)\s*+>")
 _DYNAMIC = re.compile(r"tensor<[\dx]*+[?*]")
 _TOKEN = re.compile(r"!(?:stablehlo|mhlo)\.token\b")
+# An integer, which is the group, or else a float.
 _NUMBER = re.compile(r"(-?(?:0x[0-9a-fA-F]{1,32}+|\d{1,40}+(?![\d.eE])))|[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?")
 _ELEMENTS = re.compile(r"<([^<>]*+)>")
 _ENUM = re.compile(r"<\s*+\w++\s++(\w++)\s*+>")
 _FIELDS = re.compile(r"<\s*+(?:raw\s++)?(?=\w++\s*+=|>)")
 _RESOURCE = re.compile(r'(?<![\w$.-])([\w$.-]++)"?:\s*+"0x\w{8}(\w*+)"')  # the first four bytes are an alignment
 _HLO_DIALECTS = ("#stablehlo", "#mhlo", "#chlo")
+_FLAGS = {"true": True, "false": False, "unit": True}
 _CONFIG_KEYS = ("backend_config", "mhlo.backend_config")
 _TYPE_NAMES = {
-    **{re.sub("^u", "ui", re.sub("^s", "i", name)): kind for name, kind in BY_SPELLING.items() if kind.is_integer},
-    **{f"si{kind.bits}": kind for kind in ElementType if kind.is_signed},
+    **{f"{prefix}{kind.bits}": kind for kind in ElementType if kind.is_signed for prefix in ("i", "si")},
+    **{f"ui{kind.bits}": kind for kind in ElementType if kind.is_unsigned},
     **{name: kind for name, kind in BY_SPELLING.items() if kind.is_float},
     "i1": ElementType.PRED,
     "index": ElementType.S64,
@@ -56,49 +58,49 @@ class AttributeParser(Scanner):
     # Types
 
     def type(self) -> Shape:
-        start = self.offset
+        start = self.position
         if tensor := self.match(_TENSOR):
             if tensor[0] not in self._tensors:
                 self._tensors[tensor[0]] = self._tensor(tensor)
             return self._tensors[tensor[0]]
-        if self.accept("tuple"):
+        if self.take("tuple"):
             return Shape.tuple([self.type() for _ in self.items("<", ">")])
         if self.match(_TOKEN):
             return Shape(ElementType.TOKEN)
-        if self.accept("!stablehlo.future"):  # nothing here is asynchronous, so a future is its value
+        if self.take("!stablehlo.future"):  # nothing here is asynchronous, so a future is its value
             values = [self.type() for _ in self.items("<", ">")]
             return values[0] if len(values) == 1 else Shape.tuple(values)
         if _DYNAMIC.match(self.text, start):
-            raise self.located(UnsupportedError, "pyxla needs static shapes: export with concrete dimensions", start)
-        if self.accept("tensor") and "!quant." in self.bracketed():
-            raise self.located(UnsupportedError, "pyxla has no quantized types: lower them to integers first", start)
+            raise self.error("pyxla needs static shapes: export with concrete dimensions", start, UnsupportedError)
+        if self.take("tensor") and "!quant." in self.bracketed():
+            raise self.error("pyxla has no quantized types: lower them to integers first", start, UnsupportedError)
         self.move_to(start)
         raise self.expected("a type such as tensor<2x3xf32>")
 
     def _tensor(self, spelling: re.Match[str]) -> Shape:
         kind = _TYPE_NAMES.get(spelling[2].lower())
         if kind is None:
-            raise self.located(UnsupportedError, f"{spelling[2]} is not an element type of pyxla", spelling.start(2))
+            raise self.error(f"{spelling[2]} is not an element type of pyxla", spelling.start(2), UnsupportedError)
         shape = Shape(kind, tuple(map(int, spelling[1].split("x")[:-1])))
         try:
             shape.check()
         except VerifyError as error:
-            raise self.located(VerifyError, str(error), spelling.start()) from None
+            raise self.error(str(error), spelling.start(), VerifyError) from None
         return shape
 
     def types(self) -> list[Shape]:
         """One or more types, perhaps in brackets."""
-        if self.at("("):
+        if self.ahead("("):
             return [self.type() for _ in self.items("(", ")")]
         found = [self.type()]
-        while self.accept(","):
+        while self.take(","):
             found.append(self.type())
         return found
 
     def signature(self) -> Signature:
         operands = [self.type() for _ in self.items("(", ")")]
         self.expect("->")
-        return Signature(operands, self.types() if self.at("(") else [self.type()])
+        return Signature(operands, self.types() if self.ahead("(") else [self.type()])
 
     # Attributes
 
@@ -106,52 +108,52 @@ class AttributeParser(Scanner):
         entries: Attributes = {}
         for _ in self.items("{", "}"):
             key = self.word("an attribute's name")
-            if not self.accept("="):
+            if not self.take("="):
                 entries[key] = True
             else:
-                entries[key] = self._config() if key in _CONFIG_KEYS and self.at("{") else self.attribute()
+                entries[key] = self._config() if key in _CONFIG_KEYS and self.ahead("{") else self.attribute()
         return entries
 
     def _config(self) -> str:
         """A custom call's dictionary as HLO text shows it: the same text, with the keys sorted."""
         entries = []
         for _ in self.items("{", "}"):
-            start = self.offset
+            start = self.position
             self.word("an attribute's name")
-            entry = self.text[start : self.offset].strip()
-            if self.accept("="):
-                start = self.offset
+            entry = self.text[start : self.position].strip()
+            if self.take("="):
+                start = self.position
                 self.attribute()
-                entry += " = " + self.text[start : self.offset].strip()
+                entry += " = " + self.text[start : self.position].strip()
             entries.append(entry)
         return "{" + ", ".join(sorted(entries)) + "}"
 
     def attribute(self, typed: bool = True) -> Any:
         """`typed` says whether a colon after a number starts its own type."""
-        if self.at("["):
+        if self.ahead("["):
             return [self.attribute() for _ in self.items("[", "]")]
-        if self.at("{"):
+        if self.ahead("{"):
             return self.dictionary()
-        if self.at("("):
+        if self.ahead("("):
             return self.signature()
-        if self.at("<"):
+        if self.ahead("<"):
             return self.bracketed()
-        if self.at("@"):
+        if self.ahead("@"):
             return self.symbol()
-        if self.at(("#", "!")):
+        if self.ahead(("#", "!")):
             return self._dialect_attribute()
-        if self.at("dense"):
+        if self.ahead("dense"):
             return self._dense()
-        if self.accept("array<"):
+        if self.take("array<"):
             return self._array()
         if number := self.match(_NUMBER):
-            if typed and self.accept(":"):
+            if typed and self.take(":"):
                 self.require(WORD, "the number's type")
             return int(number[1], 16 if "x" in number[1] else 10) if number[1] else float(number[0])
-        if self.at('"'):
+        if self.ahead('"'):
             return self.word()
         word = self.word("an attribute")
-        return word + self.bracketed() if self.at("<") else {"true": True, "false": False, "unit": True}.get(word, word)
+        return word + self.bracketed() if self.ahead("<") else _FLAGS.get(word, word)
 
     def symbol(self) -> Symbol:
         self.expect("@")
@@ -159,10 +161,10 @@ class AttributeParser(Scanner):
 
     def _array(self) -> list[Any]:
         self.require(WORD, "the array's element type")
-        return [] if self.accept(">") else [self.attribute() for _ in self.items(":", ">")]
+        return [] if self.take(">") else [self.attribute() for _ in self.items(":", ">")]
 
     def _dense(self) -> Dense:
-        start = self.offset
+        start = self.position
         keyword = self.word()
         elements = self.require(_ELEMENTS, "the elements in <...>")[1]
         self.expect(":")
@@ -185,12 +187,12 @@ class AttributeParser(Scanner):
     def _dialect_attribute(self) -> Any:
         """An enumeration gives its word, and a record its fields. Other dialects' attributes stay text."""
         name = self.require(ALIAS, "an attribute")[0]
-        if not self.at("<"):
+        if not self.ahead("<"):
             return self.aliases.get(name, name)
         if name.startswith(_HLO_DIALECTS):
             if enumeration := self.match(_ENUM):
                 return enumeration[1]
-            if _FIELDS.match(self.text, self.offset):
+            if _FIELDS.match(self.text, self.position):
                 return self._fields()
             if name.endswith(".conv"):
                 self.expect("<")
@@ -216,7 +218,7 @@ class AttributeParser(Scanner):
             ("kernel", "->", {"i": "input_feature", "o": "output_feature"}),
             ("output", "", {"b": "batch", "f": "feature"}),
         ]:
-            start = self.offset
+            start = self.position
             labels = [str(self.attribute()) for _ in self.items("[", "]")]
             position = {label: index for index, label in enumerate(labels)}
             spatial = [str(number) for number in range(len(labels) - 2)]

@@ -18,7 +18,7 @@ _PART = re.compile(rf"({STRING})(?::(\d{{1,9}}))?|#[\w$.]++")
 
 def read_location(scanner: Scanner) -> Location:
     """The location here, if there is one."""
-    if not scanner.at("loc"):
+    if not scanner.ahead("loc"):
         return ""
     if alias := scanner.match(_ALIAS_ONLY):
         return alias[1]

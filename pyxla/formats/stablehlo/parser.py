@@ -53,6 +53,10 @@ _GENERIC_KEYS = {
 }
 
 
+def _full_name(name: str) -> str:
+    return _BARE_NAMES.get(name) or name.replace("mhlo.", "stablehlo.", 1)
+
+
 class Parser(AttributeParser):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
@@ -61,7 +65,7 @@ class Parser(AttributeParser):
     def document(self) -> list[Operation]:
         """The operations at the top of the text. The aliases between them go to `locations` and `aliases`."""
         operations = []
-        while self.offset < len(self.text) and not self.at("{-#"):
+        while self.position < len(self.text) and not self.ahead("{-#"):
             if alias := self.match(ALIAS):
                 self.expect("=")
                 if location := read_location(self):
@@ -73,21 +77,21 @@ class Parser(AttributeParser):
         return operations
 
     def _operation(self) -> Operation:
-        groups = []
-        while self.at("%"):
+        groups = []  # `%x:2, %y` gives [("x", 2), ("y", 1)]
+        while self.ahead("%"):
             result = self.require(_RESULT, "a name")
             groups.append((result[1], int(result[2] or 1)))
-            if not self.accept(","):
+            if not self.take(","):
                 self.expect("=")
                 break
         count = sum(size for _, size in groups)
 
-        offset, line, generic = self.offset, self.line(), self.at('"')
+        position, is_generic = self.position, self.ahead('"')
         name = self.word("an operation")
-        op = Operation(_BARE_NAMES.get(name) or name.replace("mhlo.", "stablehlo.", 1), offset, line)
+        op = Operation(_full_name(name), position, self.source.line(position))
         if "." not in op.name:
-            raise self.error(f"expected an operation such as stablehlo.add, found {name[:40]!r}", offset)
-        if generic:
+            raise self.error(f"expected an operation such as stablehlo.add, found {name[:40]!r}", position)
+        if is_generic:
             self._generic(op)
         else:
             _FORMS.get(op.name, Parser._plain)(self, op)
@@ -96,7 +100,7 @@ class Parser(AttributeParser):
         op.location = read_location(self)
 
         if groups and count != len(op.result_types):
-            raise self.error(f"{name} has {len(op.result_types)} result type(s), but {count} name(s)", offset)
+            raise self.error(f"{name} has {len(op.result_types)} result type(s), but {count} name(s)", position)
         op.results = [f"{group}#{i}" if i else group for group, size in groups for i in range(size)]
         for key in [key for key, value in op.attributes.items() if key.endswith(_RECORDS) and isinstance(value, dict)]:
             op.attributes.update(op.attributes.pop(key))
@@ -104,12 +108,12 @@ class Parser(AttributeParser):
 
     def _generic(self, op: Operation) -> None:
         self._operands(op)
-        if self.accept("<"):
+        if self.take("<"):
             op.attributes = self.dictionary()
             self.expect(">")
-        if self.accept("("):
+        if self.take("("):
             op.regions.append(self._region())
-            while self.accept(","):
+            while self.take(","):
                 op.regions.append(self._region())
             self.expect(")")
         self._tail(op)
@@ -127,23 +131,23 @@ class Parser(AttributeParser):
         return int(self.require(_INTEGER, "an integer")[0])
 
     def _optional_dictionary(self) -> Attributes:
-        return self.dictionary() if self.at("{") else {}
+        return self.dictionary() if self.ahead("{") else {}
 
     def _keyword_dictionary(self, op: Operation) -> None:
-        if self.accept("attributes"):
+        if self.take("attributes"):
             op.attributes |= self.dictionary()
 
     def _tail(self, op: Operation) -> None:
         """`{attributes} : types`, with which nearly every form ends."""
-        if self.at("{"):
+        if self.ahead("{"):
             op.attributes |= self.dictionary()
         self.expect(":")
-        if self.at("("):
+        if self.ahead("("):
             signature = self.signature()
             op.operand_types, op.result_types = signature.operands, signature.results
         else:
             op.result_types = self.types()
-            if self.accept("->"):
+            if self.take("->"):
                 op.operand_types, op.result_types = op.result_types, self.types()
 
     def _argument(self) -> Argument:
@@ -158,10 +162,10 @@ class Parser(AttributeParser):
     def _region(self, arguments: list[Argument] | None = None) -> Region:
         self.descend("{")
         if self.match(_LABEL):
-            arguments = self._arguments() if self.at("(") else arguments
+            arguments = self._arguments() if self.ahead("(") else arguments
             self.expect(":")
         operations = []
-        while not self.accept("}"):
+        while not self.take("}"):
             operations.append(self._operation())
         self.ascend()
         return Region(arguments or [], operations)
@@ -169,8 +173,8 @@ class Parser(AttributeParser):
     def _items(self, op: Operation) -> None:
         """Operands and `key = value` pairs, between commas."""
         keys = _GENERIC_KEYS.get(op.name.partition(".")[2], {})
-        while not self.at((":", "{", ")")):
-            if self.at("%"):
+        while not self.ahead((":", "{", ")")):
+            if self.ahead("%"):
                 op.operands.append(self._value())
             else:
                 key = self.require(_KEY, "an operand, an attribute or ':'")[1]
@@ -179,7 +183,7 @@ class Parser(AttributeParser):
                     self.expect("x")
                     side = key.removesuffix("dims") + "dimensions"
                     op.attributes |= {f"lhs_{side}": op.attributes.pop(key), f"rhs_{side}": self.attribute(typed=False)}
-            if not self.accept(","):
+            if not self.take(","):
                 break
 
     # The pretty forms
@@ -189,7 +193,7 @@ class Parser(AttributeParser):
         self._tail(op)
 
     def _module(self, op: Operation) -> None:
-        if self.at("@"):
+        if self.ahead("@"):
             op.attributes["sym_name"] = self.symbol()
         self._keyword_dictionary(op)
         op.regions = [self._region()]
@@ -200,8 +204,8 @@ class Parser(AttributeParser):
         op.attributes["sym_name"] = self.symbol()
         arguments = self._arguments()
         results: list[tuple[Shape, Attributes]] = []
-        if self.accept("->"):
-            if self.at("("):
+        if self.take("->"):
+            if self.ahead("("):
                 results = [(self.type(), self._optional_dictionary()) for _ in self.items("(", ")")]
             else:
                 results = [(self.type(), {})]
@@ -214,7 +218,7 @@ class Parser(AttributeParser):
         op.regions = [self._region(arguments)]
 
     def _return(self, op: Operation) -> None:
-        if self.at("%"):
+        if self.ahead("%"):
             self._plain(op)
             op.operand_types, op.result_types = op.operand_types or op.result_types, []
 
@@ -229,7 +233,7 @@ class Parser(AttributeParser):
 
     def _constant(self, op: Operation) -> None:
         op.attributes = self._optional_dictionary()
-        if not self.at("dense"):
+        if not self.ahead("dense"):
             raise self.expected("dense<...>")
         value = op.attributes["value"] = self.attribute()
         assert isinstance(value, Dense)
@@ -237,8 +241,8 @@ class Parser(AttributeParser):
 
     def _compare(self, op: Operation) -> None:
         op.attributes["comparison_direction"] = self.word("a direction such as LT")
-        while self.accept(","):
-            if self.at("%"):
+        while self.take(","):
+            if self.ahead("%"):
                 op.operands.append(self._value())
             else:
                 op.attributes["compare_type"] = self.word()
@@ -251,7 +255,7 @@ class Parser(AttributeParser):
             starts.append(self._integer())
             self.expect(":")
             limits.append(self._integer())
-            strides.append(self._integer() if self.accept(":") else 1)
+            strides.append(self._integer() if self.take(":") else 1)
         op.attributes = {"start_indices": starts, "limit_indices": limits, "strides": strides}
         self._tail(op)
 
@@ -279,26 +283,27 @@ class Parser(AttributeParser):
 
     def _reduce(self, op: Operation) -> None:
         initials = []
-        while self.accept("("):
+        while self.take("("):
             op.operands.append(self._value())
             self.expect("init", ":")
             initials.append(self._value())
             self.expect(")")
-            self.accept(",")
+            self.take(",")
         op.operands += initials
-        applied = self.word().replace("mhlo.", "stablehlo.", 1) if self.accept("applies") else None
+        applied = _full_name(self.word()) if self.take("applies") else None
         self.expect("across", "dimensions", "=")
         op.attributes["dimensions"] = self.attribute(typed=False)
         self._tail(op)
-        if applied:
+        if applied:  # the short form of a region with one operation
             scalars = [Shape(each.element_type) for each in op.result_types[:1]]
-            step = Operation(applied, op.offset, op.line, ["x", "y"], result_types=scalars, results=["z"])
-            end = Operation("stablehlo.return", op.offset, op.line, ["z"])
+            step = Operation(applied, op.position, op.line, ["x", "y"], result_types=scalars, results=["z"])
+            end = Operation("stablehlo.return", op.position, op.line, ["z"])
             op.regions = [Region([Argument(name, shape) for name in "xy" for shape in scalars], [step, end])]
         else:
             self.expect("reducer")
-            pairs = [self._arguments() for _ in initials]
-            op.regions = [self._region([each for side in (0, 1) for pair in pairs for each in pair[side::2]])]
+            # The text pairs each total with its term, but the region takes all the totals first.
+            paired = [each for _ in initials for each in self._arguments()]
+            op.regions = [self._region(paired[0::2] + paired[1::2])]
 
     def _while(self, op: Operation) -> None:
         names = []
@@ -306,7 +311,7 @@ class Parser(AttributeParser):
             names.append(self._value())
             self.expect("=")
             op.operands.append(self._value())
-        op.operand_types = op.result_types = self.types() if self.accept(":") else []
+        op.operand_types = op.result_types = self.types() if self.take(":") else []
         self._keyword_dictionary(op)
         arguments = list(map(Argument, names, op.result_types))
         for keyword in ("cond", "do"):
@@ -337,14 +342,14 @@ class Parser(AttributeParser):
 
     def _sharding(self, op: Operation) -> None:
         """Any other operation of Shardy. Only its operands and its region matter: the rest says where data lives."""
-        while not self.at((":", "(")):
-            if self.at("%"):
+        while not self.ahead((":", "(")):
+            if self.ahead("%"):
                 op.operands.append(self._value())
-            elif self.at(("<", "[", "{")):
+            elif self.ahead(("<", "[", "{")):
                 self.bracketed()
             elif not self.match(_KEY):
                 self.attribute(typed=False)
-        if self.at("("):
+        if self.ahead("("):
             self._operands(op)
             while self.match(_KEY):
                 self.bracketed()

@@ -31,9 +31,9 @@ def read_module(text: str, file: str) -> Module:
         if operation.name == "sdy.mesh":
             program.meshes[symbol] = str(operation.attributes.get("mesh"))
         elif operation.name != "func.func" or len(operation.regions) != 1:
-            raise parser.error(f"expected a function with a body, found {operation.name}", operation.offset)
+            raise parser.error(f"expected a function with a body, found {operation.name}", operation.position)
         elif symbol in functions:
-            raise parser.error(f"@{symbol} is defined twice", operation.offset)
+            raise parser.error(f"@{symbol} is defined twice", operation.position)
         else:
             functions[symbol] = operation
 
@@ -88,7 +88,7 @@ def _callees_first(parser: Parser, functions: dict[str, Operation], entry: str) 
         return list(graphlib.TopologicalSorter(callees).static_order())
     except graphlib.CycleError as error:
         name = error.args[1][0]
-        raise parser.located(UnsupportedError, f"@{name} is recursive", functions[name].offset) from None
+        raise parser.error(f"@{name} is recursive", functions[name].position, UnsupportedError) from None
 
 
 def _function(program: Program, name: str, function: Operation) -> Computation:
@@ -124,7 +124,7 @@ def _module(program: Program, name: str, function: Operation, entry: Computation
         tuple(aliases),
         argument_names=_if_distinct(argument_names),
         result_names=() if any(each.is_tuple for each in results) else _if_distinct(result_names),
-        file=program.parser.file,
+        file=program.parser.source.file,
     )
 
 

@@ -1,12 +1,12 @@
-"""A cursor over MLIR text, and errors that point into it."""
+"""The tokens of MLIR text."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TypeVar
 
 from pyxla.errors import Error, ParseError
+from pyxla.formats.source import Source
 
 MAX_NESTING = 100
 """Regions, lists, dictionaries and tuple types inside one another."""
@@ -18,10 +18,6 @@ _STRING = re.compile(STRING)
 _SPACE = re.compile(r"(?:\s++|//[^\n]*+)*+")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _BRACKET = re.compile(rf'{STRING}|->|[()<>\[\]{{}}"]')
-_NEXT = re.compile(r"[\w$.%#@!]{1,30}|\S")
-_SHOWN = 50  # characters of a line on each side of the pointer
-
-E = TypeVar("E", bound=Error)
 
 
 def unquote(quoted: str) -> str:
@@ -37,41 +33,37 @@ def unquote(quoted: str) -> str:
 
 
 class Scanner:
-    """`offset` always rests on the start of a token: space and comments are passed as soon as they are met."""
+    """`position` always rests on the start of a token: space and comments are passed as soon as they are met.
+
+    HLO's scanner skips them before each look instead. MLIR's grammar tries many tokens at one spot, so this is quicker.
+    """
 
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text, file
+        self.text, self.source = text, Source(text, file)
         self._depth = 0
-        self._counted, self._line = 0, 1
         self.move_to(0)
 
-    def move_to(self, offset: int) -> None:
-        space = _SPACE.match(self.text, offset)
+    def move_to(self, position: int) -> None:
+        space = _SPACE.match(self.text, position)
         assert space
-        self.offset = space.end()
+        self.position = space.end()
 
-    def line(self) -> int:
-        """The number of the present line."""
-        self._line += self.text.count("\n", self._counted, self.offset)
-        self._counted = self.offset
-        return self._line
+    def ahead(self, token: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(token, self.position)
 
-    def at(self, token: str | tuple[str, ...]) -> bool:
-        return self.text.startswith(token, self.offset)
-
-    def accept(self, token: str) -> bool:
-        found = self.text.startswith(token, self.offset)
+    def take(self, token: str) -> bool:
+        found = self.text.startswith(token, self.position)
         if found:
-            self.move_to(self.offset + len(token))
+            self.move_to(self.position + len(token))
         return found
 
     def expect(self, *tokens: str) -> None:
         for token in tokens:
-            if not self.accept(token):
+            if not self.take(token):
                 raise self.expected(f"'{token}'")
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self.offset)
+        found = pattern.match(self.text, self.position)
         if found:
             self.move_to(found.end())
         return found
@@ -84,14 +76,14 @@ class Scanner:
 
     def word(self, what: str = "a name") -> str:
         """A bare or a quoted name."""
-        return unquote(self.require(_STRING, "a closed string")[0]) if self.at('"') else self.require(WORD, what)[0]
+        return unquote(self.require(_STRING, "a closed string")[0]) if self.ahead('"') else self.require(WORD, what)[0]
 
     def items(self, opening: str, closing: str) -> Iterator[None]:
         """Stop at each item of a bracketed list, for the caller to read it."""
         self.descend(opening)
-        while not self.accept(closing):
+        while not self.take(closing):
             yield
-            if not self.accept(",") and not self.at(closing):
+            if not self.take(",") and not self.ahead(closing):
                 raise self.expected(f"',' or '{closing}'")
         self.ascend()
 
@@ -106,8 +98,8 @@ class Scanner:
 
     def bracketed(self) -> str:
         """The text from the bracket here to its partner, unread."""
-        start, depth = self.offset, 0
-        if not self.at(("(", "<", "[", "{")):
+        start, depth = self.position, 0
+        if not self.ahead(("(", "<", "[", "{")):
             raise self.expected("a bracket")
         for found in _BRACKET.finditer(self.text, start):
             if found[0] == '"':
@@ -118,19 +110,8 @@ class Scanner:
                 return self.text[start : found.end()]
         raise self.error("this bracket is never closed")
 
-    def expected(self, what: str) -> ParseError:
-        found = _NEXT.match(self.text, self.offset)
-        return self.error(f"expected {what}, found {repr(found[0]) if found else 'the end of the text'}")
+    def error(self, reason: str, position: int | None = None, kind: type[Error] = ParseError) -> Error:
+        return self.source.error(reason, self.position if position is None else position, kind)
 
-    def error(self, message: str, offset: int | None = None) -> ParseError:
-        return self.located(ParseError, message, self.offset if offset is None else offset)
-
-    def located(self, kind: type[E], message: str, offset: int) -> E:
-        """An error that shows the line at `offset`, and points at the spot."""
-        text, offset = self.text, min(offset, len(self.text.rstrip()))
-        start, line = text.rfind("\n", 0, offset) + 1, text.count("\n", 0, offset) + 1
-        before = text[max(start, offset - _SHOWN) : offset].lstrip()
-        excerpt = before + text[offset : offset + _SHOWN].partition("\n")[0]
-        shown = "".join(each if each.isprintable() else " " for each in excerpt)
-        place = f"{self.file}:{line}:{offset - start + 1}" if self.file else f"line {line}:{offset - start + 1}"
-        return kind(f"{place}: {message[:400]}\n    {shown}\n    {' ' * len(before)}^")
+    def expected(self, what: str) -> Error:
+        return self.source.expected(what, self.position)

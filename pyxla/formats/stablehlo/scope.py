@@ -38,7 +38,7 @@ class Program:
         return self.functions[name]
 
     def fault(self, operation: Operation, error: Error) -> Fault:
-        return Fault(self.parser.located(type(error), f"{operation.name}: {error}", operation.offset))
+        return Fault(self.parser.error(f"{operation.name}: {error}", operation.position, type(error)))
 
 
 class Scope:

@@ -15,7 +15,7 @@ class Operation:
     """Values go by name. The results of `%x:2` are `x` and `x#1`."""
 
     name: str
-    offset: int
+    position: int
     line: int
     operands: list[str] = field(default_factory=list)
     attributes: Attributes = field(default_factory=dict)
