@@ -184,7 +184,8 @@ class ControlFlow(Graph):
         """The loop of a settled trace, or None if its condition has an effect."""
         slots = self._explore(lambda: [condition(_results(trace.found))], trace.born, trace.found)
         test = slots.pop(0)
-        if any(state is not trace.found.get(key) for key, state in slots.items()):
+        resources = [key for key in trace.found | slots if isinstance(key, Resource)]
+        if any(self._at(slots, each) is not self._at(trace.found, each) for each in resources):
             return None
         updates = {
             placeholder: update

@@ -11,6 +11,7 @@ from pyxla.plugin import Access, Items, ResourceKind, ResourceOp, Tracer, Update
 
 COUNTER, SCALAR = ResourceKind("Counter"), pyxla.Shape.parse("s32[]")
 NEXT = ResourceOp("Next", Access.MODIFY, COUNTER, lambda build, call: Update(call.states, [build.add(*call.states, 1)]))
+PUT = ResourceOp("Put", Access.WRITE, COUNTER, lambda build, call: Update((), call.operands))
 PEEK = ResourceOp("Peek", Access.READ, COUNTER, lambda build, call: Update(call.states))
 
 
@@ -54,6 +55,23 @@ def test_a_condition_may_change_state(backend):
     assert (run(3), run.variables, run(0), run.variables) == ((3,), {"count": 4}, (0,), {"count": 5})
 
 
+def test_a_condition_may_put_back_the_state_from_before_the_loop(backend):
+    build = Tracer("reset")
+    limit, counter = build.input("limit", SCALAR), build.variable("count", SCALAR, 7, COUNTER)
+    before = build.state_of(counter)
+
+    def condition(state):
+        build.perform(PUT, "put", [counter, before], {})
+        return build.compare(state[0], "LT", limit)
+
+    def body(state):
+        build.perform(NEXT, "next", [counter], {})
+        return [build.add(state[0], 1)]
+
+    run = pyxla.compile(build.program(build.loop(condition, body, [build.constant(np.int32(0))])), backend=backend)
+    assert (run(3), run.variables) == ((3,), {"count": 7})
+
+
 def test_a_loop_keeps_constants_known_and_carries_only_what_is_needed():
     build = Tracer("doubling")
     x, zero, seven = build.input("x", SCALAR), build.constant(np.int32(0)), build.constant(np.int32(7))
@@ -87,10 +105,9 @@ def test_a_loop_whose_shapes_change_is_unrolled_for_at_most_256_steps():
 def test_what_is_traced_aside_changes_no_state():
     build = Tracer("aside")
     counter = build.variable("count", SCALAR, None, COUNTER)
-    put = ResourceOp("Put", Access.WRITE, COUNTER, lambda build, call: Update((), call.operands))
 
     def initialize():
-        build.perform(put, "put", [counter, build.constant(np.int32(3))], {})
+        build.perform(PUT, "put", [counter, build.constant(np.int32(3))], {})
         return build.is_initialized(counter)
 
     module = build.program([build.aside(initialize), build.is_initialized(counter)])
