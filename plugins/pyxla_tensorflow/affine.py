@@ -21,6 +21,8 @@ def known_entries(x: Tensor) -> list[int | None]:
     """The elements of a small array of integers, with None for each that is not a constant."""
     if x.value is not None:
         return list(x.ints())
+    if x.size > _MOST_ELEMENTS:
+        return [None] * x.size
 
     @functools.cache
     def form_of(instruction: Instruction, depth: int) -> Form:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import numbers
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,11 +56,11 @@ def _read(
     targets: Any = (),
     signature: str | None = None,
     variables: Any = (),
-    max_iterations: int = 1000,
+    max_iterations: Any = 1000,
 ) -> Module:
     shapes, given = _mapping("inputs", inputs), _mapping("variables", variables)
     outputs, targets = _names("outputs", outputs), _names("targets", targets)
-    if not isinstance(max_iterations, int) or max_iterations < 1:
+    if not isinstance(max_iterations, numbers.Integral) or max_iterations < 1:
         raise ArgumentError(f"max_iterations must be a positive integer, not {max_iterations!r}")
     model = SavedModel(path) if kind_of(path) == "SavedModel" else None
     if signature is not None and model is None:
@@ -86,7 +87,7 @@ def _read(
         feeds = _graph_inputs(graph, fetched, shapes, declared)
     nodes = prune(graph.nodes, fetched, [each.edge for each in feeds.values()])
 
-    build = Tracer(re.sub(r"\W", "_", (model.folder if model else path).resolve().stem), given, max_iterations)
+    build = Tracer(re.sub(r"\W", "_", (model.folder if model else path).resolve().stem), given, int(max_iterations))
     fed: dict[Edge, Any] = {}
     for name, shape in _input_shapes(feeds, shapes).items():
         build.metadata = Metadata("Placeholder", name)
@@ -97,7 +98,7 @@ def _read(
             name, key = saved.get(node, (variable_name(node), None))
             first = model.checkpoint.array(key) if model and key and name not in given else given.get(name)
             build.metadata = Metadata(node.op, name)
-            fed[Edge(node.name)] = declare(build, node.op, name, node.attributes, first)
+            fed[Edge(node.name)] = declare(build, node, name, first)
 
     results = Walk(build, graph, given).run(
         [node for node in nodes if node.op not in VARIABLE_OPS], fed, fetched[: len(outputs)]
@@ -149,7 +150,7 @@ def _declared_by(node: Node, edge: Edge) -> Input:
         dtype = ElementType.S64 if node.op.startswith("Arg") else ElementType.S32
     if isinstance(dtype, tuple):
         dtype = dtype[edge.port] if edge.port < len(dtype) else None
-    shape = node.attributes.get("shape") if node.op.startswith("Placeholder") else None
+    shape = node.shape(default=None) if node.op.startswith("Placeholder") else None
     return Input(edge, ElementType.PRED if _PREDICATES.fullmatch(node.op) else dtype, shape)
 
 

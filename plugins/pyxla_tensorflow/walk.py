@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pyxla
-from pyxla import ElementType, Error, ParseError, UnsupportedError, VerifyError
+from pyxla import ElementType, Error, OutOfMemoryError, ParseError, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, Metadata, Tracer
 from pyxla_tensorflow.files.graph import CONTROL, Edge, Function, Graph, Node, prune
 from pyxla_tensorflow.frames import Frame, organize, plain_op
@@ -30,6 +30,8 @@ ALWAYS: Guard = frozenset()
 _ROUTING = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _MOST_NESTED_CALLS = 40
 _MOST_NODES = 2_000_000
+# Rules take for granted what TensorFlow checked when it made the graph, so one that it did not make can raise these.
+_MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Flow(NamedTuple):
@@ -45,6 +47,16 @@ Flows = MutableMapping[Edge, Flow | None]
 
 class _Placed(Exception):
     """Marks, as the cause of an error, that its message names a node already."""
+
+
+def _placed(error: Exception, step: Node | Frame) -> Error:
+    """The error to report for one that lowering a step raised."""
+    place = f"loop {step.name!r}" if isinstance(step, Frame) else f"node {step.name!r} ({step.op})"
+    if isinstance(error, Error):
+        return type(error)(f"{place}: {error}")
+    if isinstance(error, MemoryError):
+        return OutOfMemoryError(f"{place}: loading it needs more memory than there is")
+    return VerifyError(f"{place}: its inputs and attributes do not fit together ({error})")
 
 
 class Walk:
@@ -101,14 +113,10 @@ class Walk:
                     self._loop(step, flows)
                 else:
                     self._node(step, flows)
-            except (Error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            except (Error, *_MISFITS, MemoryError) as error:
                 if isinstance(error.__cause__, _Placed):
                     raise
-                place = f"loop {step.name!r}" if isinstance(step, Frame) else f"node {step.name!r} ({step.op})"
-                if isinstance(error, Error):
-                    raise type(error)(f"{place}: {error}") from _Placed()
-                # Rules take for granted what TensorFlow checked when it made the graph.
-                raise VerifyError(f"{place}: its inputs and attributes do not fit together ({error})") from _Placed()
+                raise _placed(error, step) from _Placed()
         return flows
 
     def _node(self, node: Node, flows: Flows) -> None:

@@ -51,7 +51,7 @@ class Tracer(ControlFlow):
             literal = Literal(shape) if initial is None else _first_value(name, initial, shape)
             resource = Resource(name, kind, self.parameter(shape, name))
             self._variables[name] = resource, literal
-            if initial is None or not np.all(self._given.get(name + _INITIALIZED, True)):
+            if initial is None or not self._is_given_as_initialized(name):
                 resource.initialized = self.variable(name + _INITIALIZED, Shape(ElementType.PRED), np.False_)
         resource, literal = self._variables[name]
         if not literal.shape.compatible(shape):
@@ -78,6 +78,11 @@ class Tracer(ControlFlow):
         """Whether the resource has a value by now."""
         flag: Instruction = self._present(resource.initialized) if resource.initialized else self.constant(True)
         return flag
+
+    def _is_given_as_initialized(self, name: str) -> bool:
+        """What `run.variables` saved for a variable with no value is zeros, and a flag that says so."""
+        flag = self._given.get(name + _INITIALIZED)
+        return flag is None or bool(_first_value(name + _INITIALIZED, flag, Shape(ElementType.PRED)).get(()))
 
     # Operations
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_text import load, node, placeholder, tensor, variable
+from graph_text import constant, load, node, placeholder, tensor, variable
 from recording import Recording
 
 import pyxla
@@ -74,6 +74,11 @@ RECURSIVE = 'library { function { signature { name: "f" } node_def { name: "agai
         ([X, node("u", "Unique", "x"), node("y", "Shape", "u")], Y, "depends on the data"),
         ([tensor("y", "DT_FLOAT", [2], 'tensor_content: "abc"')], Y, "takes 8 bytes, but has 3"),
         ([tensor("y", "DT_FLOAT", [2**40], "float_val: [1, 2]")], Y, "too large"),
+        ([node("x", "Placeholder", shape="i: 3"), NEGATED[1]], Y, "'shape' of the node 'x' does not hold a shape"),
+        ([node("w", "VarHandleOp", shape='s: "a"'), READ[1]], Y, "'shape' of the node 'w' does not hold a shape"),
+        ([variable("w", -1), READ[1]], Y | {"variables": {"w": [[1], [1, 2]]}}, r"'w' is \[\?\]; give it"),
+        (READ, Y | {"variables": {"w": [1, 2], "w/.initialized": [[1], [1, 2]]}}, "cannot take the given value"),
+        ([placeholder("x", 0), constant("a", np.int32(0)), node("y", "ArgMax", "x", "a")], Y, "the axis is empty"),
         ([X, "node { name: "], Y, "this text is not a GraphDef"),
     ],
 )

@@ -73,7 +73,7 @@ class Attributes(Mapping[str, Any]):
         self._messages = messages
 
     def __getitem__(self, key: str) -> Any:
-        if key not in self._messages or (field := self._messages[key].WhichOneof("value")) is None:
+        if (field := self.kind(key)) is None:
             raise KeyError(key)
         value = getattr(self._messages[key], field)
         if field == "list":
@@ -85,6 +85,10 @@ class Attributes(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._messages)
+
+    def kind(self, key: str) -> str | None:
+        """The field that holds an attribute, such as "shape" or "list"; None if there is no such attribute."""
+        return self._messages[key].WhichOneof("value") if key in self._messages else None
 
     def functions(self) -> Iterator[str]:
         """The names of the functions that the attributes hold."""
@@ -119,6 +123,13 @@ class Node:
     def needs(self) -> tuple[Edge, ...]:
         """The edges that must be there before the node can run."""
         return self.inputs[: _NEEDED_INPUTS.get(self.op)] + self.controls
+
+    def shape(self, default: tensors.Declared) -> tensors.Declared:
+        """The shape that an input or a variable declares."""
+        if self.attributes.kind("shape") not in ("shape", None):
+            raise ParseError(f"the attribute 'shape' of the node {self.name!r} does not hold a shape")
+        shape: tensors.Declared = self.attributes.get("shape", default)
+        return shape
 
 
 class Graph:

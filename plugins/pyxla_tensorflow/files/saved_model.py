@@ -109,7 +109,8 @@ class SavedModel:
                     source = nodes.get((edge := source.inputs[0]).node)
                 if source and source.op == "RestoreV2" and source.inputs[1:] and source.inputs[1].node in nodes:
                     keys = nodes[source.inputs[1].node].attributes.get("value", ())
-                    yield from ((variable.node, key) for key in keys[edge.port : edge.port + 1])
+                    if isinstance(keys, tuple) and edge.port < len(keys):
+                        yield variable.node, keys[edge.port]
 
 
 def variable_name(node: Node) -> str:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pyxla import VerifyError
 from pyxla.plugin import ops
 from pyxla_tensorflow.site import Site, rule
@@ -130,11 +132,13 @@ def _max_pool_gradient(site: Site, x: Tensor, y: Tensor, dy: Tensor, *sizes_and_
 
 def _counts(like: Tensor, image: Sequence[int], window: Window) -> Tensor:
     """How many elements of the image each window covers: padding does not count in an average."""
-    padded = [bool(each.padding_low or each.padding_high) for each in window]
-    ones = like.full(1, [extent if is_padded else 1 for extent, is_padded in zip(image, padded, strict=True)])
-    edges = tuple(each if is_padded else ops.WindowDimension() for each, is_padded in zip(window, padded, strict=True))
-    inner = math.prod(each.size for each, is_padded in zip(window, padded, strict=True) if not is_padded)
-    return like.like((_pool(ones, "add", edges) * inner).known())
+    counts = np.ones((), np.int64)
+    for each, extent in zip(window, image, strict=True):
+        is_padded = each.padding_low or each.padding_high  # If not, one count serves the whole axis.
+        starts = np.arange(each.positions(extent) if is_padded else 1) * each.stride - each.padding_low
+        covered = np.minimum(starts + each.size, extent) - np.maximum(starts, 0)
+        counts = np.multiply.outer(counts, covered)
+    return like.like(counts)
 
 
 @rule("AvgPool AvgPool3D")

@@ -82,12 +82,16 @@ def _gather(site: Site, x: Tensor, indices: Tensor, axis: Tensor | int = 0) -> T
 @rule("GatherNd")
 def gather_nd(site: Site, x: Tensor, indices: Tensor) -> Tensor:
     depth, outer = indices.shape[-1], indices.shape[:-1]
-    if not depth or not x.size:
-        return x.broadcast_to((*outer, *x.shape)) if not depth else x.full(0, (*outer, *x.shape[depth:]))
+    if not depth:
+        return x.broadcast_to((*outer, *x.shape))
+    is_checked = site.get("bad_indices_policy", "") != "IGNORE"
+    if is_checked:
+        _require_inside(site, x, indices)
+    if not x.size:
+        return x.full(0, (*outer, *x.shape[depth:]))
     indexed, windows = tuple(range(depth)), tuple(range(len(outer), len(outer) + x.rank - depth))
     found = x.emit(ops.Gather(windows, indexed, indexed, len(outer), (*[1] * depth, *x.shape[depth:])), x, indices)
-    if site.get("bad_indices_policy", "") != "IGNORE":
-        _require_inside(site, x, indices)
+    if is_checked:
         return found
     is_inside = ((indices >= 0) & (indices < np.array(x.shape[:depth]))).reduce("and", [-1])
     return is_inside.reshape((*outer, *[1] * len(windows))).where(found, 0)

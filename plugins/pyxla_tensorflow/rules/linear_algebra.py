@@ -119,14 +119,17 @@ def _set_diagonal(site: Site, x: Tensor, diagonal: Tensor, which: Tensor | None 
 
 @rule("MatrixDiag MatrixDiagV2 MatrixDiagV3")
 def _from_diagonal(site: Site, diagonal: Tensor, *options: Tensor) -> Tensor:
-    which, rows, columns, fill = options or [diagonal.like(each) for each in (0, 0, 0, 0)]
+    """A negative number of rows or columns asks for the fewest that will do, and two for a square."""
+    which, rows, columns, fill = options or (None, -1, -1, diagonal.like(0))
     k, length = _one_diagonal(which), diagonal.shape[-1]
-    sizes = [int(rows), int(columns)] if options and max(int(rows), int(columns)) >= 0 else [length + abs(k)] * 2
-    sizes = [
-        size if size >= 0 else least
-        for size, least in zip(sizes, (length - min(k, 0), length + max(k, 0)), strict=True)
-    ]
-    return _set_diagonal(site, fill.broadcast_to((*diagonal.shape[:-1], *sizes)), diagonal, which)
+    height, width = int(rows), int(columns)
+    if height < 0 and width < 0:
+        height = width = length + abs(k)
+    elif height < 0:
+        height = length - min(k, 0)
+    elif width < 0:
+        width = length + max(k, 0)
+    return _set_diagonal(site, fill.broadcast_to((*diagonal.shape[:-1], height, width)), diagonal, which)
 
 
 @rule("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")

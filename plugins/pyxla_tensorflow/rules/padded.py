@@ -11,8 +11,8 @@ from collections import ChainMap
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyxla import ElementType, Shape, UnsupportedError
-from pyxla.plugin import ops
+from pyxla import Builder, ElementType, Shape, UnsupportedError
+from pyxla.plugin import Instruction, ops
 from pyxla_tensorflow.rules.indexing import ROW_COUNT, gather, scatter
 from pyxla_tensorflow.rules.reductions import running
 from pyxla_tensorflow.site import Rule, Site, rule
@@ -31,11 +31,19 @@ class Padded:
     is_size: bool = False
 
 
+def _is_before(build: Builder, a: Instruction, b: Instruction, *_: Instruction) -> Instruction:
+    """NaNs go last, or they could come between equal numbers."""
+    is_less = build.compare(a, "LT", b)
+    if not a.shape.element_type.is_float:
+        return is_less
+    return build.or_(is_less, build.and_(build.compare(a, "EQ", a), build.compare(b, "NE", b)))
+
+
 def distinct(x: Tensor) -> tuple[Padded, Tensor]:
     """The distinct elements of a vector in the order that they appear, padded with the first; and where each went."""
     positions = x.iota(x.shape, 0)
     scalars = [Shape(x.dtype)] * 2 + [Shape(ElementType.S32)] * 2
-    less = x.build.computation("less", scalars, lambda build, a, b, *_: build.compare(a, "LT", b))
+    less = x.build.computation("less", scalars, _is_before)
     ordered, origins = x.emit(ops.Sort(0, less, is_stable=True), x, positions).parts()
     run_starts = running(ordered.differs(ordered.pad([(1, -1)])).where(positions, 0), "maximum", axis=0)
     firsts = scatter(positions, origins.expand_dims(1), gather(origins, run_starts, 0), "Update")

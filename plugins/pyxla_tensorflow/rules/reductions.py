@@ -30,7 +30,8 @@ def _norm(site: Site, x: Tensor, axes: Tensor) -> Tensor:
 @rule("ArgMax ArgMin")
 def _position_of_best(site: Site, x: Tensor, axis: Tensor) -> Tensor:
     """The first of equals. A NaN never wins."""
-    function, along = _FUNCTIONS[site.op[3:]], x.axis(int(axis))
+    function, along = _FUNCTIONS[site.op.removeprefix("Arg")], x.axis(int(axis))
+    site.require(site.constant(x.shape[along] > 0), "the axis is empty")
     x = x.differs(x).where(neutral(function, x.dtype), x) if x.dtype.is_float else x
     is_best = x.equals(x.reduce(function, [along], keep=True))
     positions = is_best.where(x.iota(x.shape, along), x.shape[along])
@@ -72,6 +73,8 @@ def _largest(site: Site, x: Tensor, count: Tensor | None = None) -> list[Tensor]
     # HLO puts -0 before +0, but here they are a tie.
     keys = x.equals(0).where(0, x) if x.dtype.is_float else x
     values, indices = x.emit(ops.TopK(site.get("k") if count is None else int(count)), keys).parts()
+    if x.dtype.is_float:
+        values = gather(x, indices, axis=x.rank - 1, batch=x.rank - 1)
     return [values, indices.astype(site.get("index_type", ElementType.S32))]
 
 

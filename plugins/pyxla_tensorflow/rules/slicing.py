@@ -42,9 +42,8 @@ class _Selection:
         if any(each.step > 1 and len(each) > 1 for each in self.rising):
             gaps = [(0, 0, each.step - 1) for each in self.rising]
             is_set = Tensor.constant(x.build, True).broadcast_to(value.shape).pad(gaps)
-            value = is_set.where(
-                value.pad(gaps), x.wrap(x.build.dynamic_slice(x.instruction, self.starts(), is_set.shape))
-            )
+            old = x.wrap(x.build.dynamic_slice(x.instruction, self.starts(), is_set.shape))
+            value = is_set.where(value.pad(gaps), old)
         return x.wrap(x.build.dynamic_update_slice(x.instruction, value.instruction, self.starts()))
 
 
@@ -65,6 +64,8 @@ def _offset(site: Site, start: Tensor, size: int, extent: int) -> Tensor:
 
 
 def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, strides: Tensor) -> _Selection:
+    """What `x[...]` selects. Entry i of the three vectors, and bit i of each mask, spell item i in the brackets."""
+
     def has(mask: str, index: int) -> bool:
         return bool(site.get(f"{mask}_mask", 0) >> index & 1)
 
@@ -76,30 +77,35 @@ def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, stri
         selection.shape.extend(extents)
 
     for index, step in enumerate(steps):
+        axis = len(selection.ranges)
         if has("ellipsis", index):
-            keep_whole(
-                len(shape) - len(selection.ranges) - sum(not has("new_axis", i) for i in range(index + 1, len(steps)))
-            )
+            later_axes = sum(not has("new_axis", later) for later in range(index + 1, len(steps)))
+            keep_whole(len(shape) - axis - later_axes)
             continue
         if has("new_axis", index):
             selection.shape.append(1)
             continue
-        axis, first, last = len(selection.ranges), _entry(begin, index), _entry(end, index)
-        extent, is_dropped = shape[axis], has("shrink_axis", index)
+        extent, first, last = shape[axis], _entry(begin, index), _entry(end, index)
+        if has("shrink_axis", index):
+            if first.value is not None and -extent <= int(first) < extent:
+                selection.ranges.append(range(int(first) % extent, int(first) % extent + 1))
+            else:
+                selection.offsets[axis] = _offset(site, (first < 0).where(first + extent, first), 1, extent)
+                selection.ranges.append(range(1))
+            continue
         bounds = [None if has("begin", index) else first, None if has("end", index) else last]
-        if is_dropped and first.value is not None and -extent <= int(first) < extent:
-            chosen = range(int(first) % extent, int(first) % extent + 1)
-        elif not is_dropped and all(each is None or each.value is not None for each in bounds):
+        if all(each is None or each.value is not None for each in bounds):
             start, stop = (None if each is None else int(each) for each in bounds)
             chosen = range(extent)[start:stop:step]
         else:
-            size = 1 if is_dropped else known_entries(end - begin)[index]
-            if size is None or (not is_dropped and (None in bounds or step < 0)):
+            size = known_entries(end - begin)[index]
+            if size is None or size < 0 or None in bounds or step < 0:
                 raise UnsupportedError("the size of this slice depends on the inputs, the variables or a loop's step")
-            chosen = range(0, size, 1 if is_dropped else step)
-            selection.offsets[axis] = _offset(site, (first < 0).where(first + extent, first), size, extent)
+            chosen = range(0, size, step)
+            # It counts from the end only if both bounds do. x[-2:0] does not have two items, so it must fail.
+            selection.offsets[axis] = _offset(site, (first < -size).where(first + extent, first), size, extent)
         selection.ranges.append(chosen)
-        selection.shape.extend([] if is_dropped else [len(chosen)])
+        selection.shape.append(len(chosen))
     keep_whole(len(shape))
     return selection
 
@@ -156,9 +162,8 @@ def _pad(site: Site, x: Tensor, paddings: Tensor, value: Tensor | int = 0) -> Te
 
 @rule("XlaDynamicSlice")
 def _dynamic_slice(site: Site, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor:
-    return x.wrap(
-        x.build.dynamic_slice(x.instruction, [starts.take(d).instruction for d in range(x.rank)], sizes.ints())
-    )
+    corner = [starts.take(d).instruction for d in range(x.rank)]
+    return x.wrap(x.build.dynamic_slice(x.instruction, corner, sizes.ints()))
 
 
 @rule("XlaDynamicUpdateSlice")
@@ -169,7 +174,9 @@ def _dynamic_update_slice(site: Site, x: Tensor, update: Tensor, starts: Tensor)
 
 @rule("Roll")
 def _roll(site: Site, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
-    for index, axis in enumerate(map(x.axis, axes.ints()) if x.size else ()):
+    if not x.size:
+        return x
+    for index, axis in enumerate(map(x.axis, axes.ints())):
         extent, shift = x.shape[axis], _entry(shifts.reshape([-1]), index)
         start = (extent - shift.remainder(extent)).remainder(extent)
         if start.value is not None:

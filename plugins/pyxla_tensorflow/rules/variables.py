@@ -5,7 +5,7 @@ Those have no handle. Their edges carry a reference, which an assignment takes a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ import pyxla
 from pyxla import ArgumentError
 from pyxla.plugin import Resource, Tracer
 from pyxla_tensorflow.files import tensors
+from pyxla_tensorflow.files.graph import Node
 from pyxla_tensorflow.files.saved_model import variable_name
 from pyxla_tensorflow.resources import table
 from pyxla_tensorflow.site import Site, rule
@@ -44,15 +45,16 @@ def takes_reference(op: str, position: int) -> bool:
     return op in ("Identity", "RefIdentity") or (op in _TWINS and position < _SLOTS.get(op.partition("Apply")[2], 1))
 
 
-def declare(build: Tracer, op: str, name: str, attributes: Mapping[str, Any], first: Any) -> Any:
+def declare(build: Tracer, node: Node, name: str, first: Any) -> Any:
     """What a variable's node puts on its edge. `first` is its first value, or None."""
-    shape = attributes.get("shape", ())
-    if first is not None and not tensors.is_fixed(shape) and tensors.fits(np.shape(first), shape):
-        shape = np.shape(first)
-    if not tensors.is_fixed(shape):
+    shape = node.shape(default=())
+    if first is not None and not tensors.is_fixed(shape):
+        with contextlib.suppress(ValueError):  # Ragged lists have no shape.
+            shape = np.shape(first) if tensors.fits(np.shape(first), shape) else shape
+    if shape is None or not tensors.is_fixed(shape):
         raise ArgumentError(f"the variable {name!r} is {tensors.spell(shape)}; give it a first value with variables=")
-    resource = build.variable(name, checked(attributes.get("dtype", "unknown"), shape), first)
-    return resource if op == "VarHandleOp" else Reference(resource)
+    resource = build.variable(name, checked(node.attributes.get("dtype", "unknown"), shape), first)
+    return resource if node.op == "VarHandleOp" else Reference(resource)
 
 
 def perform(site: Site, *inputs: Any, op: str = "") -> list[Any]:
@@ -63,8 +65,9 @@ def perform(site: Site, *inputs: Any, op: str = "") -> list[Any]:
 @rule("VarHandleOp VariableV2 Variable")
 def _handle(site: Site) -> Any:
     assert site.walk
-    name = variable_name(site.nodes[site.name])
-    return declare(site.build, site.op, name, site.attributes, site.walk.first_values.get(name))
+    node = site.nodes[site.name]
+    name = variable_name(node)
+    return declare(site.build, node, name, site.walk.first_values.get(name))
 
 
 @rule(" ".join(_TWINS), stateful=True)
