@@ -95,6 +95,25 @@ def test_an_extreme_constant_is_spelled_exactly(kind):
     check_compiled(built(program, f"{kind}[{extremes(kind).size}]"), [extremes(kind)])
 
 
+@pytest.mark.parametrize("kind", [T.F32, T.F64], ids=str)
+def test_a_constant_keeps_its_digits_whatever_numpy_is_told_to_print(kind):
+    third = kind.dtype.type(1) / 3
+    module = built(lambda build, x: build.add(x, build.constant(third)), f"{kind}[]")
+    with np.printoptions(legacy="1.13"):
+        assert run_on("cpu", module, [np.zeros((), kind.dtype)]) == [third]
+
+
+@pytest.mark.parametrize("target", ["native", "none"])
+@pytest.mark.parametrize("kind", [T.F32, T.F64], ids=str)
+def test_a_table_of_nans_keeps_its_bits(kind, target):
+    infinities = np.array([np.inf, -np.inf, np.inf], kind.dtype).view(f"u{kind.byte_width}")
+    quiet_bit = 1 << (np.finfo(kind.dtype).nmant - 1)
+    nans = (infinities + np.array([1, 77, quiet_bit + 5], infinities.dtype)).view(kind.dtype)
+    module = built(lambda build, x, mask: build.select(mask, x, build.constant(nans)), f"{kind}[3] pred[3]")
+    (found,) = run_on("cpu", module, [np.ones(3, kind.dtype), np.zeros(3, bool)], target=target)
+    assert found.tobytes() == nans.tobytes()
+
+
 @pytest.mark.parametrize("target", ["native", "portable", "none"])
 @pytest.mark.parametrize("kind", [T.F32, T.F64], ids=str)
 def test_negative_zero_is_less_than_zero(kind, target):

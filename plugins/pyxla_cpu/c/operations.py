@@ -55,12 +55,14 @@ def _integer_literal(element_type: ElementType, number: int) -> str:
 def _float_literal(element_type: ElementType, value: Any) -> str:
     suffix = "f" if element_type is F32 else ""
     if math.isnan(value):
-        payload = int(value.view(unsigned(element_type.bits).dtype)) % 2 ** (np.finfo(value.dtype).nmant - 1)
-        text = f'__builtin_nan{suffix}("{payload:#x}")'
+        quiet_bit = 1 << (np.finfo(value.dtype).nmant - 1)
+        bits = int(value.view(unsigned(element_type.bits).dtype))
+        text = f'__builtin_{"nan" if bits & quiet_bit else "nans"}{suffix}("{bits % quiet_bit:#x}")'
     elif math.isinf(value):
         text = f"__builtin_inf{suffix}()"
     else:
-        text = f"{abs(value)!s}{suffix}"
+        # The fewest digits that give it back. NumPy's `str` has fewer still under some of its print options.
+        text = f"{float(np.format_float_scientific(abs(value)))}{suffix}"
     return f"(-{text})" if np.signbit(value) else text
 
 
