@@ -62,6 +62,13 @@ def test_two_models_share_a_folder_and_a_cplusplus_program(tmp_path):
     assert run(tmp_path / "both") == b"18 27"
 
 
+@pytest.mark.parametrize("name", ["MODEL", "OWN", "example"])
+def test_a_name_does_not_clash_with_the_makefiles_own(name, tmp_path):
+    pyxla.export(pyxla.jit(jnp.cosh).lower(np.float32(0)), tmp_path, name=name)
+    run("make", "-C", tmp_path, "example")
+    assert run(tmp_path / f"{name}_example") == b"result[0] = 1\n"
+
+
 def test_cmake_builds_the_example(tmp_path):
     require("cmake")
     pyxla.export(lookup(2), tmp_path / "a folder", threads=2)
