@@ -63,6 +63,12 @@ def test_a_product_is_added_in_place_exactly_once(size):
     assert_same(run_on("cpu", module, [ones, ones], threads=4), [ones + size])
 
 
+def test_a_small_product_needs_no_scratch():
+    module = built(*product(8, 32, 48))
+    check_compiled(module, target="portable")
+    assert pyxla.compile(module, target="portable").memory_analysis().scratch_size_in_bytes == 0
+
+
 def test_work_before_and_after_a_product():
     def layer(build, x, weights, bias):
         y = build.dot(x, build.add(weights, weights), ([1], [1]))

@@ -73,11 +73,9 @@ class _Lowering:
 
         self.sums: Array | None = None
         self.packed: Array | None = None
-        self.in_registers = _finishes_in_registers(product, blocking)
-        waiting_tiles = blocking.group_tiles if self.terms.are_several else 1
-        self.sums = scratch.take(Array("sums", kind, waiting_tiles * tile.rows * blocking.block_columns))
-        if self.in_registers:
-            self.sums = None
+        if not _finishes_in_registers(product, blocking):
+            waiting_tiles = blocking.group_tiles if self.terms.are_several else 1
+            self.sums = scratch.take(Array("sums", kind, waiting_tiles * tile.rows * blocking.block_columns))
         if blocking.packs:
             self.packed = scratch.take(Array("packed", kind, volume(self.terms.variables) * blocking.block_columns))
 
