@@ -30,7 +30,8 @@ def known_entries(x: Tensor) -> list[int | None]:
 
     form = form_of(x.instruction, 0)
     varies = np.any([factors != 0 for unknown, factors in form.items() if unknown], axis=0)
-    return [None if unknown else int(number) for number, unknown in zip(form[None].flat, np.ravel(varies), strict=True)]
+    pairs = zip(form[None].flat, np.ravel(varies), strict=True)
+    return [None if is_unknown else int(number) for number, is_unknown in pairs]
 
 
 def _form(x: Tensor, depth: int, form_of: Callable[[Instruction], Form]) -> Form:
@@ -45,6 +46,7 @@ def _form(x: Tensor, depth: int, form_of: Callable[[Instruction], Form]) -> Form
             unknown: np.asarray(linear(*(form.get(unknown, zero) for form, zero in zip(forms, zeros, strict=True))))
             for unknown in dict.fromkeys(unknown for form in forms for unknown in form)
         }
+    # Each element is an unknown of its own.
     units = np.eye(x.size, dtype=np.int64).reshape(x.size, *x.shape)
     return {None: np.zeros(x.shape, np.int64)} | {(x.instruction, number): unit for number, unit in enumerate(units)}
 

@@ -12,11 +12,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pyxla import UnsupportedError, VerifyError
 from pyxla_tensorflow.files.graph import Edge, Node
 
 _MOST_NESTED = 32
+
+
+class Carried(NamedTuple):
+    """The edges that bring a Merge of a loop its values."""
+
+    first: Edge
+    next: Edge
 
 
 @dataclass(eq=False)
@@ -27,7 +35,7 @@ class Frame:
     parent: Frame | None = None
     steps: list[Node | Frame] = field(default_factory=list)
     enters: list[Node] = field(default_factory=list)
-    merges: dict[Node, tuple[Edge, Edge]] = field(default_factory=dict)  # with the first value and the next
+    merges: dict[Node, Carried] = field(default_factory=dict)
     exits: list[Node] = field(default_factory=list)
     condition: Node | None = None
     _step_of: dict[str, Node | Frame] = field(default_factory=dict)
@@ -85,7 +93,7 @@ def organize(nodes: Sequence[Node]) -> Frame:
                 frame.parent.steps.append(frame)
             frame.enters.append(node)
         elif op == "Merge" and "NextIteration" in sources and "Enter" in sources:
-            frame.merges[node] = sources["Enter"], sources["NextIteration"]
+            frame.merges[node] = Carried(sources["Enter"], sources["NextIteration"])
         elif op == "LoopCond":
             frame.condition = node
         elif op == "Exit" and frame.parent:

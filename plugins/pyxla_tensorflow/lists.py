@@ -15,7 +15,8 @@ from pyxla_tensorflow.rules import indexing
 from pyxla_tensorflow.site import Site
 from pyxla_tensorflow.tensor import Tensor
 
-_LARGEST_SHAPE = 64
+_LARGEST_SHAPE = 64  # elements of a pushed tensor that may be a shape, and so is worth keeping a constant
+_NO_SHAPE = "nothing says what shape the list's items have; give it an element_shape"
 
 
 def empty(site: Site, bound: Tensor) -> Items:
@@ -25,6 +26,7 @@ def empty(site: Site, bound: Tensor) -> Items:
 
 
 def of_zeros(site: Site, length: Tensor, grows: bool = False) -> Items:
+    """A list of that length. If the length is not known, the list gets its room as it is written."""
     if length.value is None:
         return Items(length.astype(ElementType.S32).instruction, 0, most=0)
     if (count := int(length)) < 0:
@@ -93,6 +95,7 @@ def get(site: Site, items: Items, index: Tensor) -> Any:
 
 
 def put(site: Site, items: Items, index: Tensor, item: Any, extends: bool = False) -> Items:
+    """With `extends`, an index past the end lengthens the list."""
     length = Tensor(site.build, items.length)
     if extends or items.most is not None:
         items = _with_room_for(site, items, None if index.value is None else int(index) + 1)
@@ -166,7 +169,7 @@ def _with_room_for(site: Site, items: Items, count: int | None) -> Items:
 def _all_rows(site: Site, items: Items) -> Tensor:
     stored = items.spelled_out(site.build).stored
     if not isinstance(stored, Instruction):
-        raise UnsupportedError("nothing says what shape the list's items have; give it an element_shape")
+        raise UnsupportedError(_NO_SHAPE)
     return Tensor(site.build, stored)
 
 
@@ -176,25 +179,27 @@ def _each(site: Site, change: Callable[..., Tensor], *values: Any) -> Any:
     if isinstance(first, Items):
         length = _each(site, change, *(each.length for each in values))
         return replace(first, length=length, stored=_each(site, change, *(each.stored for each in values)))
-    return first and change(*map(site.wrap, values)).instruction
+    return None if first is None else change(*map(site.wrap, values)).instruction
 
 
 def _item_at(site: Site, items: Items, index: Tensor) -> Any:
     if items.only:
         return site.wrap(items.only)
     if items.stored is None:
-        raise UnsupportedError("nothing says what shape the list's items have; give it an element_shape")
+        raise UnsupportedError(_NO_SHAPE)
     return site.wrap(_each(site, lambda rows: indexing.gather(rows, index, 0), items.with_room(site.build, 1).stored))
 
 
 def _stored_at(site: Site, items: Items, index: Tensor, item: Any) -> Items:
-    (item,), items = site.unwrap(item), items.spelled_out(site.build)
+    (item,) = site.unwrap(item)
+    items = items.spelled_out(site.build)
     if item is None:  # an Optional with no value
         return items
     if not isinstance(item, Instruction | Items):
         raise UnsupportedError("a list can hold only tensors of numbers, and other lists")
     if isinstance(item, Items) and item.only and site.build.value_of(item.only) is None:
         item = item.spelled_out(site.build)
+    # What is stored takes the item's form: a shape if it had none, and in a list of lists, as much room.
     repeated = _each(site, lambda array: array.broadcast_to((items.capacity, *array.shape)), item)
     old, new = site.build.alike(items.stored, repeated)
 
@@ -204,7 +209,7 @@ def _stored_at(site: Site, items: Items, index: Tensor, item: Any) -> Items:
 
     if not items.capacity:
         return replace(items, stored=old)
-    row = site.build.alike(_each(site, lambda array: array.expand_dims(0), item), _each(site, _first_row, new))[0]
+    row, _ = site.build.alike(_each(site, lambda array: array.expand_dims(0), item), _each(site, _first_row, new))
     return replace(items, stored=_each(site, written, old, row))
 
 

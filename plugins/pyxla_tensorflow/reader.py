@@ -19,11 +19,11 @@ from pyxla_tensorflow.files.saved_model import VARIABLE_OPS, SavedModel, variabl
 from pyxla_tensorflow.files.schema import data_type, read_message
 from pyxla_tensorflow.rules.padded import Padded
 from pyxla_tensorflow.rules.variables import declare
-from pyxla_tensorflow.tensor import checked
 from pyxla_tensorflow.walk import Walk, listed
 
 _OPTIONS = ("inputs", "outputs", "targets", "signature", "variables", "max_iterations")
 _OUTPUT_TYPES = ("dtype", "out_type", "output_type", "DstT", "Tout", "Tparams", "T")
+_SERVING = "serving_default"
 _NOT_OUTPUTS = ("Const", "Placeholder", "VarIsInitializedOp")
 _PREDICATES = re.compile("Equal|NotEqual|Less.*|Greater.*|Logical.*|Is[A-Z].*|All|Any")
 
@@ -41,21 +41,20 @@ def read(path: Path, **options: Any) -> Module:
     """The module that runs a GraphDef or a SavedModel; `docs/tensorflow.md` explains the options."""
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise ArgumentError(f"a TensorFlow model has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
+    options = {name: value for name, value in options.items() if value is not None}
     try:
-        return replace(
-            _read(path, **{key: value for key, value in options.items() if value is not None}), file=str(path)
-        )
+        return replace(_read(path, **options), file=str(path))
     except Error as error:
         raise type(error)(f"{path}: {error}") from None
 
 
 def _read(
     path: Path,
-    inputs: Any = (),
+    inputs: Any = None,
     outputs: Any = (),
     targets: Any = (),
     signature: str | None = None,
-    variables: Any = (),
+    variables: Any = None,
     max_iterations: Any = 1000,
 ) -> Module:
     shapes, given = _mapping("inputs", inputs), _mapping("variables", variables)
@@ -72,42 +71,51 @@ def _read(
 
     declared: dict[str, Input] = {}
     named: dict[str, Edge] = {}
-    if model and (signature is not None or not (outputs or targets) or "serving_default" in model.signature_names):
-        declared, named = _signature(model.signature("serving_default" if signature is None else signature))
+    if model and (signature is not None or not (outputs or targets) or _SERVING in model.signature_names):
+        declared, named = _signature(model.signature(_SERVING if signature is None else signature))
     if not (outputs or targets):
         outputs = list(named) if model else _ends(graph)
     fetched = [named.get(name) or _edge(graph, name, "outputs") for name in outputs]
-    fetched += [Edge(_edge(graph, name, "targets").node, CONTROL) for name in targets]
+    needed = fetched + [Edge(_edge(graph, name, "targets").node, CONTROL) for name in targets]
 
     shapes = {name if name in declared else name.removesuffix(":0"): shape for name, shape in shapes.items()}
     if model and not targets and set(outputs) <= set(named):
         _require_known(shapes, declared, "the signature has no input")
         feeds = declared
     else:
-        feeds = _graph_inputs(graph, fetched, shapes, declared)
-    nodes = prune(graph.nodes, fetched, [each.edge for each in feeds.values()])
+        feeds = _graph_inputs(graph, needed, shapes, declared)
+    nodes = prune(graph.nodes, needed, [each.edge for each in feeds.values()])
 
     build = Tracer(re.sub(r"\W", "_", (model.folder if model else path).resolve().stem), given, int(max_iterations))
-    fed: dict[Edge, Any] = {}
+    fed = _add_inputs(build, feeds, shapes) | _add_variables(build, nodes, model, given)
+    results = Walk(build, graph, given).run([node for node in nodes if node.op not in VARIABLE_OPS], fed, fetched)
+    for name, result in zip(outputs, results, strict=True):
+        if not isinstance(result, Instruction):
+            fault = "has a size that depends on the data" if isinstance(result, Padded) else "is not numbers"
+            raise UnsupportedError(f"the output {name!r} {fault}")
+    return build.program(results, outputs)
+
+
+def _add_inputs(build: Tracer, feeds: Mapping[str, Input], shapes: Mapping[str, Any]) -> dict[Edge, Any]:
+    fed = {}
     for name, shape in _input_shapes(feeds, shapes).items():
         build.metadata = Metadata("Placeholder", name)
         fed[feeds[name].edge] = build.input(name, shape)
+    return fed
+
+
+def _add_variables(
+    build: Tracer, nodes: Sequence[Node], model: SavedModel | None, given: Mapping[str, Any]
+) -> dict[Edge, Any]:
     saved = model.variables(nodes) if model else {}
+    fed = {}
     for node in nodes:
         if node.op in VARIABLE_OPS:
             name, key = saved.get(node, (variable_name(node), None))
             first = model.checkpoint.array(key) if model and key and name not in given else given.get(name)
             build.metadata = Metadata(node.op, name)
             fed[Edge(node.name)] = declare(build, node, name, first)
-
-    results = Walk(build, graph, given).run(
-        [node for node in nodes if node.op not in VARIABLE_OPS], fed, fetched[: len(outputs)]
-    )
-    for name, result in zip(outputs, results, strict=True):
-        if not isinstance(result, Instruction):
-            fault = "has a size that depends on the data" if isinstance(result, Padded) else "is not numbers"
-            raise UnsupportedError(f"the output {name!r} {fault}")
-    return build.program(results, outputs)
+    return fed
 
 
 def _signature(message: Any) -> tuple[dict[str, Input], dict[str, Edge]]:
@@ -145,6 +153,7 @@ def _graph_inputs(graph: Graph, fetched: list[Edge], cuts: Iterable[str], keyed:
 
 
 def _declared_by(node: Node, edge: Edge) -> Input:
+    """Any node can be fed, and the file does not give the types of its outputs. Its attributes hint at them."""
     dtype = next((node.attributes[key] for key in _OUTPUT_TYPES if key in node.attributes), None)
     if node.op in ("Shape", "Size", "ArgMax", "ArgMin") and not {"out_type", "output_type"} & set(node.attributes):
         dtype = ElementType.S64 if node.op.startswith("Arg") else ElementType.S32
@@ -161,9 +170,8 @@ def _input_shapes(feeds: Mapping[str, Input], given: Mapping[str, Any]) -> dict[
                 f"the input {name!r} has the type {each.dtype}, which pyxla does not have;"
                 " name a later node in inputs= to feed that instead"
             )
-    if missing := {
-        name: each.shape for name, each in feeds.items() if name not in given and not tensors.is_fixed(each.shape)
-    }:
+    missing = {name: x.shape for name, x in feeds.items() if name not in given and not tensors.is_fixed(x.shape)}
+    if missing:
         guesses = {name: tuple(abs(size) for size in shape or (1,)) for name, shape in missing.items()}
         flags = " ".join(f"{name}={','.join(map(str, shape))}" for name, shape in guesses.items())
         found = " and ".join(f"the input {name!r} is {tensors.spell(shape)}" for name, shape in missing.items())
@@ -186,7 +194,7 @@ def _input_shape(name: str, declared: Input, given: Any) -> Shape:
         )
     if dtype is None:
         raise ArgumentError(f"the file does not say what type {name!r} has; give its shape as a pyxla.Shape")
-    return checked(dtype, dimensions)
+    return tensors.checked_shape(dtype, dimensions)
 
 
 def _edge(graph: Graph, name: str, option: str) -> Edge:
@@ -212,9 +220,11 @@ def _require_known(names: Iterable[str], known: Iterable[str], complaint: str) -
 
 
 def _mapping(option: str, value: Any) -> dict[str, Any]:
-    if value != () if isinstance(value, tuple) else not isinstance(value, Mapping):
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
         raise ArgumentError(f"{option} must be a mapping from names, not a {type(value).__name__}")
-    return {str(key): each for key, each in dict(value).items()}
+    return {str(key): each for key, each in value.items()}
 
 
 def _names(option: str, value: Any) -> Sequence[str]:

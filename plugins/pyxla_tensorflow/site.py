@@ -10,7 +10,8 @@ import numpy as np
 
 from pyxla import ElementType, ParseError, UnsupportedError
 from pyxla.plugin import Instruction, Tracer
-from pyxla_tensorflow.tensor import Tensor, checked
+from pyxla_tensorflow.files.tensors import checked_type
+from pyxla_tensorflow.tensor import Tensor
 
 if TYPE_CHECKING:
     from pyxla_tensorflow.files.graph import Node
@@ -31,12 +32,13 @@ class SizeFromDataError(UnsupportedError):
     """A tensor's size is the number of elements of another that meet some condition."""
 
 
-def rule(ops: str, stateful: bool = False) -> Callable[[_Function], _Function]:
+def rule(ops: str, stateful: bool = False, table: dict[str, Rule] = RULES) -> Callable[[_Function], _Function]:
     """Register the meaning of the operations named in `ops`."""
 
     def register(function: _Function) -> _Function:
-        RULES.update(dict.fromkeys(ops.split(), function))
-        STATEFUL.update(ops.split() if stateful else ())
+        table.update(dict.fromkeys(ops.split(), function))
+        if stateful:
+            STATEFUL.update(ops.split())
         return function
 
     return register
@@ -66,8 +68,12 @@ class Site:
             raise ParseError(f"the attribute {attribute!r} is missing")
         return value
 
+    def channel_axis(self, rank: int) -> int:
+        """Where the attribute `data_format` puts the channels of an image."""
+        return 1 if self.get("data_format", "NHWC").startswith("NC") else rank - 1
+
     def constant(self, value: Any, dtype: ElementType | None = None) -> Tensor:
-        return Tensor.constant(self.build, value, dtype and checked(dtype, ()).element_type)
+        return Tensor.constant(self.build, value, None if dtype is None else checked_type(dtype))
 
     def indices(self, values: Any, type_attribute: str = "out_type") -> Tensor:
         """A constant of the integer type that an attribute names."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from pyxla import ElementType, Shape, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, Tracer, ops
-from pyxla_tensorflow.files.tensors import Array
+from pyxla_tensorflow.files.tensors import Array, checked_shape, checked_type
 
 Ints = Sequence[int]
 
@@ -105,7 +105,7 @@ class Tensor:
         return self.like(value).broadcast_to(self.shape if shape is None else shape)
 
     def iota(self, shape: Ints, axis: int, dtype: ElementType = ElementType.S32) -> Tensor:
-        return self.wrap(self.build.iota(checked(dtype, shape), axis % len(shape)))
+        return self.wrap(self.build.iota(checked_shape(dtype, shape), axis % len(shape)))
 
     # Elementwise
 
@@ -137,10 +137,10 @@ class Tensor:
         return self.apply("real").apply("complex", -self.apply("imag")) if self.dtype.is_complex else self
 
     def astype(self, dtype: ElementType) -> Tensor:
-        return self.wrap(self.build.convert(self.instruction, checked(dtype, ()).element_type))
+        return self.wrap(self.build.convert(self.instruction, checked_type(dtype)))
 
     def view(self, dtype: ElementType) -> Tensor:
-        return self.wrap(self.build.bitcast_convert(self.instruction, checked(dtype, ()).element_type))
+        return self.wrap(self.build.bitcast_convert(self.instruction, checked_type(dtype)))
 
     def widened(self) -> Tensor:
         """Half precision as f32, for steps whose rounding would add up."""
@@ -152,9 +152,10 @@ class Tensor:
         """One dimension may be -1, for whatever is left."""
         shape = list(shape)
         if shape.count(-1) == 1:
-            rest = abs(math.prod(size or 1 for size in shape))
-            shape[shape.index(-1)] = math.prod(size or (0 in shape) for size in self.shape) // rest
-        return self.wrap(self.build.reshape(self.instruction, checked(self.dtype, shape).dimensions))
+            # If the new shape has a zero, the zeros of both shapes are left out of the count.
+            whole = math.prod(size for size in self.shape if size) if 0 in shape else self.size
+            shape[shape.index(-1)] = whole // math.prod(size for size in shape if size > 0)
+        return self.wrap(self.build.reshape(self.instruction, checked_shape(self.dtype, shape).dimensions))
 
     def expand_dims(self, axis: int) -> Tensor:
         axis = self.axis(axis, extra=1)
@@ -171,7 +172,7 @@ class Tensor:
             raise VerifyError(f"{self.instruction.shape} cannot be broadcast to {list(shape)}")
         kept = [d for d, size in enumerate(self.shape, len(shape) - self.rank) if size != 1]
         source = self.reshape([size for size in self.shape if size != 1]).instruction
-        return self.wrap(self.build.broadcast(source, checked(self.dtype, shape).dimensions, kept))
+        return self.wrap(self.build.broadcast(source, checked_shape(self.dtype, shape).dimensions, kept))
 
     def transpose(self, permutation: Iterable[int]) -> Tensor:
         return self.wrap(self.build.transpose(self.instruction, list(permutation)))
@@ -234,8 +235,10 @@ def alike(first: Tensor, *others: Like) -> list[Tensor]:
 
 
 def common_shape(*shapes: Ints) -> tuple[int, ...]:
+    if len(set(map(tuple, shapes))) == 1:  # Most are equal, and NumPy is slow to say so.
+        return tuple(shapes[0])
     try:
-        return np.broadcast_shapes(*shapes) if len(set(map(tuple, shapes))) > 1 else tuple(shapes[0])
+        return np.broadcast_shapes(*shapes)
     except ValueError:
         raise VerifyError(f"the shapes {' and '.join(str(list(each)) for each in shapes)} do not broadcast") from None
 
@@ -249,20 +252,14 @@ def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     return concatenate([each.expand_dims(axis) for each in parts], axis)
 
 
-def checked(dtype: ElementType | str, dimensions: Iterable[int]) -> Shape:
-    """The shape of a type and dimensions that came from a file."""
-    if not isinstance(dtype, ElementType):
-        raise UnsupportedError(f"pyxla has no tensors of the type {dtype}")
-    shape = Shape(dtype, tuple(map(int, dimensions)))
-    shape.check()
-    return shape
-
-
 def neutral(function: str, dtype: ElementType) -> bool | int | float:
     """The value that a fold with `function` starts from."""
-    if function in ("maximum", "minimum"):
-        if dtype.is_integer:
-            limits = np.iinfo(dtype.dtype)
-            return int(limits.min if function == "maximum" else limits.max)
-        return function == "minimum" if dtype is ElementType.PRED else -math.inf if function == "maximum" else math.inf
-    return int(function in ("multiply", "and"))
+    if function not in ("maximum", "minimum"):
+        return int(function in ("multiply", "and"))
+    lowest, highest = -math.inf, math.inf
+    if dtype is ElementType.PRED:
+        lowest, highest = False, True
+    elif dtype.is_integer:
+        limits = np.iinfo(dtype.dtype)
+        lowest, highest = int(limits.min), int(limits.max)
+    return lowest if function == "maximum" else highest

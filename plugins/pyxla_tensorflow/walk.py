@@ -25,6 +25,8 @@ from pyxla_tensorflow.rules.variables import Reference, perform, takes_reference
 from pyxla_tensorflow.site import RULES, STATEFUL, Site
 
 Guard = frozenset[tuple[Instruction, bool]]
+"""Tests, each with the outcome that it must have."""
+
 ALWAYS: Guard = frozenset()
 
 _ROUTING = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
@@ -145,7 +147,7 @@ class Walk:
         if node.op in self.graph.functions:
             return self._guarded(guard, lambda: self.call(node.op, list(map(self._plain, values))))
         meaning = perform if node.op in pyxla.resource_ops() else RULES.get(node.op)
-        if meaning is None:
+        if meaning is None:  # It is unsupported, or a stray Enter, Exit or LoopCond.
             self._refuse_unsupported()
             raise VerifyError("it is not part of a loop")
 
@@ -183,6 +185,7 @@ class Walk:
         return outputs
 
     def _merge(self, arriving: Sequence[Flow | None]) -> list[Flow | None]:
+        """The value that arrives, and the number of its input. After both sides of a Switch, its test is dropped."""
         live = [(index, flow) for index, flow in enumerate(arriving) if flow]
         if not live:
             return [None, None]
@@ -246,11 +249,10 @@ class Walk:
             flows[Edge(condition.name)] = flows[Edge(condition.name, CONTROL)] = Flow(self.build.constant(outcome))
             return values_on(self._steps([step for step in steps if step not in decided], flows), edges)
 
-        firsts, nexts = ([edges[which] for edges in frame.merges.values()] for which in (0, 1))
         last = self.build.loop(
             lambda state: self.build.reshape(values_on(decide(state), condition.inputs)[0], ()),
-            lambda state: go_on(state, True, frame.steps, nexts),
-            values_on(entered, firsts),
+            lambda state: go_on(state, True, frame.steps, [each.next for each in frame.merges.values()]),
+            values_on(entered, [each.first for each in frame.merges.values()]),
         )
         leaving = [node.inputs[0] for node in frame.exits]
         return go_on(last, False, frame.steps_for(leaving), leaving)
@@ -276,7 +278,8 @@ class Walk:
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join([*names[:most], *[f"and {len(names) - most} more"] * (len(names) > most)])
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown}, and {len(names) - most} more"
 
 
 def _needed_nodes(function: Function) -> list[Node]:
@@ -286,7 +289,8 @@ def _needed_nodes(function: Function) -> list[Node]:
 def _on(flows: Flows, edge: Edge) -> Flow | None:
     if edge in flows:
         return flows[edge]
-    if flows.get(Edge(edge.node, CONTROL), True) is None:
+    control = Edge(edge.node, CONTROL)
+    if control in flows and flows[control] is None:
         return None
     raise VerifyError(f"there is no tensor {str(edge)!r}, or it is inside a loop")
 

@@ -13,6 +13,7 @@ _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _BINARY_GRAPH = re.compile(rb"\x0a%b\x0a%b[\w.][\w./>-]*\x12%b[A-Z_a-z]" % (_LENGTH, _LENGTH, _LENGTH))
 # Field 1 is the version, 1, and field 2 a meta graph that begins with its information or its graph.
 _BINARY_MODEL = re.compile(rb"\x08\x01\x12%b[\x0a\x12]" % _LENGTH)
+# After any byte order mark and comments, a field of a GraphDef, which is group 1, or a SavedModel's first.
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*+(?:(node|library|versions)\s*:?\s*[{<]|saved_model_schema_)")
 
 
@@ -29,7 +30,9 @@ def kind_of(path: Path) -> Literal["GraphDef", "SavedModel"] | None:
         return None
     if text := _TEXT.match(start):
         return "GraphDef" if text[1] else "SavedModel"
-    return "GraphDef" if _BINARY_GRAPH.match(start) else "SavedModel" if _BINARY_MODEL.match(start) else None
+    if _BINARY_GRAPH.match(start):
+        return "GraphDef"
+    return "SavedModel" if _BINARY_MODEL.match(start) else None
 
 
 def is_text(content: bytes) -> bool:

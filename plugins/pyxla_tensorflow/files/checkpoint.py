@@ -86,12 +86,12 @@ def _block(data: bytes, place: bytes) -> Iterator[tuple[str, bytes]]:
     """The keys and values of the block whose offset and size are in `place`."""
     offset, position = _varint(place, 0)
     end = offset + _varint(place, position)[0]
-    if end + 5 > len(data) or masked_crc32c(data[offset : end + 1]) != int.from_bytes(
-        data[end + 1 : end + 5], "little"
-    ):
+    trailer = data[end : end + 5]  # a byte for the kind of compression, and a checksum that covers it too
+    if len(trailer) < 5 or masked_crc32c(data[offset : end + 1]) != int.from_bytes(trailer[1:], "little"):
         raise ParseError("a block fails its checksum")
-    if data[end]:
+    if trailer[0]:
         raise UnsupportedError("the checkpoint's index is compressed")
+    # The block ends in offsets of four bytes, which serve a binary search, and their number.
     restart_count = int.from_bytes(data[end - 4 : end], "little")
     key, position = b"", offset
     while position < end - 4 * (restart_count + 1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -174,7 +174,7 @@ class Function:
         return Edge(node, edge.port + (ports.index(port_name) if port_name in ports else 0))
 
 
-def _nodes(messages: Iterable[Any], parse_edge: Any) -> dict[str, Node]:
+def _nodes(messages: Iterable[Any], parse_edge: Callable[[str], Edge]) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for message in messages:
         if message.name in nodes:

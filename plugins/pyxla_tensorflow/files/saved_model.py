@@ -72,7 +72,7 @@ class SavedModel:
     def all_names(self) -> list[str]:
         """Whatever any signature might call a variable."""
         names = [each.variable.name for each in self._meta.object_graph_def.nodes if each.HasField("variable")]
-        return names and names + [key.removesuffix(_VALUE_SUFFIX) for key in self.checkpoint.keys]
+        return [*names, *(key.removesuffix(_VALUE_SUFFIX) for key in self.checkpoint.keys)] if names else []
 
     def _captured(self, nodes: Sequence[Node]) -> dict[Node, Saved]:
         """A signature is one call, whose last inputs are the objects that its function captured."""
@@ -93,10 +93,10 @@ class SavedModel:
                 raise ParseError(f"the checkpoint has no value for the variable {node.name!r}")
             saved[number] = Saved(objects.nodes[number].variable.name, keys[0])
         counts = Counter(each.name for each in saved.values())
-        return {
-            node: Saved(name if counts[name] == 1 and name else str(key).removesuffix(_VALUE_SUFFIX), key)
-            for node, (name, key) in ((node, saved[number]) for node, number in numbers.items())
-        }
+        for number, (name, key) in saved.items():
+            if not name or counts[name] > 1:
+                saved[number] = Saved(str(key).removesuffix(_VALUE_SUFFIX), key)
+        return {node: saved[number] for node, number in numbers.items()}
 
     def _restored(self) -> Iterator[tuple[str, str]]:
         """Each variable's node and key, as the graph's own saver pairs them."""
@@ -106,7 +106,8 @@ class SavedModel:
                 variable, edge = node.inputs
                 source = nodes.get(edge.node)
                 if source and source.op == "Identity" and source.inputs:
-                    source = nodes.get((edge := source.inputs[0]).node)
+                    edge = source.inputs[0]
+                    source = nodes.get(edge.node)
                 if source and source.op == "RestoreV2" and source.inputs[1:] and source.inputs[1].node in nodes:
                     keys = nodes[source.inputs[1].node].attributes.get("value", ())
                     if isinstance(keys, tuple) and edge.port < len(keys):

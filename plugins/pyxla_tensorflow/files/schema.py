@@ -126,7 +126,8 @@ SCHEMA = Schema(
 
 def data_type(number: int) -> ElementType | str:
     """The element type with TensorFlow's number, or the name of a type that has none, such as "string"."""
-    number -= _REFERENCE * (number > _REFERENCE)
+    if number > _REFERENCE:
+        number -= _REFERENCE
     name = _TYPE_NAMES[number] if 0 <= number < len(_TYPE_NAMES) else f"number {number}"
     return _ELEMENT_TYPES.get(name, name.lower())
 

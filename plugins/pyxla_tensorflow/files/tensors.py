@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -50,14 +51,23 @@ def spell(shape: Declared) -> str:
     return "of any rank" if shape is None else f"[{','.join('?' if size < 0 else str(size) for size in shape)}]"
 
 
-def array_shape(type_number: int, shape_message: Any) -> Shape:
-    """The shape of a stored tensor of numbers."""
-    element_type = data_type(type_number)
-    if not isinstance(element_type, ElementType):
-        raise UnsupportedError(f"pyxla has no tensors of the type {element_type}")
-    shape = Shape(element_type, tuple(each.size for each in shape_message.dim))
+def checked_type(dtype: ElementType | str) -> ElementType:
+    """A type that came from a file, unless it is one such as "string"."""
+    if not isinstance(dtype, ElementType):
+        raise UnsupportedError(f"pyxla has no tensors of the type {dtype}")
+    return dtype
+
+
+def checked_shape(dtype: ElementType | str, dimensions: Iterable[int]) -> Shape:
+    """The shape of a type and dimensions that came from a file."""
+    shape = Shape(checked_type(dtype), tuple(map(int, dimensions)))
     shape.check()
     return shape
+
+
+def array_shape(type_number: int, shape_message: Any) -> Shape:
+    """The shape of a stored tensor of numbers."""
+    return checked_shape(data_type(type_number), (each.size for each in shape_message.dim))
 
 
 def from_bytes(content: bytes, shape: Shape) -> Array:

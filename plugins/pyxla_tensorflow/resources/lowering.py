@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from pyxla.plugin import Resource, ResourceCall, Tracer, Update
-from pyxla_tensorflow.site import Rule, Site
+from pyxla_tensorflow.site import Rule, Site, rule
 
-_Function = TypeVar("_Function", bound=Rule)
 LOWERINGS: dict[str, Rule] = {}
+
+lowering = functools.partial(rule, table=LOWERINGS)
+"""Registers a rule for operations on resources. It gives None if they have no output."""
 
 
 @dataclass
@@ -19,7 +21,7 @@ class Handle:
 
     site: Site
     resource: Resource
-    changed: list[Any] = field(default_factory=list)
+    changed: list[Any] = field(default_factory=list)  # the new state, once there is one
 
     @property
     def state(self) -> Any:
@@ -28,16 +30,6 @@ class Handle:
     @state.setter
     def state(self, value: Any) -> None:
         self.changed = self.site.unwrap(value)
-
-
-def lowering(ops: str) -> Callable[[_Function], _Function]:
-    """Register a rule for the operations named in `ops`. It gives None if they have no output."""
-
-    def register(function: _Function) -> _Function:
-        LOWERINGS.update(dict.fromkeys(ops.split(), function))
-        return function
-
-    return register
 
 
 def lower(op: str, build: Tracer, call: ResourceCall) -> Update:

@@ -195,11 +195,13 @@ def _ftrl(
 
 @lowering(" ".join(f"ResourceSparseApply{each}" for each in SPARSE_OPTIMIZERS.split()))
 def _on_rows(site: Site, *inputs: Any) -> None:
-    """The same step for the rows that the indices name. Those come after the gradient."""
-    handles, operands = [x for x in inputs if isinstance(x, Handle)], [x for x in inputs if isinstance(x, Tensor)]
+    """The same step for the rows that the indices name. Those are the last input that is not a scalar."""
+    handles = [each for each in inputs if isinstance(each, Handle)]
+    operands = [each for each in inputs if isinstance(each, Tensor)]
     indices = operands.pop(max(position for position, each in enumerate(operands) if each.rank))
     if indexing.ROW_COUNT not in site.attributes and indices.size:
-        site.require(padded.distinct(indices)[0].count.equals(indices.size), "pyxla needs the indices to be distinct")
+        distinct, _ = padded.distinct(indices)
+        site.require(distinct.count.equals(indices.size), "pyxla needs the indices to be distinct")
     rows = [Handle(site, each.resource, site.unwrap(indexing.gather(each.state, indices, 0))) for each in handles]
     LOWERINGS[site.op.replace("Sparse", "")](site, *rows, *operands)
     for whole, part in zip(handles, rows, strict=True):

@@ -51,10 +51,9 @@ def _new_array(site: Site, size: Tensor) -> list[Any]:
 @lowering("TensorArrayGradV3")
 def _gradient_array(site: Site, array: Handle, flow: Tensor) -> list[Any]:
     zeros = lists.zeros_like(site, array.state)
-    length = site.build.value_of(zeros.length)
-    zeros = Items(
-        site.build.constant(np.int32(zeros.capacity if length is None else length)), zeros.capacity, zeros.stored
-    )
+    known = site.build.value_of(zeros.length)
+    length = site.build.constant(np.int32(zeros.capacity if known is None else known))  # A companion starts constant.
+    zeros = Items(length, zeros.capacity, zeros.stored)
     return [site.build.companion(array.resource, _GRADIENT + site.get("source"), zeros), flow]
 
 

@@ -44,8 +44,7 @@ def _assign_sub(site: Site, variable: Handle, value: Tensor) -> None:
 
 @lowering("ResourceGather")
 def _gather(site: Site, variable: Handle, indices: Tensor) -> Tensor:
-    batch = site.get("batch_dims", 0)
-    batch += indices.rank * (batch < 0)
+    batch = indexing.batch_rank(site, indices)
     return indexing.checked_gather(site, variable.state, indices, batch, batch)
 
 

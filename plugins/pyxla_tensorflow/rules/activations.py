@@ -9,10 +9,6 @@ from pyxla_tensorflow.tensor import Tensor
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.7580993408473769
 
 
-def channel_axis(site: Site, x: Tensor) -> int:
-    return 1 if site.get("data_format", "NHWC").startswith("NC") else x.rank - 1
-
-
 def _softplus(x: Tensor) -> Tensor:
     return x.maximum(0) + (-abs(x)).exp().apply("log-plus-one")
 
@@ -49,12 +45,12 @@ def _leaky_relu_gradient(site: Site, dy: Tensor, x: Tensor) -> Tensor:
 
 @rule("BiasAdd BiasAddV1")
 def _add_bias(site: Site, x: Tensor, bias: Tensor) -> Tensor:
-    return x + x.wrap(x.build.broadcast(bias.instruction, x.shape, [channel_axis(site, x)]))
+    return x + x.wrap(x.build.broadcast(bias.instruction, x.shape, [site.channel_axis(x.rank)]))
 
 
 @rule("BiasAddGrad")
 def _bias_gradient(site: Site, dy: Tensor) -> Tensor:
-    return dy.sum(d for d in range(dy.rank) if d != channel_axis(site, dy))
+    return dy.sum(d for d in range(dy.rank) if d != site.channel_axis(dy.rank))
 
 
 def _shifted(logits: Tensor) -> Tensor:
@@ -69,7 +65,8 @@ def _softmax(site: Site, logits: Tensor) -> Tensor:
 
 @rule("LogSoftmax")
 def _log_softmax(site: Site, logits: Tensor) -> Tensor:
-    return (_shifted(logits) - _shifted(logits).exp().sum([-1], keep=True).log()).astype(logits.dtype)
+    shifted = _shifted(logits)
+    return (shifted - shifted.exp().sum([-1], keep=True).log()).astype(logits.dtype)
 
 
 @rule("SoftmaxCrossEntropyWithLogits")

@@ -13,6 +13,7 @@ import numpy as np
 
 from pyxla import ElementType
 from pyxla.plugin import Items, special
+from pyxla_tensorflow.files.tensors import checked_type
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor, alike
 
@@ -20,7 +21,11 @@ from pyxla_tensorflow.tensor import Tensor, alike
 def formulas(table: dict[str, Callable[..., Tensor]]) -> None:
     """Register operations that need nothing but their inputs."""
     for ops, formula in table.items():
-        rule(ops)(functools.partial(lambda formula, site, *inputs: formula(*inputs), formula))
+        rule(ops)(functools.partial(_without_site, formula))
+
+
+def _without_site(formula: Callable[..., Tensor], site: Site, *inputs: Tensor) -> Tensor:
+    return formula(*inputs)
 
 
 def _opcode(function: str) -> Callable[..., Tensor]:
@@ -168,6 +173,8 @@ def _select(site: Site, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @rule("AddN AccumulateNV2")
 def _add_all(site: Site, *terms: Any) -> Any:
+    """The terms may be lists or empty Optionals too, as the gradients of those are."""
+
     def add(a: Any, b: Any) -> Any:
         if a is None or b is None:
             return b if a is None else a
@@ -181,12 +188,12 @@ def _add_all(site: Site, *terms: Any) -> Any:
 
 @rule("Cast")
 def _cast(site: Site, x: Tensor) -> Tensor:
-    dtype = site.get("DstT")
+    dtype = checked_type(site.get("DstT"))
     if dtype is ElementType.PRED:
         return x if x.dtype is dtype else x.differs(0)
-    if x.dtype.is_float and isinstance(dtype, ElementType) and dtype.is_integer and dtype.bits < 32:
+    if x.dtype.is_float and dtype.is_integer and dtype.bits < 32:
         x = x.astype(ElementType.S32)  # TensorFlow wraps these where XLA saturates.
-    return (x.apply("real") if x.dtype.is_complex and not getattr(dtype, "is_complex", True) else x).astype(dtype)
+    return (x.apply("real") if x.dtype.is_complex and not dtype.is_complex else x).astype(dtype)
 
 
 @rule("Bitcast")

@@ -46,9 +46,8 @@ def _check_numerics(site: Site, x: Tensor) -> Tensor:
 def _assert(site: Site, condition: Tensor) -> list[Any]:
     sources = [site.nodes.get(edge.node) for edge in site.nodes[site.name].inputs[1:]]
     texts = [x.attributes["value"] for x in sources if x and x.op == "Const" and x.attributes["dtype"] == "string"]
-    site.require(
-        condition, " ".join(["the assertion failed:", *(each for text in texts for each in text)]).rstrip(" :")
-    )
+    message = " ".join(line for text in texts for line in text)
+    site.require(condition, f"the assertion failed: {message}".rstrip(" :"))
     return []
 
 

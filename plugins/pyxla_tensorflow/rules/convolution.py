@@ -47,7 +47,7 @@ class _Geometry:
     @staticmethod
     def of(site: Site, image: Sequence[int], kernel: Sequence[int]) -> _Geometry:
         rank = len(image)
-        channels = 1 if site.get("data_format", "NHWC").startswith("NC") else rank - 1
+        channels = site.channel_axis(rank)
         spatial = tuple(d for d in range(1, rank) if d != channels)
         *sizes, inputs, outputs = kernel
         if site.op.startswith("Depthwise"):
@@ -80,8 +80,8 @@ def _transposed(window: ops.WindowDimension, extent: int) -> ops.WindowDimension
 def _input_gradient(site: Site, image_shape: Tensor, kernel: Tensor, dy: Tensor) -> Tensor:
     shape = image_shape.ints()
     if len(shape) == dy.rank - 2:  # only the spatial dimensions
-        is_first = site.get("data_format", "NHWC").startswith("NC")
-        shape = [dy.shape[0], kernel.shape[-2], *shape] if is_first else [dy.shape[0], *shape, kernel.shape[-2]]
+        shape = [dy.shape[0], *shape]
+        shape.insert(site.channel_axis(dy.rank), kernel.shape[-2])
     geometry = _Geometry.of(site, shape, kernel.shape)
     *sizes, inputs, outputs = geometry.kernel
     count, groups = len(sizes), geometry.groups
@@ -163,7 +163,8 @@ def _patches(site: Site, image: Tensor, sizes: Sequence[int], fill: float) -> Te
     def shifted(x: Tensor, axis: int) -> list[Tensor]:
         each = window[axis]
         span = max((each.positions(image.shape[axis]) - 1) * each.stride + 1, 0)
-        return [x.slice(axis, at := k * each.window_dilation, at + span, each.stride) for k in range(each.size)]
+        starts = [k * each.window_dilation for k in range(each.size)]
+        return [x.slice(axis, start, start + span, each.stride) for start in starts]
 
     return stack([patch for rows in shifted(padded, 1) for patch in shifted(rows, 2)], axis=3)
 

@@ -28,24 +28,30 @@ class _Taps(NamedTuple):
     weights: Array
 
 
+def _center(site: Site) -> np.float32:
+    """Where in a pixel its value is."""
+    return _HALF if site.get("half_pixel_centers", False) else np.float32(0)
+
+
 def _positions(site: Site, old: int, new: int) -> tuple[Array, np.float32]:
     """The output pixels' own positions, and the factor that takes those to the input."""
     if not (0 < old <= _LARGEST_SIDE and 0 < new <= _LARGEST_SIDE):
         raise UnsupportedError(f"cannot resize {old} pixels to {new}")
     corners = int(site.get("align_corners", False) and new > 1)
-    pixels = np.arange(new, dtype=np.float32) + _HALF * site.get("half_pixel_centers", False)
+    pixels = np.arange(new, dtype=np.float32) + _center(site)
     return pixels, np.float32(old - corners) / np.float32(new - corners)
 
 
 def _centers(site: Site, old: int, new: int) -> Array:
     pixels, scale = _positions(site, old, new)
-    centers: Array = pixels * scale - _HALF * site.get("half_pixel_centers", False)
+    centers: Array = pixels * scale - _center(site)
     return centers
 
 
 def _nearest(site: Site, old: int, new: int) -> _Taps:
     pixels, scale = _positions(site, old, new)
-    sources = np.floor((pixels * scale).astype(np.float64) + 0.5 * site.get("align_corners", False))
+    rounding = 0.5 if site.get("align_corners", False) else 0
+    sources = np.floor((pixels * scale).astype(np.float64) + rounding)
     return _Taps(np.clip(sources, 0, old - 1)[:, None], np.ones((new, 1)))
 
 
@@ -56,7 +62,8 @@ def _bilinear(site: Site, old: int, new: int) -> _Taps:
 
 
 def _cubic(distance: Array, a: float) -> Array:
-    near, far = ((a + 2) * distance - (a + 3)) * distance**2 + 1, a * (((distance - 5) * distance + 8) * distance - 4)
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
@@ -110,7 +117,8 @@ def _filtered(site: Site, old: int, new: int, scale: np.float32, shift: np.float
     radius, kernel = _KERNELS[site.get("kernel_type", "lanczos3").lower()]
     inverse = np.float32(1) / scale
     width = max(inverse, np.float32(1)) if site.get("antialias", True) else np.float32(1)
-    centers = ((_positions(site, old, new)[0] + _HALF) * inverse - inverse * shift)[:, None]
+    pixels, _ = _positions(site, old, new)
+    centers = ((pixels + _HALF) * inverse - inverse * shift)[:, None]
     first = np.clip(np.ceil(centers - radius * width - _HALF), 0, old - 1)
     sources = first + np.arange(min(2 * np.ceil(radius * width) + 1, old), dtype=np.float32)
     weights = kernel(abs((sources + _HALF - centers) * (np.float32(1) / width)))
@@ -135,18 +143,16 @@ def _resample_gradient(dy: Tensor, taps: list[_Taps], sizes: list[int]) -> Tenso
 
 @rule(" ".join(f"Resize{method}" for method in _METHODS))
 def _resize(site: Site, image: Tensor, size: Tensor) -> Tensor:
-    method, pairs = _METHODS[site.op.removeprefix("Resize")], list(zip(image.shape[1:3], size.ints(), strict=True))
+    method = _METHODS[site.op.removeprefix("Resize")]
     if method is not _nearest:
         image = image.astype(ElementType.F32)
-    taps = [method(site, old, new) for old, new in pairs]
+    taps = [method(site, old, new) for old, new in zip(image.shape[1:3], size.ints(), strict=True)]
     if method is _nearest and all(map(_only_repeats, taps, image.shape[1:3])):
         batch, height, width, depth = image.shape
-        repeated = (batch, height, pairs[0][1] // height, width, pairs[1][1] // width, depth)
-        return (
-            image.reshape((batch, height, 1, width, 1, depth))
-            .broadcast_to(repeated)
-            .reshape((batch, *size.ints(), depth))
-        )
+        new_height, new_width = size.ints()
+        spread = image.reshape((batch, height, 1, width, 1, depth))
+        repeated = spread.broadcast_to((batch, height, new_height // height, width, new_width // width, depth))
+        return repeated.reshape((batch, new_height, new_width, depth))
     return _resample(image, taps)
 
 
@@ -198,7 +204,8 @@ def _project(site: Site, image: Tensor, transforms: Tensor, size: Tensor, fill: 
     y, x = (image.iota(shape, axis, ElementType.F32) for axis in (1, 2))
     t = [transforms.take(index, 1).along(0, 3) for index in range(8)]
     scale, mode = t[6] * x + t[7] * y + 1, site.get("fill_mode", "CONSTANT")
-    x, y = (_folded_in((t[i] * x + t[i + 1] * y + t[i + 2]) / scale, n, mode) for i, n in ((0, width), (3, height)))
+    x, y = (t[0] * x + t[1] * y + t[2]) / scale, (t[3] * x + t[4] * y + t[5]) / scale
+    x, y = _folded_in(x, width, mode), _folded_in(y, height, mode)
     pixels, outside = image.reshape((batch, height * width, depth)), image.like(fill).astype(image.dtype)
 
     def pixel(row: Tensor, column: Tensor) -> Tensor:

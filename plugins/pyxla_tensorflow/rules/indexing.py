@@ -59,6 +59,12 @@ def checked_gather(site: Site, x: Tensor, indices: Tensor, axis: int, batch: int
     return gather(x, indices, axis, batch)
 
 
+def batch_rank(site: Site, indices: Tensor) -> int:
+    """A gather's `batch_dims`, which may count from the end."""
+    count: int = site.get("batch_dims", 0)
+    return count + indices.rank if count < 0 else count
+
+
 def _require_inside(site: Site, x: Tensor, indices: Tensor) -> None:
     extents = x.shape[: indices.shape[-1]]
     site.require_indices(indices, extents[0] if len(extents) == 1 else site.constant(np.array(extents, np.int64)))
@@ -69,14 +75,13 @@ def checked_scatter(site: Site, x: Tensor, indices: Tensor, updates: Tensor, com
     if site.get("bad_indices_policy", "") != "IGNORE":
         _require_inside(site, x, indices)
     if (count := site.get(ROW_COUNT, None)) is not None:
-        indices = (indices.iota(indices.shape, 0) < count).where(indices, -1)
+        indices = (indices.iota(indices.shape, 0) < count).where(indices, -1)  # HLO drops what is out of range.
     return scatter(x, indices, updates, combiner)
 
 
 @rule("Gather GatherV2")
 def _gather(site: Site, x: Tensor, indices: Tensor, axis: Tensor | int = 0) -> Tensor:
-    batch = site.get("batch_dims", 0)
-    return checked_gather(site, x, indices, x.axis(int(axis)), batch + indices.rank * (batch < 0))
+    return checked_gather(site, x, indices, x.axis(int(axis)), batch_rank(site, indices))
 
 
 @rule("GatherNd")
@@ -120,7 +125,7 @@ def _segments(site: Site, x: Tensor, segments: Tensor, count: int, reduction: st
     site.require(segments.astype(ElementType.S64) < count, f"a segment is not below {count}")
     combiner = {"Sum": "Add", "Prod": "Mul"}.get(reduction, reduction)
     start = neutral(COMBINERS[combiner], x.dtype)
-    if math.isinf(start):
+    if math.isinf(start):  # An empty segment gets the nearest finite number.
         start = math.copysign(float(np.nextafter(np.array(start, x.dtype.dtype), x.dtype.dtype.type(0))), start)
     return scatter(x.full(start, (count, *x.shape[segments.rank :])), segments.expand_dims(-1), x, combiner)
 

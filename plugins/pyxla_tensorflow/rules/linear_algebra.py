@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from pyxla import ElementType, Shape, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, ops
@@ -43,37 +44,45 @@ def _labels(term: str, rank: int) -> Labels:
 
 
 def _einsum(equation: str, operands: Sequence[Tensor]) -> Tensor:
+    """Each operand is summed over the labels that nothing else has, and what is left of two is one dot."""
     terms, output_term = re.sub(r"\s", "", equation).split("->")
     inputs = [(x, _labels(term, x.rank)) for x, term in zip(operands, terms.split(","), strict=True)]
     sizes: dict[str | int, int] = {}
     for x, labels in inputs:
         for label, size in zip(labels, x.shape, strict=True):
             (sizes[label],) = common_shape([sizes.get(label, 1)], [size])
-    unnamed = sum(isinstance(label, int) for label in sizes)
-    output = _labels(output_term, len(output_term.replace("...", "")) + unnamed * ("..." in output_term))
+    ellipsis_rank = sum(isinstance(label, int) for label in sizes) if "..." in output_term else 0
+    output = _labels(output_term, len(output_term.replace("...", "")) + ellipsis_rank)
 
-    # A dimension that broadcasts is dropped, which makes it the other operand's own.
-    inputs = [_without(x, labels, [sizes[each] for each in labels]) for x, labels in inputs]
-    needed = [{*output, *(each for _, other in inputs if other is not own for each in other)} for _, own in inputs]
-    (result, labels), *rest = [_summed(*each, kept) for each, kept in zip(inputs, needed, strict=True)]
+    inputs = [_without_broadcasts(x, labels, sizes) for x, labels in inputs]
+    uses = Counter(label for _, labels in inputs for label in set(labels))
+    needed = {*output, *(label for label, count in uses.items() if count > 1)}
+    (result, labels), *rest = [_summed(x, labels, needed) for x, labels in inputs]
     for x, theirs in rest:
-        shared = [each for each in labels if each in theirs]
-        batch, summed = [each for each in shared if each in output], [each for each in shared if each not in output]
-        contracting, batching = (
-            [[own.index(x) for x in group] for own in (labels, theirs)] for group in (summed, batch)
-        )
-        result = result.dot(x, (contracting[0], contracting[1]), (batching[0], batching[1]))
-        labels = batch + [each for each in labels + theirs if each not in shared]
+        result, labels = _contracted(result, labels, x, theirs, output)
 
-    distinct = list(dict.fromkeys(output))
-    result, shape = result.transpose(labels.index(each) for each in distinct), [sizes[each] for each in output]
-    result = result.wrap(result.build.broadcast(result.instruction, shape, [output.index(each) for each in distinct]))
+    distinct, shape = list(dict.fromkeys(output)), [sizes[each] for each in output]
+    result = result.transpose(_axes(labels, distinct))
+    result = result.wrap(result.build.broadcast(result.instruction, shape, _axes(output, distinct)))
     return _on_diagonals(result, output)
 
 
-def _without(x: Tensor, labels: Labels, sizes: Sequence[int]) -> tuple[Tensor, Labels]:
-    kept = [d for d, size in enumerate(sizes) if x.shape[d] == size]
+def _axes(labels: Labels, wanted: Labels) -> list[int]:
+    return [labels.index(each) for each in wanted]
+
+
+def _without_broadcasts(x: Tensor, labels: Labels, sizes: Mapping[str | int, int]) -> tuple[Tensor, Labels]:
+    """A dimension that broadcasts is dropped, which makes it the other operand's own."""
+    kept = [d for d, label in enumerate(labels) if x.shape[d] == sizes[label]]
     return x.reshape(x.shape[d] for d in kept), [labels[d] for d in kept]
+
+
+def _contracted(a: Tensor, left: Labels, b: Tensor, right: Labels, output: Labels) -> tuple[Tensor, Labels]:
+    shared = [each for each in left if each in right]
+    batch = [each for each in shared if each in output]
+    summed = [each for each in shared if each not in output]
+    product = a.dot(b, (_axes(left, summed), _axes(right, summed)), (_axes(left, batch), _axes(right, batch)))
+    return product, batch + [each for each in left + right if each not in shared]
 
 
 def _on_diagonals(x: Tensor, labels: Labels) -> Tensor:
@@ -135,7 +144,8 @@ def _from_diagonal(site: Site, diagonal: Tensor, *options: Tensor) -> Tensor:
 @rule("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
 def _diagonal(site: Site, x: Tensor, which: Tensor | None = None, fill: Tensor | None = None) -> Tensor:
     k, (*batch, rows, columns) = _one_diagonal(which), x.shape
-    length, first = min(rows + min(k, 0), columns - max(k, 0)), k if k >= 0 else -k * columns
+    length = min(rows + min(k, 0), columns - max(k, 0))
+    first = k if k >= 0 else -k * columns
     flat = x.reshape((*batch, rows * columns))
     return flat.slice(-1, first, first + max((length - 1) * (columns + 1) + 1, 0), columns + 1)
 
@@ -170,9 +180,8 @@ def _cholesky(site: Site, x: Tensor) -> Tensor:
 @rule("MatrixTriangularSolve")
 def _triangular_solve(site: Site, a: Tensor, b: Tensor) -> Tensor:
     batch = common_shape(a.shape[:-2], b.shape[:-2])
-    op = ops.TriangularSolve(
-        True, site.get("lower", True), False, "ADJOINT" if site.get("adjoint", False) else "NO_TRANSPOSE"
-    )
+    transposition = "ADJOINT" if site.get("adjoint", False) else "NO_TRANSPOSE"
+    op = ops.TriangularSolve(left_side=True, lower=site.get("lower", True), transpose_a=transposition)
     return a.emit(op, *(each.broadcast_to(batch + each.shape[-2:]) for each in (a, b)))
 
 
@@ -201,9 +210,10 @@ def _solve(site: Site, a: Tensor, b: Tensor | None = None) -> Tensor:
         return site.unwrap([row + 1, gather(order, sources, last, batch=last)])
 
     start = site.unwrap([rows.like(0), rows])
-    order = site.build.loop(lambda state: (a.wrap(state[0]) < a.shape[-1]).instruction, swap, start)[1]
-    b = b.emit(ops.TriangularSolve(True, lower=True, unit_diagonal=True), factors, gather(b, a.wrap(order), last, last))
-    return b.emit(ops.TriangularSolve(True, lower=False), factors, b)
+    _, order = site.build.loop(lambda state: (a.wrap(state[0]) < a.shape[-1]).instruction, swap, start)
+    b = gather(b, a.wrap(order), last, batch=last)
+    b = b.emit(ops.TriangularSolve(left_side=True, lower=True, unit_diagonal=True), factors, b)
+    return b.emit(ops.TriangularSolve(left_side=True, lower=False), factors, b)
 
 
 @rule("MatrixDeterminant LogMatrixDeterminant")

@@ -15,6 +15,8 @@ from pyxla_tensorflow import lists
 from pyxla_tensorflow.site import Site, SizeFromDataError, rule
 from pyxla_tensorflow.tensor import Tensor, common_shape, concatenate, stack
 
+_MOST_EMPTY_PARTS = 1 << 16
+
 # Constants and shapes
 
 
@@ -121,7 +123,8 @@ def _expand_dims(site: Site, x: Tensor, axis: Tensor) -> Tensor:
 @rule("Squeeze")
 def _squeeze(site: Site, x: Tensor) -> Tensor:
     axes = [x.axis(each) for each in site.get("squeeze_dims", ())]
-    return x.reshape(size for d, size in enumerate(x.shape) if (d not in axes if axes else size != 1))
+    dropped = axes or [d for d, size in enumerate(x.shape) if size == 1]
+    return x.reshape(size for d, size in enumerate(x.shape) if d not in dropped)
 
 
 @rule("BroadcastTo")
@@ -188,7 +191,7 @@ def _split_into(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
 @rule("Split")
 def _split(site: Site, axis: Tensor, x: Tensor) -> list[Tensor]:
     count, extent = site.get("num_split"), x.shape[int(axis)]
-    if count > max(extent, 1 << 16):
+    if count > max(extent, _MOST_EMPTY_PARTS):
         raise VerifyError(f"{x.instruction.shape} cannot be split into {count} parts")
     return _split_into(x, int(axis), [extent // count] * count)
 
@@ -208,8 +211,9 @@ def _mirror_pad(site: Site, x: Tensor, paddings: Tensor) -> Tensor:
     skip = int(site.get("mode") == "REFLECT")  # the element at the edge is not repeated
     for axis, (low, high) in enumerate(_pairs(paddings)):
         end = x.shape[axis] - skip
-        before, after = x.slice(axis, skip, skip + low).reverse([axis]), x.slice(axis, end - high, end).reverse([axis])
-        x = concatenate([before] * bool(low) + [x] + [after] * bool(high), axis)
+        before = [x.slice(axis, skip, skip + low).reverse([axis])] if low else []
+        after = [x.slice(axis, end - high, end).reverse([axis])] if high else []
+        x = concatenate([*before, x, *after], axis)
     return x
 
 
@@ -230,6 +234,7 @@ def _mirror_pad_gradient(site: Site, dy: Tensor, paddings: Tensor) -> Tensor:
 
 
 def _blocks(site: Site, given: Sequence[Tensor]) -> list[int]:
+    """The ND operations take the block's sizes before their last input, and the older ones as an attribute."""
     return given[0].ints() if len(given) == 2 else [site.get("block_size")] * 2
 
 
@@ -241,7 +246,8 @@ def _space_to_batch(site: Site, x: Tensor, *blocks_and_paddings: Tensor) -> Tens
     x = x.pad([(0, 0), *_pairs(blocks_and_paddings[-1]), *[(0, 0)] * len(rest)])
     coarse = [extent // block for extent, block in zip(x.shape[1:], blocks, strict=False)]
     x = x.reshape((batch, *itertools.chain(*zip(coarse, blocks, strict=True)), *rest))
-    x = x.transpose((*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, x.rank)))
+    block_axes, coarse_axes = range(2, 2 * count + 1, 2), range(1, 2 * count, 2)
+    x = x.transpose((*block_axes, 0, *coarse_axes, *range(2 * count + 1, x.rank)))
     return x.reshape((batch * math.prod(blocks), *coarse, *rest))
 
 
@@ -251,9 +257,8 @@ def _batch_to_space(site: Site, x: Tensor, *blocks_and_crops: Tensor) -> Tensor:
     count = len(blocks)
     batch, coarse, rest = x.shape[0] // math.prod(blocks), x.shape[1 : count + 1], x.shape[count + 1 :]
     x = x.reshape((*blocks, batch, *coarse, *rest))
-    x = x.transpose(
-        (count, *(each for d in range(count) for each in (count + 1 + d, d)), *range(2 * count + 1, x.rank))
-    )
+    coarse_then_block = [axis for d in range(count) for axis in (count + 1 + d, d)]
+    x = x.transpose((count, *coarse_then_block, *range(2 * count + 1, x.rank)))
     x = x.reshape((batch, *(extent * block for extent, block in zip(coarse, blocks, strict=True)), *rest))
     for axis, (low, high) in enumerate(_pairs(blocks_and_crops[-1]), 1):
         x = x.slice(axis, low, x.shape[axis] - high)
@@ -262,7 +267,7 @@ def _batch_to_space(site: Site, x: Tensor, *blocks_and_crops: Tensor) -> Tensor:
 
 @rule("SpaceToDepth DepthToSpace")
 def _trade_with_depth(site: Site, x: Tensor) -> Tensor:
-    block, channels = site.get("block_size"), 1 if site.get("data_format", "NHWC") == "NCHW" else 3
+    block, channels = site.get("block_size"), site.channel_axis(4)
     x = x.moveaxis(channels, 3)
     batch, height, width, depth = x.shape
     if site.op == "SpaceToDepth":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pyxla.plugin import ops
-from pyxla_tensorflow.rules.activations import channel_axis
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensorflow.tensor import Tensor
 
@@ -11,7 +10,7 @@ from pyxla_tensorflow.tensor import Tensor
 @rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def _batch_norm(site: Site, x: Tensor, scale: Tensor, offset: Tensor, *moving: Tensor) -> list[Tensor]:
     """The result, the new moving mean and variance, and the mean and variance that the gradient needs."""
-    axis, wide = channel_axis(site, x), x.astype(scale.dtype)
+    axis, wide = site.channel_axis(x.rank), x.astype(scale.dtype)
     mean, variance = moving
     if site.get("is_training", True):
         others = [d for d in range(x.rank) if d != axis]
@@ -20,8 +19,10 @@ def _batch_norm(site: Site, x: Tensor, scale: Tensor, offset: Tensor, *moving: T
         variance = (centered * centered).mean(others)
         count, weight = x.size // max(x.shape[axis], 1), site.get("exponential_avg_factor", 1.0)
         batch = mean, variance * (count / max(count - 1, 1))
-        pairs = zip(moving, batch, strict=True)
-        moving = batch if weight == 1 else tuple(old * (1 - weight) + new * weight for old, new in pairs)
+        if weight == 1:  # The old ones may then be empty.
+            moving = batch
+        else:
+            moving = tuple(old * (1 - weight) + new * weight for old, new in zip(moving, batch, strict=True))
     factor = (variance + site.get("epsilon", 1e-4)).rsqrt() * scale
     y = (wide - mean.along(axis, x.rank)) * factor.along(axis, x.rank) + offset.along(axis, x.rank)
     return [y.astype(x.dtype), *moving, mean, variance, scale.like(0)]
@@ -29,7 +30,7 @@ def _batch_norm(site: Site, x: Tensor, scale: Tensor, offset: Tensor, *moving: T
 
 @rule("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3")
 def _batch_norm_gradient(site: Site, dy: Tensor, x: Tensor, scale: Tensor, *saved: Tensor) -> list[Tensor]:
-    axis, dtype = channel_axis(site, x), x.dtype
+    axis, dtype = site.channel_axis(x.rank), x.dtype
     others = [d for d in range(x.rank) if d != axis]
     scale, mean, variance = (each.along(axis, x.rank) for each in (scale, *saved[:2]))
     dy, inverse = dy.astype(scale.dtype), (variance + site.get("epsilon", 1e-4)).rsqrt()

@@ -40,7 +40,11 @@ def _is_before(build: Builder, a: Instruction, b: Instruction, *_: Instruction) 
 
 
 def distinct(x: Tensor) -> tuple[Padded, Tensor]:
-    """The distinct elements of a vector in the order that they appear, padded with the first; and where each went."""
+    """The distinct elements of a vector in the order that they appear, padded with the first; and where each went.
+
+    For [7, 5, 7], `firsts` is [0, 1, 0], where each element first appears, and `counts` is [1, 2, 2], the distinct
+    elements so far. That gives [7, 5, 7] with a count of 2, and [0, 1, 0].
+    """
     positions = x.iota(x.shape, 0)
     scalars = [Shape(x.dtype)] * 2 + [Shape(ElementType.S32)] * 2
     less = x.build.computation("less", scalars, _is_before)
@@ -66,17 +70,30 @@ def _unique(site: Site, x: Tensor) -> list[Any]:
 def apply(meaning: Rule, site: Site, *inputs: Any) -> Any:
     """Run a rule on inputs of which some are padded."""
     padded = [each for each in inputs if isinstance(each, Padded)]
-    count, plain = padded[0].count, [each.tensor if isinstance(each, Padded) else each for each in inputs]
-    kinds = "".join("-" if not isinstance(each, Padded) else "s" if each.is_size else "r" for each in inputs)
+    count, kinds = padded[0].count, "".join(map(_kind, inputs))
+    plain = [each.tensor if isinstance(each, Padded) else each for each in inputs]
+
+    def padded_result() -> Tensor:
+        (output,) = site.unwrap(meaning(site, *plain))
+        return Tensor(site.build, output)
+
     if all(each.count.instruction is count.instruction for each in padded):
         if site.op.startswith(_SCATTERS) and "Nd" not in site.op and kinds.replace("-", "") in ("r", "rr"):
             attributes = ChainMap[str, Any]({ROW_COUNT: count}, site.attributes)  # type: ignore[arg-type]
             return meaning(replace(site, attributes=attributes), *plain)
         if (site.op, kinds) in (("Shape", "r"), ("StridedSlice", "s---")) and padded[0].tensor.rank == 1:
-            return Padded(site.wrap(*site.unwrap(meaning(site, *plain))), count, is_size=True)
-        gives_rows = (site.op, kinds) in (("UnsortedSegmentSum", "--s"), ("ResourceGather", "-r"))
-        if gives_rows or (site.op in _ROW_BY_ROW and "s" not in kinds):
-            result = site.wrap(*site.unwrap(meaning(site, *plain)))
-            if gives_rows or all(each.tensor.rank == result.rank for each in padded):
+            return Padded(padded_result(), count, is_size=True)
+        if (site.op, kinds) in (("UnsortedSegmentSum", "--s"), ("ResourceGather", "-r")):
+            return Padded(padded_result(), count)
+        if site.op in _ROW_BY_ROW and "s" not in kinds:
+            result = padded_result()
+            if all(each.tensor.rank == result.rank for each in padded):  # The rows are still the first dimension.
                 return Padded(result, count)
     raise UnsupportedError("the size of an input depends on the data, which pyxla supports only in sparse updates")
+
+
+def _kind(value: Any) -> str:
+    """A letter for an input: "r" for padded rows, "s" for their number, and "-" for anything else."""
+    if not isinstance(value, Padded):
+        return "-"
+    return "s" if value.is_size else "r"

@@ -21,8 +21,8 @@ U32, U64 = ElementType.U32, ElementType.U64
 
 _PHILOX, _AUTOMATIC = 1, 3
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
-_SEED_KEY = 0x02461E29_3EC8F720
-_COUNTS_PER_SAMPLE = 256  # how far a draw moves a generator's counter
+_SEED_KEY = 0x02461E29_3EC8F720  # scrambles a stateless operation's seed
+_STEP_PER_SAMPLE = 256  # how far a draw moves a generator's counter
 _CANDIDATES = 16  # for 4 truncated samples; too few once in 10**14 times
 _MANTISSA_BITS = {ElementType.F16: 10, ElementType.BF16: 7, ElementType.F32: 23, ElementType.F64: 52}
 
@@ -51,7 +51,7 @@ def _advanced(counter: Tensor, by: Tensor) -> tuple[Tensor, Tensor]:
 
 def skipped(state: Tensor, samples: Tensor) -> Tensor:
     """A generator's state, which begins with its counter, after drawing so many samples."""
-    counter = stack(_advanced(state, samples.astype(U64).reshape(()) * _COUNTS_PER_SAMPLE))
+    counter = stack(_advanced(state, samples.astype(U64).reshape(()) * _STEP_PER_SAMPLE))
     return concatenate([counter, state.slice(0, 2, state.size)], 0)
 
 
@@ -63,9 +63,9 @@ def require_philox(algorithm: Tensor) -> None:
 def _unit_float(bits: Tensor, dtype: ElementType) -> Tensor:
     """Random bits as the mantissa of a number in [1, 2), less one."""
     unsigned = ElementType.integer(dtype.bits, signed=False)
-    return (bits.astype(unsigned) & (1 << _MANTISSA_BITS[dtype]) - 1 | bits.like(1).astype(dtype).view(unsigned)).view(
-        dtype
-    ) - 1
+    mantissa = bits.astype(unsigned) & ((1 << _MANTISSA_BITS[dtype]) - 1)
+    one = bits.like(1).astype(dtype).view(unsigned)
+    return (mantissa | one).view(dtype) - 1
 
 
 def _normal(words: list[Tensor], dtype: ElementType) -> list[Tensor]:
@@ -78,18 +78,24 @@ def _normal(words: list[Tensor], dtype: ElementType) -> list[Tensor]:
     return samples
 
 
+def _group_size(dtype: ElementType) -> int:
+    """How many samples one value of the counter gives."""
+    return 2 if dtype.bits == 64 else 4
+
+
 def _words(key: Tensor, counter: Tensor, offsets: Tensor, dtype: ElementType) -> list[Tensor]:
     """The random bits of each of the samples that one value of the counter gives."""
     words = _philox(key.reshape(()), *_advanced(counter, offsets))
     if dtype.bits < 64:
         return words
-    return [_joined(*(pair[::-1] if dtype.is_float else pair)) for pair in (words[:2], words[2:])]
+    a, b, c, d = words
+    return [_joined(b, a), _joined(d, c)] if dtype.is_float else [_joined(a, b), _joined(c, d)]
 
 
 def _truncated_normal(key: Tensor, counter: Tensor, groups: Tensor, dtype: ElementType) -> list[Tensor]:
     """Each group of samples has a stretch of the stream, and takes from it the first that lie within 2 of zero."""
-    width = 2 if dtype.bits == 64 else 4
-    offsets = groups.expand_dims(1) * (_COUNTS_PER_SAMPLE * width // 4) + groups.iota([_CANDIDATES // width], 0, U64)
+    width = _group_size(dtype)
+    offsets = groups.expand_dims(1) * (_STEP_PER_SAMPLE * width // 4) + groups.iota([_CANDIDATES // width], 0, U64)
     candidates = stack(_normal(_words(key, counter, offsets, dtype), dtype), 2).reshape((groups.size, _CANDIDATES))
     is_taken = abs(candidates) < 2
     numbers = running(is_taken.astype(ElementType.S32), "add", axis=1)
@@ -99,7 +105,7 @@ def _truncated_normal(key: Tensor, counter: Tensor, groups: Tensor, dtype: Eleme
 def _draw(site: Site, shape: Tensor, key: Tensor, counter: Tensor, *bounds: Tensor) -> Tensor:
     dtype = bounds[0].dtype if bounds else site.get("dtype", ElementType.F32)
     count = math.prod(shape.ints())
-    groups = key.iota([-(-count // (2 if dtype.bits == 64 else 4))], 0, U64)
+    groups = key.iota([-(-count // _group_size(dtype))], 0, U64)
     words = _words(key, counter, groups, dtype)
     if "Normal" in site.op:
         samples = _truncated_normal(key, counter, groups, dtype) if "Truncated" in site.op else _normal(words, dtype)

@@ -18,7 +18,7 @@ def _reduce(site: Site, x: Tensor, axes: Tensor) -> Tensor:
 
 @rule("Mean")
 def _mean(site: Site, x: Tensor, axes: Tensor) -> Tensor:
-    wide = x.astype(ElementType.S64) if x.dtype.is_signed else x.astype(ElementType.U64) if x.dtype.is_unsigned else x
+    wide = x.astype(ElementType.integer(64, x.dtype.is_signed)) if x.dtype.is_integer else x
     return wide.mean(axes.ints(), site.get("keep_dims", False)).astype(x.dtype)
 
 

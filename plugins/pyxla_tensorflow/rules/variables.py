@@ -19,12 +19,12 @@ from pyxla_tensorflow.files.graph import Node
 from pyxla_tensorflow.files.saved_model import variable_name
 from pyxla_tensorflow.resources import table
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import checked
 
+_UPDATES = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "ResourceStridedSliceAssign")
 # What each operation on references is called for resources.
 _TWINS = {
     **{name: f"{name}VariableOp" for name in ("Assign", "AssignAdd", "AssignSub")},
-    **{op.name[8:]: op.name for op in table() if op.name.startswith(("ResourceApply", "ResourceS"))},
+    **{op.name.removeprefix("Resource"): op.name for op in table() if op.name.startswith(_UPDATES)},
     "IsVariableInitialized": "VarIsInitializedOp",
 }
 # How many references an optimizer takes, if more than one: the variable, then its slots.
@@ -37,12 +37,17 @@ _SLOTS = {
 
 @dataclass(frozen=True)
 class Reference:
+    """What the edge of a variable without a handle carries."""
+
     resource: Resource
 
 
 def takes_reference(op: str, position: int) -> bool:
     """Identity is among them because it shares the variable's memory, and so shows later changes."""
-    return op in ("Identity", "RefIdentity") or (op in _TWINS and position < _SLOTS.get(op.partition("Apply")[2], 1))
+    if op in ("Identity", "RefIdentity"):
+        return True
+    _, _, optimizer = op.partition("Apply")
+    return op in _TWINS and position < _SLOTS.get(optimizer, 1)
 
 
 def declare(build: Tracer, node: Node, name: str, first: Any) -> Any:
@@ -53,7 +58,7 @@ def declare(build: Tracer, node: Node, name: str, first: Any) -> Any:
             shape = np.shape(first) if tensors.fits(np.shape(first), shape) else shape
     if shape is None or not tensors.is_fixed(shape):
         raise ArgumentError(f"the variable {name!r} is {tensors.spell(shape)}; give it a first value with variables=")
-    resource = build.variable(name, checked(node.attributes.get("dtype", "unknown"), shape), first)
+    resource = build.variable(name, tensors.checked_shape(node.attributes.get("dtype", "unknown"), shape), first)
     return resource if node.op == "VarHandleOp" else Reference(resource)
 
 
