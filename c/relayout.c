@@ -20,6 +20,7 @@ static bool multiply(int64_t a, int64_t b, int64_t *product) {
     return true;
 }
 
+/* Under the tile (2,2), element (2,3) of [3,5] becomes (1,1,0,1) of [2,3,2,2]. False if an extent overflows. */
 static bool apply_tile(place *at, size_t tile_rank, const int64_t *tile) {
     if (at->rank < tile_rank) {
         size_t missing = tile_rank - at->rank;
@@ -46,7 +47,8 @@ static bool apply_tile(place *at, size_t tile_rank, const int64_t *tile) {
     return true;
 }
 
-/* How many elements, padding included, lie before the one at `index`; -1 if that overflows. */
+/* How many elements, padding included, lie before the one at `index`; -1 if that overflows. Sets *slot_count to how
+ * many there are in all. */
 static int64_t slot_of(size_t rank, const int64_t *dimensions, const pyxla_layout *layout, const int64_t *index,
                        int64_t *slot_count) {
     place at;
@@ -120,6 +122,7 @@ static void copy_element(const uint8_t *source, size_t from, size_t source_bits,
     }
 }
 
+/* Moves `index` to the next in row-major order; after the last, back to the first, and gives false. */
 static bool advance(size_t rank, const int64_t *dimensions, int64_t *index) {
     for (size_t d = rank; d-- > 0;) {
         if (++index[d] < dimensions[d]) return true;

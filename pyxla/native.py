@@ -15,7 +15,7 @@ import numpy.typing as npt
 from pyxla.errors import ArgumentError, OutOfMemoryError
 
 _HERE = Path(__file__).parent
-_WORTH_CHECKING = 1 << 26
+WORTH_CHECKING = 1 << 26
 """Asking the system how much memory is left costs more than a block smaller than this is likely to."""
 
 ffi: Any = cffi.FFI()
@@ -73,7 +73,7 @@ def require_memory(size: int, what: str) -> None:
 
     Linux grants an allocation that it cannot back, and kills the process that then touches it; so ask first.
     """
-    if size >= _WORTH_CHECKING and size > (available := available_memory()):
+    if size >= WORTH_CHECKING and size > (available := available_memory()):
         raise OutOfMemoryError(f"{what} needs {size:,} bytes of memory, and only {available:,} are available")
 
 

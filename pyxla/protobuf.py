@@ -58,7 +58,7 @@ class Schema:
         for name, values in self.enums.items():
             # The names of an enum's values belong to the scope around it, so each enum gets its own.
             enum = file.message_type.add(name=name).enum_type.add(name="Value")
-            for value_name, number in sorted(values.items(), key=lambda item: item[1] != 0):
+            for value_name, number in sorted(values.items(), key=lambda item: item[1]):  # zero must come first
                 enum.value.add(name=value_name, number=number)
         for name, fields in self.messages.items():
             self._declare(file.message_type.add(name=name), fields)

@@ -35,6 +35,7 @@ def interpret(module: Module, *, threads: int | None = None) -> Program:
         native.require_memory(result_bytes, f"the result of {module.name}")
         given = map(np.asarray, arrays)
         result = run(machine, module.entry, [nest(each.shape, given) for each in module.entry.parameters])
+        # The result may be a view that takes no memory yet, and the run has used some.
         native.require_memory(result_bytes, f"the result of {module.name}")
         return [np.array(leaf, order="C") for leaf in leaves(result)]
 

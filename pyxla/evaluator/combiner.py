@@ -36,7 +36,7 @@ class Combiner:
         self.ufunc = _UFUNCS.get(root.opcode) if is_plain else None
         self._by_rank = self.ufunc in (np.maximum, np.minimum) and root.shape.element_type.is_float
         returned = root.operands if root.opcode == "tuple" else (root,)
-        self.keeps_right = returned == parameters[len(parameters) // 2 :]
+        self._keeps_right = returned == parameters[len(parameters) // 2 :]
 
     def enter(self, arrays: Sequence[Array]) -> list[Array]:
         if not self.ufunc:
@@ -73,7 +73,7 @@ class Combiner:
         """The updates that are first at their position, then those that are second, and so on."""
         order = np.argsort(positions, kind="stable")
         ordered = positions[order]
-        if self.keeps_right:  # only the last counts
+        if self._keeps_right:  # only the last counts
             return [order[np.diff(ordered, append=-1) != 0]]
         turn = np.arange(len(order)) - np.searchsorted(ordered, ordered)
         return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])

@@ -12,7 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from pyxla.evaluator.fused import fused_multiply_add
+from pyxla.evaluator.fma import fused_multiply_add
 from pyxla.evaluator.machine import Machine, rule
 from pyxla.evaluator.numbers import Array, bits_of, convert, precise, reinterpret, total_order, widen
 from pyxla.ir import ElementType, Instruction, ops
@@ -79,6 +79,7 @@ def _atan2(y: Array, x: Array) -> Any:
     return -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y)) if x.dtype.kind == "c" else np.arctan2(y, x)
 
 
+# In the operands' own precision, these are exact or correctly rounded.
 _ROUNDED_ONCE: Functions = {
     "add": np.add,
     "subtract": np.subtract,
@@ -258,11 +259,12 @@ def _reduce_precision(machine: Machine, op: ops.ReducePrecision, instruction: In
     result = x
     if (dropped := info.nmant - op.mantissa_bits) > 0:
         bits = bits_of(x, held)
-        bits = bits + ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)
+        half, is_odd = 2 ** (dropped - 1), (bits >> dropped) & 1
+        bits = bits + is_odd + (half - 1)  # a tie carries only into an odd number
         result = np.asarray((bits >> dropped) << dropped).view(held.dtype)
     result = widen(result)
     if op.exponent_bits < info.nexp:
-        bias, size = (1 << op.exponent_bits - 1) - 1, np.abs(result)
+        bias, size = 2 ** (op.exponent_bits - 1) - 1, np.abs(result)
         size = np.where(size >= 2.0 ** (bias + 1), np.inf, np.where(size < 2.0 ** (1 - bias), 0, size))
         result = np.copysign(size, result)
     return convert(np.where(np.isnan(widen(x)), widen(x), result), kind)

@@ -12,9 +12,7 @@ from pyxla import registry
 from pyxla.errors import Error, ExecutionError, UnsupportedError
 from pyxla.evaluator.numbers import Array
 from pyxla.ir import Instruction, Module, Rule, ops
-
-HOST_CALLBACK = "pyxla_host_callback"
-"""The target of a custom call whose `config` is an index into the module's callbacks."""
+from pyxla.ir.ops.control import HOST_CALLBACK
 
 
 def expander(op: ops.CustomCall) -> Rule | None:

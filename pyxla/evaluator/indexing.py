@@ -29,7 +29,8 @@ def _starts(windows: ops.Windows, operand_rank: int, indices: Array, rank: int) 
     for entry, d in enumerate(windows.start_dims):
         starts[d] = vectors[entry]
     for d, partner in zip(windows.operand_batching_dims, windows.indices_batching_dims, strict=True):
-        starts[d] = _count_along(partner - (partner > vector), indices.shape[partner], rank)
+        axis = partner - 1 if partner > vector else partner  # the array of windows lacks the vectors' dimension
+        starts[d] = _count_along(axis, indices.shape[partner], rank)
     return starts
 
 

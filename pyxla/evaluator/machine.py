@@ -20,7 +20,6 @@ Meaning = Callable[..., Value]
 
 _Function = TypeVar("_Function", bound=Meaning)
 _RULES: dict[type[Op], tuple[Meaning, int]] = {}
-_CHECKED_FROM = 1 << 26
 
 
 def rule(*kinds: type[Op], copies: int = 1) -> Callable[[_Function], _Function]:
@@ -122,6 +121,7 @@ _POINTWISE = (
 
 
 def _steps_of(computation: Computation) -> list[_Step]:
+    """The instructions that must run, each with the values that can be dropped after it."""
     steps, needed_later = [], {computation.root}
     for instruction in reversed(computation.instructions):
         if not isinstance(instruction.op, ops.Parameter) and (instruction in needed_later or instruction.has_effect):
@@ -132,6 +132,7 @@ def _steps_of(computation: Computation) -> list[_Step]:
 
 
 def _meaning_of(instruction: Instruction) -> Meaning:
+    """Its rule; for large arrays, behind a check that there is memory for them."""
     if type(instruction.op) not in _RULES:
         raise UnsupportedError(f"{instruction.place}: the interpreter cannot run {instruction.opcode}")
     meaning, copies = _RULES[type(instruction.op)]
@@ -142,7 +143,7 @@ def _meaning_of(instruction: Instruction) -> Meaning:
     arrays = [leaf for shape in shapes for _, leaf in shape.leaves()]
     least_width = 4 if copies > 1 else 0
     needed = copies * max((each.size * max(each.element_type.byte_width, least_width) for each in arrays), default=0)
-    if needed < _CHECKED_FROM:
+    if needed < native.WORTH_CHECKING:
         return meaning
 
     def checked(*arguments: Any) -> Value:

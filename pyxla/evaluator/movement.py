@@ -11,6 +11,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.evaluator.machine import Machine, Value, rule
 from pyxla.evaluator.numbers import Array, convert, reinterpret
 from pyxla.ir import Instruction, Literal, ops
+from pyxla.ir.op import span
 
 
 def _value_of(literal: Literal) -> Value:
@@ -90,8 +91,8 @@ def pad(x: Array, value: Array | int, padding: Sequence[tuple[int, int, int]]) -
     dimensions, sources, targets = [], [], []
     for (low, high, interior), size in zip(padding, x.shape, strict=True):
         step = interior + 1
-        extent = max(low + high + size + max(size - 1, 0) * interior, 0)
-        first = max(-(low // step), 0)
+        extent = max(low + span(size, step) + high, 0)
+        first = max(-(low // step), 0)  # of the elements that a negative edge spares
         count = min(len(range(low + first * step, extent, step)), max(size - first, 0))
         dimensions.append(extent)
         sources.append(slice(first, first + count))

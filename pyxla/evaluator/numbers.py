@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pyxla.ir import ElementType
+from pyxla.ir.element_type import integer_range
 
 Array = npt.NDArray[Any]
 
@@ -20,7 +21,9 @@ def widen(x: Array) -> Array:
     if x.dtype.kind in "biuc" or x.dtype in _WIDE_FLOATS:
         return x
     kind = ElementType.of(x.dtype)
-    return x.astype(np.float32 if kind.is_float else np.int8 if kind.is_signed else np.uint8)
+    if kind.is_float:
+        return x.astype(np.float32)
+    return x.astype(np.int8 if kind.is_signed else np.uint8)
 
 
 def precise(x: Array) -> Array:
@@ -31,7 +34,7 @@ def precise(x: Array) -> Array:
 
 def convert(x: Array, target: ElementType) -> Array:
     """XLA's conversion: integers wrap, floats round once to the nearest, and casts from floats saturate."""
-    if x.dtype == target.dtype and target.bits > 1:
+    if x.dtype == target.dtype and target.bits > 1:  # a 1-bit integer may share its dtype with the 8-bit one
         return x
     x = widen(np.asarray(x))
     if target is ElementType.PRED:
@@ -48,12 +51,6 @@ def convert(x: Array, target: ElementType) -> Array:
     return x.astype(target.dtype)
 
 
-def integer_range(kind: ElementType) -> tuple[int, int]:
-    """The least and the greatest value."""
-    low = -(1 << kind.bits - 1) if kind.is_signed else 0
-    return low, low + (1 << kind.bits) - 1
-
-
 def _saturate(x: Array, target: ElementType) -> Array:
     low, high = integer_range(target)
     too_high = x >= float(high + 1)  # a power of two, which a float holds exactly
@@ -66,7 +63,8 @@ def _round_to_odd(x: Array) -> Array:
     """`x` as f32, with the last bit set if it is inexact. Rounding that to fewer bits is as good as rounding `x`."""
     if x.dtype.itemsize < 4 or x.dtype == np.float32:
         return x.astype(np.float32, copy=False)
-    if x.dtype.kind in "iu" and x.dtype.itemsize == 8:  # the same trick first makes them fit an f64
+    if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
+        # The same trick first makes them fit an f64: the lowest 11 bits go, and set the 12th if any was set.
         sticky = ((x | ((x & 0x7FF) + 0x7FF)) >> 11) << 11
         x = np.where(np.abs(x.astype(np.float64)) < 2.0**53, x, sticky)
     exact = x.astype(np.float64, copy=False)

@@ -54,31 +54,35 @@ def _fft(machine: Machine, op: ops.Fft, instruction: Instruction, x: Array) -> A
 
 @rule(ops.RngBitGenerator, ops.Rng)
 def _random(machine: Machine, op: ops.RngBitGenerator | ops.Rng, instruction: Instruction, *operands: Array) -> Value:
-    from pyxla.ir import random_bits
+    from pyxla.ir import random_bits  # It is slow to import, and few programs need it.
 
     expand = random_bits.rng if isinstance(op, ops.Rng) else random_bits.rng_bit_generator
     return machine.call(machine.expansion(instruction, expand), operands)
 
 
 @rule(ops.BatchNormInference, ops.BatchNormTraining, ops.BatchNormGrad, copies=12)
-def _batch_norm(machine: Machine, op: Any, instruction: Instruction, x: Array, scale: Array, *rest: Array) -> Value:
+def _batch_norm(machine: Machine, op: Any, instruction: Instruction, *operands: Array) -> Value:
     kind, axis = instruction.operands[0].shape.element_type, op.feature_index
-    x, scale, others = np.moveaxis(precise(x), axis, -1), precise(scale), tuple(range(x.ndim - 1))
-    count, rest = np.prod(x.shape[:-1]), tuple(map(precise, rest))
+    x, scale, *rest = map(precise, operands)
+    x = np.moveaxis(x, axis, -1)  # so that the per-feature operands broadcast
+    others, count = tuple(range(x.ndim - 1)), np.prod(x.shape[:-1])
 
     def restored(y: Array) -> Array:
         return convert(np.moveaxis(y, -1, axis), kind)
 
+    def normalized(mean: Array, variance: Array) -> Any:
+        return (x - mean) / np.sqrt(variance + op.epsilon)
+
     if isinstance(op, ops.BatchNormInference):
         offset, mean, variance = rest
-        return restored((x - mean) / np.sqrt(variance + op.epsilon) * scale + offset)
+        return restored(normalized(mean, variance) * scale + offset)
     if isinstance(op, ops.BatchNormTraining):
+        (offset,) = rest
         mean = x.sum(others) / count
         variance = np.square(x - mean).sum(others) / count
-        normalized = (x - mean) / np.sqrt(variance + op.epsilon)
-        return restored(normalized * scale + rest[0]), convert(mean, kind), convert(variance, kind)
-    mean, deviation, gradient = rest[0], np.sqrt(rest[1] + op.epsilon), np.moveaxis(rest[2], axis, -1)
-    normalized = (x - mean) / deviation
-    of_scale, of_offset = (gradient * normalized).sum(others), gradient.sum(others)
-    of_x = scale / deviation * (gradient - (of_offset + normalized * of_scale) / count)
+        return restored(normalized(mean, variance) * scale + offset), convert(mean, kind), convert(variance, kind)
+    mean, variance, gradient = rest
+    y, gradient = normalized(mean, variance), np.moveaxis(gradient, axis, -1)
+    of_scale, of_offset = (gradient * y).sum(others), gradient.sum(others)
+    of_x = scale / np.sqrt(variance + op.epsilon) * (gradient - (of_offset + y * of_scale) / count)
     return restored(of_x), convert(of_scale, kind), convert(of_offset, kind)

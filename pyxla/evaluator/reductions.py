@@ -69,17 +69,22 @@ def _reduce_window(machine: Machine, op: ops.ReduceWindow, instruction: Instruct
 
 
 def _slide(combine: Combiner, runs: list[Array], window: ops.WindowDimension, axis: int, positions: int) -> list[Array]:
-    """Reduce each window along one axis, from runs of 1, 2, 4, ... elements: one for each bit of its size."""
+    """Reduce each window along one axis, from runs of 1, 2, 4, ... elements: one for each bit of its size.
+
+    A window of 5 is a run of 1 and then a run of 4. Each length of run is made from two of the length before.
+    """
     total: list[Array] = []
     covered, length = 0, 1
     while True:
         if window.size & length:
             part = _take(runs, window_slice(window, covered, positions), axis)
-            total, covered = combine(total, part) if total else part, covered + length
+            total = combine(total, part) if total else part
+            covered += length
         if covered == window.size:
             return total
         reach = length * window.window_dilation
-        runs, length = combine(_take(runs, slice(-reach), axis), _take(runs, slice(reach, None), axis)), 2 * length
+        runs = combine(_take(runs, slice(-reach), axis), _take(runs, slice(reach, None), axis))
+        length *= 2
 
 
 @rule(ops.SelectAndScatter, copies=12)
@@ -88,6 +93,7 @@ def _select_and_scatter(
 ) -> Value:
     if not x.size:
         return np.broadcast_to(initial, x.shape)
+    # The elements go by their row-major numbers. The padding, and a window that has chosen none yet, hold -1.
     numbered = pad(np.arange(x.size).reshape(x.shape), -1, window_padding(op.window))
     flat, chosen = x.reshape(-1), np.full(source.shape, -1)
     for offsets in np.ndindex(*(each.size for each in op.window)):
@@ -125,7 +131,7 @@ def _sorting_network(length: int) -> Iterator[tuple[Array, Array]]:
     powers = [1 << bit for bit in reversed(range((length - 1).bit_length()))]
     for p in powers:
         for distance, wanted in [(p, 0), *((q - p, p) for q in powers if q > p)]:
-            low = np.flatnonzero(np.arange(length - distance) & p == wanted)
+            low = np.flatnonzero((np.arange(length - distance) & p) == wanted)
             yield low, low + distance
 
 

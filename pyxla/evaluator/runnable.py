@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
-from pyxla.evaluator.host import HOST_CALLBACK, host_function
+from pyxla.evaluator.host import host_function
 from pyxla.ir import Instruction, Module, Shape, ops
+from pyxla.ir.ops.control import HOST_CALLBACK
 
 HARMLESS_ATTRIBUTES = frozenset(
     {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -47,7 +48,8 @@ def _scan(build: Builder, op: ops.Scan, operands: Sequence[Instruction], results
         return [inner.add(count, 1), *sources, *written, *new[len(outputs) :]]
 
     start = [build.constant(0, ElementType.S64), *inputs, *outputs, *carries]
-    return build.while_loop(lambda inner, count, *_: inner.compare(count, "LT", length), step, start)[1 + len(inputs) :]
+    _, *last = build.while_loop(lambda inner, count, *_: inner.compare(count, "LT", length), step, start)
+    return last[len(inputs) :]
 
 
 def _row_window(x: Instruction, axis: int, index: Instruction) -> tuple[list[Instruction | int], list[int]]:
@@ -93,13 +95,11 @@ def _ragged_dot(
     position = build.iota(copies, axis)
     inside = build.and_(build.compare(start, "LE", position), build.compare(position, "LT", end))
     groups = build.select(inside, build.broadcast(lhs, copies.dimensions, range(rank)), 0)
-    if op.rhs_group:
-        dot = replace(
-            dot, lhs_contracting=(*dot.lhs_contracting, rank), rhs_contracting=dot.rhs_contracting + op.rhs_group
-        )
-        return build.emit(dot, groups, rhs, shape=shape)
+    if op.rhs_group:  # each copy meets its own slice of the right operand, and they are summed
+        left, right = (*dot.lhs_contracting, rank), dot.rhs_contracting + op.rhs_group
+        return build.emit(replace(dot, lhs_contracting=left, rhs_contracting=right), groups, rhs, shape=shape)
     product = build.emit(dot, groups, rhs, shape=shape)
-    first = rank - len(dot.lhs_contracting)
+    first = rank - len(dot.lhs_contracting)  # where the product has the groups
     return build.transpose(product, [first, *(d for d in range(product.shape.rank) if d != first)])
 
 
@@ -114,11 +114,10 @@ def _running_sums(build: Builder, x: Instruction) -> Instruction:
 def _scaled(build: Builder, dot: Instruction, x: Instruction, scales: Instruction) -> Instruction:
     """Each block of `x` times its scale. Layouts of scales that suit one accelerator are refused."""
     dimensions, counts = x.shape.dimensions, scales.shape.dimensions or (1,) * x.shape.rank
-    if len(counts) != len(dimensions) or any(
-        size % n if n else size for size, n in zip(dimensions, counts, strict=True)
-    ):
+    sizes = [whole // max(count, 1) for whole, count in zip(dimensions, counts, strict=False)]
+    if len(counts) != len(dimensions) or tuple(map(operator.mul, counts, sizes)) != dimensions:
         raise UnsupportedError(f"{dot.place}: the scales {scales.shape} do not cut {x.shape} into equal blocks")
     kind = ElementType.F64 if x.shape.element_type is ElementType.F64 else ElementType.F32
-    blocks = [each for size, n in zip(dimensions, counts, strict=True) for each in (n, n and size // n)]
+    blocks = [each for pair in zip(counts, sizes, strict=True) for each in pair]  # which block, and where in it
     spread = build.broadcast(build.reshape(build.convert(scales, kind), counts), blocks, range(0, len(blocks), 2))
     return build.multiply(build.convert(x, kind), build.reshape(spread, dimensions))

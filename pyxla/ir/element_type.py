@@ -107,6 +107,12 @@ class ElementType(enum.Enum):
         return found
 
 
+def integer_range(kind: ElementType) -> tuple[int, int]:
+    """The least and the greatest value of an integer type. NumPy's `iinfo` does not know the sub-byte ones."""
+    low = -(2 ** (kind.bits - 1)) if kind.is_signed else 0
+    return low, low + 2**kind.bits - 1
+
+
 BY_SPELLING = {str(element_type): element_type for element_type in ElementType}
 BY_PROTO = {element_type.proto: element_type for element_type in ElementType}
 # Where ml_dtypes lacks the 1-bit integers they borrow the 8-bit dtypes, which come later and so win here.

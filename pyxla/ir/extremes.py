@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyxla.ir import ops
+from pyxla.ir.element_type import integer_range
 from pyxla.ir.instruction import Computation, Instruction
 from pyxla.ir.patterns import uniform_value
 
@@ -34,7 +35,7 @@ def _counts_along(positions: Instruction, axis: int) -> bool:
     if isinstance(positions.op, ops.Broadcast) and positions.op.dimensions == (axis,):
         positions, axis = positions.operands[0], 0
     kind, sizes = positions.shape.element_type, positions.shape.dimensions
-    if not kind.is_integer or sizes[axis] > np.iinfo(kind.dtype).max:
+    if not kind.is_integer or sizes[axis] > integer_range(kind)[1]:
         return False
     if isinstance(positions.op, ops.Constant) and positions.op.literal:
         return bool((np.moveaxis(positions.op.literal.view(), axis, -1) == np.arange(sizes[axis])).all())

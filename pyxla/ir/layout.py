@@ -20,6 +20,12 @@ def _commas(numbers: Sequence[int]) -> str:
     return ",".join(map(str, numbers))
 
 
+def _spell_tile_size(size: int) -> str:
+    if size == Tile.COMBINED:
+        return "*"
+    return str(size) if size >= 0 else f"Invalid value {size}"
+
+
 @dataclass(frozen=True, slots=True)
 class Tile:
     """A block of the most minor dimensions that is stored in one piece, major dimension first.
@@ -35,8 +41,7 @@ class Tile:
         object.__setattr__(self, "dimensions", tuple(self.dimensions))
 
     def __str__(self) -> str:
-        spelled = ("*" if d == Tile.COMBINED else f"Invalid value {d}" if d < 0 else str(d) for d in self.dimensions)
-        return f"({','.join(spelled)})"
+        return f"({','.join(map(_spell_tile_size, self.dimensions))})"
 
     def to_proto(self) -> bytes:
         """The serialized TileProto."""
@@ -52,7 +57,10 @@ class Tile:
         return Tile(tuple(SCHEMA.parse("TileProto", data).dimensions))
 
     def apply(self, extents: Sequence[int], index: Sequence[int]) -> tuple[list[int], list[int]]:
-        """The extents of an array once it is cut into these tiles, and where `index` is among them."""
+        """The extents of an array once it is cut into these tiles, and where `index` is among them.
+
+        They say which tile, and then where in it: under (2,2), element (2,3) of [3,5] is (1,1,0,1) of [2,3,2,2].
+        """
         missing = max(len(self.dimensions) - len(extents), 0)
         extents, index = [1] * missing + list(extents), [0] * missing + list(index)
         kept = len(extents) - len(self.dimensions)
@@ -191,7 +199,7 @@ class Layout:
             return "invalid{}"
         details = "T" + "".join(map(str, self.tiles)) if self.tiles else ""
         for key, value in (
-            ("L", self.tail_padding_alignment != 1 and self.tail_padding_alignment),
+            ("L", None if self.tail_padding_alignment == 1 else self.tail_padding_alignment),
             ("#", self.index_type),
             ("*", self.pointer_type),
             ("E", self.element_size_in_bits),
@@ -209,4 +217,4 @@ class Layout:
 
 
 _Format = Format  # Inside Layout, the name `Format` is its class attribute.
-_DENSE = Format.DENSE
+_DENSE = Format.DENSE  # A global is quicker to reach than an enum's member.

@@ -18,6 +18,12 @@ MAX_INLINED_INSTRUCTIONS = 1_000_000
 MAX_CALL_DEPTH = 100
 """Computations that call computations: loops, branches, calls and fusions inside one another."""
 
+MAX_IN_PLACE_DEPTH = 50
+"""Operands and computations that HLO text writes in place, inside one another."""
+
+MAX_BRACKET_DEPTH = 100
+"""Regions, lists, dictionaries and tuple types of StableHLO, inside one another."""
+
 MAX_DEVICES = 2**20
 """Devices in the replica groups of one instruction."""
 

@@ -39,6 +39,7 @@ class Op:
 
     def __init_subclass__(cls, opcode: str = "", arity: int | None = None) -> None:
         cls._opcode, cls._arity = opcode, arity
+        # Annotations are still text here, so a field holds callees if its type's text names Computation.
         own = (name for name, kind in cls.__annotations__.items() if "Computation" in str(kind))
         cls._callee_fields = (*cls._callee_fields, *own)
         if opcode:
@@ -121,6 +122,11 @@ def require_call(callee: Computation, arguments: Shapes, result: Shape | None = 
     if result is not None:
         require_compatible(f"the result of %{callee.name}", callee.root.shape, result)
     return callee.root.shape
+
+
+def span(count: int, step: int) -> int:
+    """How many places `count` elements span when they lie `step` apart: 3 elements, 2 apart, span 5."""
+    return (count - 1) * step + 1 if count else 0
 
 
 def one_or_tuple(shapes: Shapes) -> Shape:

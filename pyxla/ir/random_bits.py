@@ -33,7 +33,7 @@ def rng_bit_generator(build: Builder, instruction: Instruction) -> Instruction:
     kind, words = shape.element_type, _state_words(build, state)
     if algorithm not in ("rng_default", "rng_three_fry", "rng_philox"):
         raise UnsupportedError(f"{instruction.place}: pyxla does not know the algorithm {algorithm}")
-    if len(words) not in (2, 3) or not (kind.is_integer or kind.is_float):
+    if not words or not (kind.is_integer or kind.is_float):
         raise UnsupportedError(
             f"{instruction.place}: a generator takes a state of two or three 64-bit words and gives integers or floats,"
             f" so not {state.shape} and {shape}"
@@ -42,8 +42,8 @@ def rng_bit_generator(build: Builder, instruction: Instruction) -> Instruction:
     if algorithm == "rng_three_fry":
         bits, words[1] = _three_fry_bits(words[0], words[1], wide)
     else:
-        # In a state of two words, the key is also the counter's high half.
-        bits, *counter = _philox_bits(words[0], words[1], words[2 % len(words)], wide)
+        high = words[2] if len(words) == 3 else words[0]  # in a state of two words, the key serves as that too
+        bits, *counter = _philox_bits(words[0], words[1], high, wide)
         words[1:] = counter[: len(words) - 1]
     bits = bits.convert(ElementType.integer(kind.bits, signed=False)).bitcast(kind)
     packed = build.concatenate([build.reshape(each.instruction, (1,)) for each in words], 0)
@@ -55,7 +55,8 @@ def rng(build: Builder, instruction: Instruction) -> Instruction:
     """Philox, with a key that tells instructions apart and a counter that starts at the number of this draw."""
     assert isinstance(instruction.op, ops.Rng)
     kind, distribution = instruction.shape.element_type, instruction.op.distribution
-    if kind.is_complex or distribution not in ("rng_uniform", "rng_normal")[: 2 if kind.is_float else 1]:
+    known = ("rng_uniform", "rng_normal") if kind.is_float else ("rng_uniform",)
+    if kind.is_complex or distribution not in known:
         raise UnsupportedError(f"{instruction.place}: there is no distribution {distribution} of {kind}")
     draw = build.emit(DRAW, shape=Shape(U32))
     high = Term(build, draw).convert(U64)
@@ -75,11 +76,11 @@ def rng(build: Builder, instruction: Instruction) -> Instruction:
         x = (a + (b - a) * _fraction(bits, ml_dtypes.finfo(kind.dtype).nmant + 1, real)).convert(kind)
         return where(x < b.convert(kind), x, a.convert(kind)).instruction  # rounding must not reach the open end
     # The method of Box and Muller.
-    digits, more_bits = 53 if kind.bits == 64 else 24, _philox_bits(key + (1 << 32), high.filled(0), high, wide)[0]
+    digits = 53 if kind.bits == 64 else 24
+    more_bits = _philox_bits(key + (1 << 32), high.filled(0), high, wide)[0]
     radius = (-2 * (1 - _fraction(bits, digits, real)).apply("log")).apply("sqrt")
-    return (
-        (a + b * radius * (2 * math.pi * _fraction(more_bits, digits, real)).apply("cosine")).convert(kind).instruction
-    )
+    angle = 2 * math.pi * _fraction(more_bits, digits, real)
+    return (a + b * radius * angle.apply("cosine")).convert(kind).instruction
 
 
 def three_fry(key: Sequence[Term], counter: Sequence[Term]) -> list[Term]:
@@ -114,9 +115,8 @@ def _three_fry_bits(key: Term, counter: Term, shape: Shape) -> tuple[Term, Term]
     split = next((d for d, size in enumerate(sizes) if size % 2 == 0), sizes.index(max(sizes)))
     half = (*sizes[:split], (sizes[split] + 1) // 2, *sizes[split + 1 :])
     words = three_fry(_halves(key), _halves(_count_from(counter, half)))
-    return Term(build, build.reshape(_interleave(words, split, sizes[split]), shape.dimensions)), counter + math.prod(
-        half
-    )
+    bits = Term(build, build.reshape(_interleave(words, split, sizes[split]), shape.dimensions))
+    return bits, counter + math.prod(half)
 
 
 def _philox_bits(key: Term, low: Term, high: Term, shape: Shape) -> tuple[Term, Term, Term]:
@@ -135,15 +135,11 @@ def _philox_bits(key: Term, low: Term, high: Term, shape: Shape) -> tuple[Term, 
 
 
 def _state_words(build: Builder, state: Instruction) -> list[Term]:
-    shape = state.shape
-    if not shape.element_type.is_integer or (shape.element_type.bits, shape.size) not in [
-        (64, 2),
-        (64, 3),
-        (32, 4),
-        (32, 6),
-    ]:
+    """The state as u64 scalars; none unless it is two or three of them, whole or in halves."""
+    shape, bits = state.shape, state.shape.element_type.bits
+    if not shape.element_type.is_integer or bits not in (32, 64) or shape.size * bits not in (128, 192):
         return []
-    count = shape.size * shape.element_type.bits // 64
+    count = shape.size * bits // 64
     words = build.bitcast_convert(build.reshape(state, (count,) if count == shape.size else (count, 2)), U64)
     return [Term(build, build.reshape(build.slice_along(words, 0, i, i + 1), ())) for i in range(count)]
 

@@ -106,7 +106,8 @@ def read_shape(message: Any) -> Shape:
     dimensions = tuple(message.dimensions[:])
     if _UNBOUNDED in dimensions:
         raise ParseError("a dynamic dimension with no bound is not supported")
-    dynamic = tuple(marks) if any(marks := message.is_dynamic_dimension[:]) else ()
+    marks = message.is_dynamic_dimension[:]
+    dynamic = tuple(marks) if any(marks) else ()
     if dynamic and len(dynamic) != len(dimensions):
         raise ParseError(f"a shape of {len(dimensions)} dimensions has {len(dynamic)} dynamic marks")
     layout = read_layout(message.layout) if message.HasField("layout") else None

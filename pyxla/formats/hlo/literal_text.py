@@ -15,6 +15,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.formats.hlo.scanner import Scanner
 from pyxla.ir import ElementType, Literal, Shape
 from pyxla.ir.cursor import COMMENT
+from pyxla.ir.element_type import integer_range
 
 _ELIDED = re.compile(r"\{\s*+\.\.\.\s*+\}|\.\.\.")
 _OLD_ARRAY = re.compile(r"[a-z][a-z0-9]*+\[[0-9,]*+\](?:\{[0-9,]++\}(?=\s*+\{))?")
@@ -135,9 +136,8 @@ def _to_array(words: list[str], element_type: ElementType) -> npt.NDArray[Any]:
         return np.array([each != 0 for each in integers], bool)
     if element_type is ElementType.U64:  # XLA reads every integer as 64 signed bits.
         integers = [each % 2**64 if -(2**63) <= each < 0 else each for each in integers]
-    bits = element_type.bits
-    low = -(1 << bits - 1) if element_type.is_signed else 0
-    if integers and not low <= min(integers) <= max(integers) < low + (1 << bits):
+    low, high = integer_range(element_type)
+    if integers and not low <= min(integers) <= max(integers) <= high:
         raise OverflowError
     return np.array(integers, np.int64 if element_type.is_signed else np.uint64).astype(element_type.dtype)
 

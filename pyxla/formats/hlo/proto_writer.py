@@ -24,6 +24,7 @@ from pyxla.formats.hlo.scanner import Scanner, readable
 from pyxla.formats.hlo.schema import ENUMS, SCHEMA
 from pyxla.ir import Computation, Extra, Instruction, Module, ops
 from pyxla.ir.instruction import callees_first
+from pyxla.ir.ops.control import HOST_CALLBACK
 
 _MAX_BYTES = 2**31 - 1
 
@@ -116,7 +117,7 @@ class _Writer:
                 store_literal(literal, message.literal, instruction.shape)
             case ops.TopK():
                 message.is_stable = True
-            case ops.CustomCall(target="pyxla_host_callback") if self.module.callbacks:
+            case ops.CustomCall(target) if target == HOST_CALLBACK and self.module.callbacks:
                 raise UnsupportedError(f"{instruction.place}: a host callback is a Python function; it cannot be saved")
             case ops.CustomCall():
                 message.custom_call_api_version = ENUMS["CustomCallApiVersion"]["API_VERSION_ORIGINAL"]

@@ -28,7 +28,7 @@ from pyxla.formats.hlo.scanner import NAME, Scanner
 from pyxla.ir import Computation, Extra, Instruction, Metadata, Module, Op, Shape, ops
 from pyxla.ir.cursor import SPACE, Cursor
 from pyxla.ir.instruction import NO_METADATA, callees_first
-from pyxla.ir.limits import MAX_TUPLE_DEPTH
+from pyxla.ir.limits import MAX_IN_PLACE_DEPTH, MAX_TUPLE_DEPTH
 from pyxla.ir.op import OPS
 from pyxla.ir.verifier import infer
 
@@ -65,7 +65,6 @@ _NEED_A_SHAPE = (
     *(ops.Reshape, ops.Broadcast, ops.Iota, ops.Rng),
 )
 _BRANCH_KEYS = ("true_computation", "false_computation")
-_MAX_INLINE_DEPTH = 50
 _MAX_INFERRED_LENGTH = 100_000  # characters of a shape that the text leaves out
 
 
@@ -318,8 +317,8 @@ class _Reader:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > _MAX_INLINE_DEPTH:
-            raise self.scanner.error(f"operands and computations in place may nest at most {_MAX_INLINE_DEPTH} deep")
+        if self.depth > MAX_IN_PLACE_DEPTH:
+            raise self.scanner.error(f"operands and computations in place may nest at most {MAX_IN_PLACE_DEPTH} deep")
 
     def attributes(self, body: _Body, opcode: str, fields: dict[str, Any]) -> _Attributes:
         """Read them all, and put those of the op into `fields`."""

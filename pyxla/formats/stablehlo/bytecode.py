@@ -21,8 +21,12 @@ def looks_like_bytecode(data: bytes) -> bool:
 
 
 def _exported_module(data: bytes) -> bytes | None:
+    """The file points to a table, that back to a list of its fields' offsets, and the field on to a vector of bytes."""
+
     def number(code: str, offset: int) -> int:
-        return int(struct.unpack_from(code, data, offset if offset >= 0 else len(data))[0])
+        if offset < 0:
+            raise struct.error  # it would count from the end
+        return int(struct.unpack_from(code, data, offset)[0])
 
     try:
         table = number("<I", 0)

@@ -19,7 +19,8 @@ from pyxla.ir import Alias, Builder, Computation, Extra, Module
 
 def read_module(text: str, file: str) -> Module:
     parser = Parser(text, file)
-    operations, name, extras = parser.document(), "main", tuple[Extra, ...]()
+    operations, name = parser.document(), "main"
+    extras: tuple[Extra, ...] = ()
     while len(operations) == 1 and operations[0].name == "builtin.module" and operations[0].regions:
         name = str(operations[0].attributes.get("sym_name", name))
         extras = _process_counts(operations[0]) or extras

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 
 from pyxla.errors import Error, ParseError
 from pyxla.formats.source import Source
-
-MAX_NESTING = 100
-"""Regions, lists, dictionaries and tuple types inside one another."""
+from pyxla.ir.limits import MAX_BRACKET_DEPTH
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 WORD = re.compile(r"[A-Za-z_][\w$.]*+")
@@ -89,8 +87,8 @@ class Scanner:
 
     def descend(self, opening: str) -> None:
         self._depth += 1
-        if self._depth > MAX_NESTING:
-            raise self.error(f"brackets may nest at most {MAX_NESTING} deep")
+        if self._depth > MAX_BRACKET_DEPTH:
+            raise self.error(f"brackets may nest at most {MAX_BRACKET_DEPTH} deep")
         self.expect(opening)
 
     def ascend(self) -> None:

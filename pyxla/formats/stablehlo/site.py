@@ -117,12 +117,18 @@ def one_each(**lists: Sequence[Any]) -> list[tuple[Any, ...]]:
     return list(zip(*lists.values(), strict=True))
 
 
+def from_the_front(dimension: int, x: Instruction) -> int:
+    """A negative dimension counts from the end."""
+    return dimension + x.shape.rank if dimension < 0 else dimension
+
+
 def constant_list(operand: Instruction) -> list[int] | None:
     """The elements of an operand that holds sizes, if the text fixes them."""
     if not operand.shape.element_type.is_integer or operand.shape.size > 2 * MAX_RANK:
         return None
     found: list[int] = []
-    for part in operand.operands if isinstance(operand.op, ops.Concatenate) and operand.shape.rank == 1 else [operand]:
+    is_joined = isinstance(operand.op, ops.Concatenate) and operand.shape.rank == 1
+    for part in operand.operands if is_joined else [operand]:
         source = part.operands[0] if isinstance(part.op, ops.Broadcast | ops.Reshape) else part
         if not isinstance(source.op, ops.Constant) or source.op.literal is None:
             return None

@@ -10,6 +10,9 @@ from pyxla.ir.instruction import Computation
 from pyxla.ir.op import Ints, Op, Shapes, attribute, require_call, require_compatible
 from pyxla.ir.shape import Shape
 
+HOST_CALLBACK = "pyxla_host_callback"
+"""The target of a custom call whose `config` is an index into the module's callbacks."""
+
 OperandAliases = tuple[tuple[Ints, int, Ints], ...]
 """Results that take over an operand's storage: (path in the result, operand number, path in the operand)."""
 

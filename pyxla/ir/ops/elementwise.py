@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyxla.errors import VerifyError
 from pyxla.ir.element_type import ElementType
@@ -28,8 +29,14 @@ _DOMAINS: dict[str, Callable[[ElementType], bool]] = {
     "floating-point or complex": lambda t: t.is_float or t.is_complex,
 }
 
-ELEMENTWISE: dict[str, tuple[int, str]] = {
-    opcode: (arity, domain)
+
+class _Operands(NamedTuple):
+    arity: int
+    domain: str  # a key of _DOMAINS
+
+
+ELEMENTWISE: dict[str, _Operands] = {
+    opcode: _Operands(arity, domain)
     for arity, domain, opcodes in [
         (1, "any", "abs negate sign real imag"),
         (1, "integer", "count-leading-zeros popcnt"),
@@ -79,12 +86,12 @@ class Elementwise(Op):
 
     @property
     def arity(self) -> int:
-        return ELEMENTWISE[self.function][0]
+        return ELEMENTWISE[self.function].arity
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         require_same_dimensions(operands)
         _require_same_type(operands)
-        first, domain = operands[0], ELEMENTWISE[self.function][1]
+        first, domain = operands[0], ELEMENTWISE[self.function].domain
         if not _DOMAINS[domain](first.element_type):
             raise VerifyError(f"{self.function} needs {domain} elements, but its operand has the shape {first}")
         match self.function:

@@ -48,7 +48,8 @@ class Windows:
         vector = self.index_vector_dim
         if not indices.element_type.is_integer or not 0 <= vector <= indices.rank:
             raise VerifyError(f"the indices {indices} must be integers with a dimension index_vector_dim={vector}")
-        if len(self.start_dims) != (*indices.dimensions, 1)[vector]:
+        entries = indices.dimensions[vector] if vector < indices.rank else 1
+        if len(self.start_dims) != entries:
             raise VerifyError(
                 f"the index vectors in {indices} must have an entry for each of {braces(self.start_dims)}"
             )

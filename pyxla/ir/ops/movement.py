@@ -18,6 +18,7 @@ from pyxla.ir.op import (
     require_axes,
     require_compatible,
     require_one_each,
+    span,
 )
 from pyxla.ir.shape import Shape
 
@@ -176,7 +177,7 @@ class Pad(Op, opcode="pad", arity=2):
         require_compatible("the padding value", value, Shape(operand.element_type))
         require_one_each("padding", self.padding, operand)
         pairs = zip(self.padding, operand.dimensions, strict=True)
-        dimensions = tuple(low + high + size + max(size - 1, 0) * interior for (low, high, interior), size in pairs)
+        dimensions = tuple(low + span(size, interior + 1) + high for (low, high, interior), size in pairs)
         if any(size < 0 for size in dimensions) or any(each.interior < 0 for each in self.padding):
             raise VerifyError(f"the padding gives {operand} a negative dimension, or is negative between elements")
         return operand.with_dimensions(dimensions)

@@ -68,8 +68,8 @@ class Fft(Op, opcode="fft", arity=1):
         if self.kind not in ("FFT", "IFFT", "RFFT", "IRFFT") or not lengths or min(lengths) < 0:
             raise VerifyError(f"fft_type={self.kind}, fft_length={braces(lengths)} is not a transform")
         element, batch = operand.element_type, operand.dimensions[: -len(lengths)]
-        half = (*lengths[:-1], lengths[-1] and lengths[-1] // 2 + 1)
-        fits = element.is_float and element.bits >= 32 if self.kind == "RFFT" else element.is_complex
+        half = (*lengths[:-1], lengths[-1] // 2 + 1 if lengths[-1] else 0)  # the spectrum of a real signal
+        fits = (element.is_float and element.bits >= 32) if self.kind == "RFFT" else element.is_complex
         if not fits or operand.dimensions[len(batch) :] != (half if self.kind == "IRFFT" else lengths):
             raise VerifyError(f"the shape {operand} does not fit an {self.kind} of length {braces(lengths)}")
         if self.kind == "RFFT":

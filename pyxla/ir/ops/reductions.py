@@ -19,6 +19,7 @@ from pyxla.ir.op import (
     require_compatible,
     require_one_each,
     require_same_dimensions,
+    span,
 )
 from pyxla.ir.shape import Shape
 
@@ -41,9 +42,9 @@ class WindowDimension:
         """How many windows fit along `extent` elements."""
         if min(self.stride, self.base_dilation, self.window_dilation) < 1 or self.size < 0:
             raise VerifyError("a window's strides and dilations must be positive, and its size not negative")
-        padded = (extent and (extent - 1) * self.base_dilation + 1) + self.padding_low + self.padding_high
-        span = self.size and (self.size - 1) * self.window_dilation + 1
-        return 0 if span > padded else (padded - span) // self.stride + 1
+        padded = self.padding_low + span(extent, self.base_dilation) + self.padding_high
+        width = span(self.size, self.window_dilation)
+        return 0 if width > padded else (padded - width) // self.stride + 1
 
 
 Window = tuple[WindowDimension, ...]

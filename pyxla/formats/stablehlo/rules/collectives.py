@@ -13,7 +13,7 @@ from pyxla.formats.stablehlo.parser import SHARDING_OPERATIONS
 from pyxla.formats.stablehlo.rules.folds import closed_computation, promoted
 from pyxla.formats.stablehlo.site import Fields, Results, Site, rule
 from pyxla.ir import Instruction, Shape, ops
-from pyxla.ir.limits import MAX_DEVICES
+from pyxla.ir.limits import MAX_DEVICES, MAX_RANK
 from pyxla.ir.op import Ints, require_axes
 
 _MESH_AXIS = re.compile(r'"([^"]*+)"\s*+=\s*+([1-9]\d{0,8})')
@@ -29,12 +29,8 @@ def _groups(site: Site) -> tuple[Ints, ...]:
     sizes = {name: int(size) for name, size in _MESH_AXIS.findall(mesh)}
     axes = fields.take("axes", list)
     names = [name for axis in axes for name in sizes if axis == {"name": name}]
-    if (
-        len(set(names)) != len(axes)
-        or "device_ids" in mesh
-        or len(sizes) > 32
-        or math.prod(sizes.values()) > MAX_DEVICES
-    ):
+    is_too_large = len(sizes) > MAX_RANK or math.prod(sizes.values()) > MAX_DEVICES
+    if len(set(names)) != len(axes) or "device_ids" in mesh or is_too_large:
         raise UnsupportedError("its replica groups must be whole axes of a mesh whose devices are in order")
     devices = np.arange(math.prod(sizes.values())).reshape(list(sizes.values()))
     devices = np.moveaxis(devices, [list(sizes).index(name) for name in names], range(-len(names), 0))

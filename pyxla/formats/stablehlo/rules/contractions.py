@@ -45,7 +45,8 @@ def _einsum(site: Site) -> Results:
         names = batch + [name for name in "".join(labels) if name not in shared]
     if dropped := [d for d, name in enumerate(names) if name not in output]:
         result = build.reduce(result, 0, dropped)
-    return build.transpose(result, [[x for x in names if x in output].index(name) for name in output])
+    kept = [name for name in names if name in output]
+    return build.transpose(result, [kept.index(name) for name in output])
 
 
 @rule("chlo.ragged_dot")
@@ -57,7 +58,7 @@ def _ragged_dot(site: Site) -> Results:
 @rule("convolution", "dynamic_conv")
 def _convolution(site: Site) -> Results:
     dynamic = site.operation.name.endswith("dynamic_conv")
-    image, kernel, *rest = site.arrays(2 + dynamic)
+    image, kernel, *rest = site.arrays(3 if dynamic else 2)
     if dynamic:
         padding = constant_ints(rest[0], "the padding")
         site.unread["padding"] = list(zip(padding[::2], padding[1::2], strict=False))

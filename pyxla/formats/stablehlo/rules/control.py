@@ -12,7 +12,7 @@ from pyxla.formats.stablehlo.site import RULES, Fields, Results, Site, constant_
 from pyxla.formats.stablehlo.syntax import Region
 from pyxla.ir import Computation, ElementType, Instruction, Shape, ops
 from pyxla.ir.limits import MAX_RANK
-from pyxla.ir.op import require_axes
+from pyxla.ir.op import require_axes, require_compatible
 
 Values = list[Instruction]
 
@@ -82,28 +82,33 @@ def _while(site: Site) -> Results:
     return site.build.unpack(site.build.emit(op, state))[: len(site.operands)]
 
 
+def _branch(site: Site, region: Region) -> tuple[Computation, Instruction]:
+    """The region's computation, and its operand: the tuple of what it captures."""
+    captures = site.scope.captures([region])
+    operand = site.build.pack(captures.values())
+
+    def root(scope: Scope, arguments: Values, _: Values) -> Instruction:
+        return scope.build.pack(scope.run(region, arguments))
+
+    return _over_tuple(site, "branch", operand.shape, list(captures), root), operand
+
+
 @rule("if", "case")
 def _conditional(site: Site) -> Results:
-    branches, operands = [], []
-    for region in site.operation.regions:
-        captures = site.scope.captures([region])
-        operands.append(site.build.pack(captures.values()))
-
-        def root(scope: Scope, none: Values, _: Values, region: Region = region) -> Instruction:
-            return scope.build.pack(scope.run(region, none))
-
-        branches.append(_over_tuple(site, "branch", operands[-1].shape, list(captures), root))
-    return site.build.unpack(site.build.emit(ops.Conditional(tuple(branches)), *site.arrays(1), *operands))
+    branches = dict(_branch(site, region) for region in site.operation.regions)
+    return site.build.unpack(site.build.emit(ops.Conditional(tuple(branches)), *site.arrays(1), *branches.values()))
 
 
 @rule("chlo.scan")
 def _scan(site: Site) -> Results:
     """What the body captures becomes more carries. HLO's scan needs an input for its length, so one may be made up."""
-    (body,), axis, operands = site.regions(1), site.integer("dimension"), site.arrays(len(site.operands))
-    count, results = (*site.ints("operandSegmentSizes"), 0)[0], site.operation.result_types
+    (body,) = site.regions(1)
+    axis, operands, results = site.integer("dimension"), site.arrays(len(site.operands)), site.operation.result_types
+    count = next(iter(site.ints("operandSegmentSizes")), 0)  # of the inputs; the other operands are carries
     if not 0 <= count <= len(operands) or not 0 <= axis < MAX_RANK:
         raise VerifyError("its dimension or operandSegmentSizes is out of range")
-    captures, scope, stand_in = site.scope.captures([body]), site.scope.nested("scan"), []
+    captures, scope = site.scope.captures([body]), site.scope.nested("scan")
+    stand_in = []
     if not count:
         if has_outputs := len(results) > len(operands):
             require_axes("dimension", [axis], results[0])
@@ -132,7 +137,9 @@ def _custom_call(site: Site) -> Results:
         site.unread.update(site.take("mhlo.attributes", dict, {}))
         return disguised(replace(site, operation=replace(site.operation, name=f"stablehlo.{name}")))
     if target == "stablehlo.dynamic_top_k":
-        return site.emit(ops.TopK((*constant_ints(site.arrays(2)[1], "k"), -1)[0]), site.operands[:1])
+        x, k = site.arrays(2)
+        require_compatible("k", k.shape, Shape(k.shape.element_type))
+        return site.emit(ops.TopK(constant_ints(k, "k")[0]), [x])
     if target == "ApproxTopK" and len(functions) == 1:
         return _approximate_top_k(site, functions[0], config)
     return site.emit(ops.CustomCall(str(target), config, side_effect, functions, tuple(map(_alias, aliases))))

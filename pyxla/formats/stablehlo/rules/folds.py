@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyxla.errors import UnsupportedError, VerifyError
-from pyxla.formats.stablehlo.site import Results, Site, one_each, rule
+from pyxla.formats.stablehlo.site import Results, Site, from_the_front, one_each, rule
 from pyxla.formats.stablehlo.syntax import Region
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.ir.op import Ints
@@ -131,7 +131,7 @@ def _sort(site: Site) -> Results:
     (region,), captures, operands = site.regions(1), _captured_scalars(site), site.arrays(len(site.operands) or 1)
     slots: list[int | str] = [*range(len(region.arguments)), *(name for name in captures for _ in range(2))]
     less, axis = _computation(site, region, slots, captures, keep=False), site.integer("dimension", -1)
-    op = ops.Sort(axis + operands[0].shape.rank * (axis < 0), less, site.flag("is_stable"))
+    op = ops.Sort(from_the_front(axis, operands[0]), less, site.flag("is_stable"))
     return site.build.unpack(site.build.emit(op, *operands, *_filled(site, operands[0], captures)))[: len(operands)]
 
 

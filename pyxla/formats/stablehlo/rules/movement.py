@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.formats.stablehlo.constants import Dense
-from pyxla.formats.stablehlo.site import Results, Site, constant_ints, constant_list, one_each, rule
+from pyxla.formats.stablehlo.site import Results, Site, constant_ints, constant_list, from_the_front, one_each, rule
 from pyxla.ir import Builder, ElementType, Instruction, Literal, Shape, ops
-from pyxla.ir.op import Ints, require_arrays, require_axes, require_one_each
+from pyxla.ir.op import Ints, require_arrays, require_axes, require_one_each, span
 
 
 @rule("constant", "arith.constant", "chlo.constant", "sdy.constant")
@@ -119,12 +119,12 @@ def _slice(site: Site) -> Results:
 def _real_dynamic_slice(site: Site) -> Results:
     build, (x, starts, _, strides) = site.build, site.arrays(4)
     steps = one_each(sizes=site.shape.dimensions, strides=constant_ints(strides, "the strides"))
-    spans = [size and (size - 1) * stride + 1 for size, stride in steps]
+    spans = [span(size, stride) for size, stride in steps]
     if starts.shape.dimensions != (len(spans),):
         raise VerifyError(f"the starts have the shape {starts.shape}, but must be {len(spans)} numbers")
     origin = [build.reshape(build.slice_along(starts, 0, d, d + 1), ()) for d in range(len(spans))]
     window = build.dynamic_slice(x, origin, spans)
-    return build.slice(window, [(0, span, stride) for span, (_, stride) in zip(spans, steps, strict=True)])
+    return build.slice(window, [(0, limit, stride) for limit, (_, stride) in zip(spans, steps, strict=True)])
 
 
 @rule("dynamic_slice")
@@ -163,14 +163,14 @@ def _gather(site: Site) -> Results:
         indices_batching_dims=site.ints("start_indices_batching_dims", ()),
         indices_are_sorted=site.flag("indices_are_sorted"),
     )
-    return site.emit(op, site.arrays(2 + dynamic)[:2])
+    return site.emit(op, site.arrays(3 if dynamic else 2)[:2])
 
 
 @rule("torch_index_select")
 def _torch_index_select(site: Site) -> Results:
     (x, index), axis, batch = site.arrays(2), site.integer("dim"), site.integer("batch_dims")
     require_arrays([site.shape])
-    axis, batch = axis + x.shape.rank * (axis < 0), batch + index.shape.rank * (batch < 0)
+    axis, batch = from_the_front(axis, x), from_the_front(batch, index)
     if not 0 <= batch <= axis < x.shape.rank:
         raise VerifyError(f"dim and batch_dims do not fit {x.shape}")
     offsets = (*range(batch, axis), *range(axis + index.shape.rank - batch, site.shape.rank))
