@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
-from pyxla.evaluator.host import HOST_CALLBACK
 from pyxla.ir import ElementType, Instruction, Module, ops
+from pyxla.ir.ops.control import HOST_CALLBACK
 
 CORE_TYPES = frozenset(
     ElementType[name] for name in ("PRED", "S8", "S16", "S32", "S64", "U8", "U16", "U32", "U64", "F32", "F64")

@@ -11,12 +11,12 @@ from collections.abc import Iterable
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
-from pyxla.evaluator.host import HOST_CALLBACK
 from pyxla.evaluator.runnable import require_runnable
 from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
 from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import OPS
+from pyxla.ir.ops.control import HOST_CALLBACK
 from pyxla.passes.expansions import identities
 from pyxla.passes.expansions.barriers import flatten_barrier
 from pyxla.passes.expansions.contractions import expand_mixed_contraction
