@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from pyxla.ir.builder import Builder, Rule
@@ -31,6 +31,46 @@ def rewrite_computation(computation: Computation, rule: Rule) -> Computation:
             replaced[old] = new
     result = build.finish(replaced.get(computation.root, computation.root))
     return result if replaced or len(result.instructions) != len(computation.instructions) else computation
+
+
+class Copier:
+    """Copies instructions of another computation into a builder, each once. `known` has those that need no copy."""
+
+    def __init__(self, build: Builder, known: Mapping[Instruction, Instruction] | None = None) -> None:
+        self.build = build
+        self.copies = dict(known or {})
+
+    def copy(self, instruction: Instruction) -> Instruction:
+        """Its copy. If there is none yet, it is made now, after those of its operands."""
+        copies, stack = self.copies, [instruction]
+        while stack:
+            old = stack.pop()
+            if old in copies:
+                continue
+            if missing := [each for each in old.operands if each not in copies]:
+                stack += [old, *reversed(missing)]
+            else:
+                copies[old] = self.build.append(old.with_operands(tuple([copies[each] for each in old.operands])))
+        return copies[instruction]
+
+
+def replace_instructions(
+    computation: Computation, chosen: Collection[Instruction], replacement: Callable[[Copier, Instruction], Instruction]
+) -> Computation:
+    """The computation with `replacement(copier, instruction)` in the place of each chosen instruction.
+
+    This is for a pass that chooses by who reads a value, which a rule cannot know. `replacement` is given the old
+    instruction, and asks the copier for whatever it wants to build on.
+    """
+    if not chosen:
+        return computation
+    copier = Copier(Builder(computation.name))
+    for old in computation.instructions:
+        if old in chosen:
+            copier.copies[old] = replacement(copier, old)
+        else:
+            copier.copy(old)
+    return copier.build.finish(copier.copies[computation.root])
 
 
 def map_computations(module: Module, change: Callable[[Computation], Computation]) -> Module:

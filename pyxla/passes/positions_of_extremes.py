@@ -10,6 +10,7 @@ import numpy as np
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, map_computations, ops
 from pyxla.ir.extremes import first_extreme
 from pyxla.ir.patterns import is_fold, monoid_of, uniform_value
+from pyxla.ir.rewrite import Copier, replace_instructions
 
 
 def reuse_extremes(module: Module) -> Module:
@@ -18,22 +19,13 @@ def reuse_extremes(module: Module) -> Module:
 
 def _reuse(computation: Computation) -> Computation:
     extremes = {each: found for each in computation.instructions if (found := _extreme_for(each, computation))}
-    if not extremes:
-        return computation
-    build, copies = Builder(computation.name), dict[Instruction, Instruction]()
+    positions = {user for search in extremes for user in computation.users[search]}
 
-    def copy(each: Instruction) -> Instruction:
-        """An extreme may be needed before its turn, and so may its initial value."""
-        if each not in copies:
-            copies[each] = build.keep(each.with_operands(tuple(map(copy, each.operands))))
-        return copies[each]
+    def replacement(copier: Copier, position: Instruction) -> Instruction:
+        (search,) = position.operands
+        return _first_place(copier.build, copier.copy(search), copier.copy(extremes[search]))
 
-    for each in computation.instructions:
-        if isinstance(each.op, ops.GetTupleElement) and (search := each.operands[0]) in extremes:
-            build.metadata, build.line = search.metadata, search.line
-            copies[each] = _first_place(build, copy(search), copy(extremes[search]))
-        copy(each)
-    return build.finish(copies[computation.root])
+    return replace_instructions(computation, positions, replacement)
 
 
 def _extreme_for(search: Instruction, computation: Computation) -> Instruction | None:
@@ -54,16 +46,27 @@ def _extreme_for(search: Instruction, computation: Computation) -> Instruction |
 
 
 def _first_place(build: Builder, search: Instruction, extreme: Instruction) -> Instruction:
+    """The least position whose value does not fall short of the extreme."""
     assert isinstance(search.op, ops.Reduce)
-    (values, places, *_), axes, kind = search.operands, search.op.dimensions, extreme.shape.element_type
-    sign = 1 if first_extreme(search) == "GT" else -1
-    # The next number short of the extreme. Only the extreme is beyond it, or a NaN; and only a NaN is beyond infinity.
-    bits, least = build.bitcast_convert(extreme, ElementType.integer(kind.bits, True)), np.finfo(kind.dtype).tiny
-    inwards = build.compare(extreme, "GT" if sign > 0 else "LT", 0)
-    short = build.bitcast_convert(build.select(inwards, build.subtract(bits, 1), build.add(bits, 1)), kind)
-    short = build.select(build.compare(extreme, "EQ", 0), -sign * float(least), short)
-    short = build.select(build.compare(extreme, "NE", extreme), sign * np.inf, short)
-    bound = build.broadcast(short, values.shape.dimensions, [d for d in range(values.shape.rank) if d not in axes])
+    build.metadata, build.line = search.metadata, search.line
+    values, places = search.operands[:2]
+    axes, is_maximum = search.op.dimensions, first_extreme(search) == "GT"
+    kept = [d for d in range(values.shape.rank) if d not in axes]
+    bound = build.broadcast(_next_short_of(build, extreme, is_maximum), values.shape.dimensions, kept)
     nowhere = int(np.iinfo(places.shape.element_type.dtype).max)
-    candidates = build.select(build.compare(values, "LE" if sign > 0 else "GE", bound), nowhere, places)
+    candidates = build.select(build.compare(values, "LE" if is_maximum else "GE", bound), nowhere, places)
     return build.reduce(candidates, nowhere, axes, "minimum")
+
+
+def _next_short_of(build: Builder, extreme: Instruction, is_maximum: bool) -> Instruction:
+    """The float next below a maximum, or above a minimum. For an extreme that is NaN it is infinity.
+
+    A comparison with NaN fails, so with this bound the one test "falls short" fails for just the terms that are wanted.
+    """
+    kind, sign = extreme.shape.element_type, 1 if is_maximum else -1
+    bits = build.bitcast_convert(extreme, ElementType.integer(kind.bits, signed=True))
+    towards_zero = build.compare(extreme, "GT" if is_maximum else "LT", 0)
+    short = build.bitcast_convert(build.select(towards_zero, build.subtract(bits, 1), build.add(bits, 1)), kind)
+    least_normal = float(np.finfo(kind.dtype).tiny)  # what lies closer to zero is flushed
+    short = build.select(build.compare(extreme, "EQ", 0), -sign * least_normal, short)
+    return build.select(build.compare(extreme, "NE", extreme), sign * np.inf, short)

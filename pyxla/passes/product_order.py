@@ -5,7 +5,8 @@ The gradient of a weight needs no transpose then, and attention's second product
 
 from __future__ import annotations
 
-from pyxla.ir import Builder, Computation, Instruction, Module, map_computations, ops
+from pyxla.ir import Computation, Instruction, Module, map_computations, ops
+from pyxla.ir.rewrite import Copier, replace_instructions
 
 
 def swap_transposed_dots(module: Module) -> Module:
@@ -13,19 +14,12 @@ def swap_transposed_dots(module: Module) -> Module:
 
 
 def _swap(computation: Computation) -> Computation:
-    swapped = {each for each in computation.instructions if _is_swap(each, computation)}
-    if not swapped:
-        return computation
-    build, copies = Builder(computation.name), dict[Instruction, Instruction]()
-    for each in computation.instructions:
-        if each in swapped:
-            copies[each] = _swapped(build, each, copies[each.operands[0]])
-        else:
-            copies[each] = build.keep(each.with_operands(tuple(copies[operand] for operand in each.operands)))
-    return build.finish(copies[computation.root])
+    chosen = {each for each in computation.instructions if _is_swap(each, computation)}
+    return replace_instructions(computation, chosen, _swapped)
 
 
 def _is_swap(transpose: Instruction, computation: Computation) -> bool:
+    """Whether it is all that reads a dot, and ends in a dimension that comes from the dot's left operand."""
     match transpose:
         case Instruction(op=ops.Transpose(order), operands=[Instruction(op=ops.Dot() as op) as dot]):
             last = next((d for d in reversed(order) if dot.shape.dimensions[d] > 1), -1)
@@ -34,7 +28,8 @@ def _is_swap(transpose: Instruction, computation: Computation) -> bool:
     return False
 
 
-def _swapped(build: Builder, transpose: Instruction, dot: Instruction) -> Instruction:
+def _swapped(copier: Copier, transpose: Instruction) -> Instruction:
+    build, dot = copier.build, copier.copy(transpose.operands[0])
     op, (lhs, rhs) = dot.op, dot.operands
     assert isinstance(op, ops.Dot) and isinstance(transpose.op, ops.Transpose)
     build.metadata, build.line = dot.metadata, dot.line

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
 from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT
+from pyxla.ir.rewrite import Copier
 from pyxla.passes.simplify import simplifying_rule
 from pyxla.passes.while_loops.short import unroll_short_loop
-from pyxla.passes.while_loops.state import fixed_reads
+from pyxla.passes.while_loops.state import fixed_reads, has_loops
 from pyxla.passes.while_loops.weights import LARGEST_BYTES, arrange_weights
 
 _SMALL_BYTES = 4096
@@ -17,7 +18,7 @@ _WORK = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution, ops.CustomCall)
 
 
 def hoist_invariants(module: Module) -> Module:
-    if not any(isinstance(each.op, ops.While) for one in module.computations for each in one.instructions):
+    if not has_loops(module):
         return module
     simplify = simplifying_rule()
 
@@ -30,65 +31,92 @@ def hoist_invariants(module: Module) -> Module:
 
 
 def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | None:
+    """The new loop carries the old state and then the hoisted values.
+
+    Of the old state it leaves out the small constants, and has the whole argument in the place of a slice of one.
+    Its condition and body make those anew.
+    """
     if not isinstance(op.body.root.op, ops.Tuple):
         return None
-    start, (invariant, _) = build.unpack(loop.operands[0]), _invariant_work(op.body, set(fixed_reads(op.body)))
-    op = ops.While(op.condition, arrange_weights(op.body, set(invariant)))
-    reads = fixed_reads(op.body)
+    start = build.unpack(loop.operands[0])
+    op = ops.While(op.condition, arrange_weights(op.body, _invariants(op.body).keys()))
+    reads, invariants = fixed_reads(op.body), _invariants(op.body)
     fixed = set(reads.values())
+    hoisted = _worth_carrying(op.body, invariants)
     constant = {index for index in fixed if _is_small_constant(start[index])}
-    invariant, hoisted = _invariant_work(op.body, set(reads))
-    sliced = {index: whole for each, index in reads.items() if (whole := _sliced_argument(start[index], each, op))}
+    sliced = {index: whole for read, index in reads.items() if (whole := _sliced_argument(start[index], read, op))}
     if not hoisted and not constant and not sliced:
         return None
-
-    outside = {each: start[reads[each]] for each in invariant if each in reads}
-    _copy(build, list(invariant), outside)
     carried = [index for index in range(len(start)) if index not in constant]
 
-    def whole_state(inner: Builder, state: Sequence[Instruction]) -> list[Instruction]:
-        found = dict(zip(carried, state, strict=False))
+    def old_state(inner: Builder, state: Sequence[Instruction]) -> Instruction:
+        elements = dict(zip(carried, state, strict=False))
         for index, whole in sliced.items():
-            found[index] = _rebuilt(inner, start[index], {whole: found[index]})
-        return [found.get(index) or _rebuilt(inner, each, {}) for index, each in enumerate(start)]
+            elements[index] = Copier(inner, {whole: elements[index]}).copy(start[index])
+        for index in sorted(constant):
+            elements[index] = Copier(inner).copy(start[index])
+        return inner.pack(elements[index] for index in range(len(start)))
 
     def condition(inner: Builder, *state: Instruction) -> Instruction:
-        return inner.inline(op.condition, [inner.pack(whole_state(inner, state))])
+        return inner.inline(op.condition, [old_state(inner, state)])
 
     def body(inner: Builder, *state: Instruction) -> list[Instruction]:
-        copies = dict(zip(hoisted, state[len(carried) :], strict=True))
-        copies[op.body.parameters[0]] = inner.pack(whole_state(inner, state))
-        _copy(inner, op.body.instructions, copies)
-        new = [state[n] if index in fixed else copies[op.body.root.operands[index]] for n, index in enumerate(carried)]
-        return [*new, *state[len(carried) :]]
+        ready = state[len(carried) :]
+        step = Copier(inner, {op.body.parameters[0]: old_state(inner, state), **dict(zip(hoisted, ready, strict=True))})
+        for each in op.body.instructions:
+            step.copy(each)
+        new = [
+            state[n] if index in fixed else step.copy(op.body.root.operands[index]) for n, index in enumerate(carried)
+        ]
+        return [*new, *ready]
 
-    first = [*(sliced.get(index, start[index]) for index in carried), *map(outside.__getitem__, hoisted)]
+    in_front = Copier(build, {read: start[index] for read, index in reads.items()})
+    for each in invariants:
+        in_front.copy(each)
+    first = [*(sliced.get(index, start[index]) for index in carried), *map(in_front.copy, hoisted)]
     last = dict(zip(carried, build.while_loop(condition, body, first), strict=False))
     return build.pack(start[index] if index in fixed else last[index] for index in range(len(start)))
 
 
-def _invariant_work(body: Computation, fixed: set[Instruction]) -> tuple[dict[Instruction, bool], list[Instruction]]:
-    """What depends only on `fixed`, each with whether it involves work; and the values worth carrying into the loop."""
-    invariant: dict[Instruction, bool] = {}
-    kept: set[Instruction] = set()
+def _invariants(body: Computation) -> dict[Instruction, bool]:
+    """The instructions that give the same at every step, each with whether it or anything before it is work."""
+    fixed = fixed_reads(body)
+    invariants: dict[Instruction, bool] = {}
     for each in body.instructions:
         if each in fixed:
-            invariant[each] = False
-        elif each is not body.parameters[0] and not each.has_effect and all(x in invariant for x in each.operands):
-            if isinstance(each.op, ops.While | ops.Conditional | ops.Tuple):
-                continue  # it might never end, where the loop around it would not have run at all
-            small = each.shape.byte_size <= _SMALL_BYTES
-            works = isinstance(each.op, _WORK) or (small and isinstance(each.op, (*ELEMENTWISE_OPS, ops.Gather)))
-            works |= isinstance(each.op, ops.Transpose) and each.shape.byte_size <= LARGEST_BYTES
-            invariant[each] = works or any(invariant[x] for x in each.operands)
-            grows = isinstance(each.op, ops.Broadcast)
-            if invariant[each] and not grows and (small or works or isinstance(each.op, ops.GetTupleElement)):
-                kept.add(each)
+            invariants[each] = False
+        elif _may_move(each) and all(x in invariants for x in each.operands):
+            invariants[each] = _is_work(each) or any(invariants[x] for x in each.operands)
+    return invariants
+
+
+def _may_move(instruction: Instruction) -> bool:
+    """An inner loop stays, since it might never end where the loop around it would not have run at all."""
+    stays = isinstance(instruction.op, ops.Parameter | ops.While | ops.Conditional | ops.Tuple)
+    return not stays and not instruction.has_effect
+
+
+def _is_work(instruction: Instruction) -> bool:
+    """Whether computing it at every step costs more than carrying it. Large elementwise results fuse for free."""
+    op, byte_size = instruction.op, instruction.shape.byte_size
+    if isinstance(op, (*ELEMENTWISE_OPS, ops.Gather)):
+        return byte_size <= _SMALL_BYTES
+    return byte_size <= LARGEST_BYTES if isinstance(op, ops.Transpose) else isinstance(op, _WORK)
+
+
+def _worth_carrying(body: Computation, invariants: Mapping[Instruction, bool]) -> list[Instruction]:
+    """The invariants to compute in front of the loop: on each path to the rest of the body, the last that pays."""
+
+    def pays(each: Instruction) -> bool:
+        if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
+            return False
+        return each.shape.byte_size <= _SMALL_BYTES or _is_work(each) or isinstance(each.op, ops.GetTupleElement)
+
     needed: set[Instruction] = set()
     for each in reversed(body.instructions):
-        if each not in invariant or (each in needed and not (each in kept and each.shape.is_array)):
+        if each not in invariants or (each in needed and not pays(each)):
             needed.update(each.operands)
-    return invariant, [each for each in invariant if each in needed and each in kept and each.shape.is_array]
+    return [each for each in invariants if each in needed and pays(each)]
 
 
 def _is_small_constant(instruction: Instruction) -> bool:
@@ -107,16 +135,3 @@ def _sliced_argument(start: Instruction, read: Instruction, op: ops.While) -> In
         return None
     readers = [each for each in op.body.users[read] if each is not op.body.root]
     return whole if all(isinstance(each.op, _READ_IN_PLACE) for each in readers) else None
-
-
-def _rebuilt(build: Builder, value: Instruction, known: dict[Instruction, Instruction]) -> Instruction:
-    return known.get(value) or build.append(
-        value.with_operands(tuple(_rebuilt(build, x, known) for x in value.operands))
-    )
-
-
-def _copy(build: Builder, instructions: Sequence[Instruction], copies: dict[Instruction, Instruction]) -> None:
-    """Add a copy of each instruction that `copies` does not have yet."""
-    for each in instructions:
-        if each not in copies:
-            copies[each] = build.append(each.with_operands(tuple(copies[operand] for operand in each.operands)))

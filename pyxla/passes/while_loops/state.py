@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir import Computation, Instruction, Module, ops
 from pyxla.ir.patterns import uniform_value
 
 
@@ -13,6 +13,10 @@ class Counter(NamedTuple):
 
     index: int  # type: ignore[assignment]  # hides tuple.index
     limit: Instruction  # in the condition
+
+
+def has_loops(module: Module) -> bool:
+    return any(isinstance(each.op, ops.While) for one in module.computations for each in one.instructions)
 
 
 def state_reads(computation: Computation) -> dict[Instruction, int]:
@@ -34,7 +38,14 @@ def counter_of(op: ops.While) -> Counter | None:
     counter, limit = test.operands
     if not counter.shape.element_type.is_integer or not isinstance(op.body.root.op, ops.Tuple):
         return None
-    step = op.body.root.operands[tested[counter]]
-    counts = step.opcode == "add" and state_reads(op.body).get(step.operands[0]) == tested[counter]
-    fixed = uniform_value(limit) is not None or tested.get(limit) in fixed_reads(op.body).values()
-    return Counter(tested[counter], limit) if counts and fixed and uniform_value(step.operands[1]) == 1 else None
+    index = tested[counter]
+    counts = any(rises_by_one(op.body, read) for read, each in state_reads(op.body).items() if each == index)
+    has_fixed_limit = uniform_value(limit) is not None or tested.get(limit) in fixed_reads(op.body).values()
+    return Counter(index, limit) if counts and has_fixed_limit else None
+
+
+def rises_by_one(body: Computation, read: Instruction) -> bool:
+    """Whether a step hands on this element of the state with 1 added."""
+    assert isinstance(read.op, ops.GetTupleElement)
+    new = body.root.operands[read.op.index]
+    return new.opcode == "add" and new.operands[0] is read and uniform_value(new.operands[1]) == 1

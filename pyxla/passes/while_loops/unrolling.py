@@ -7,7 +7,8 @@ two steps in a row the second can write straight there. State that moves on to a
 from __future__ import annotations
 
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
-from pyxla.passes.while_loops.state import counter_of, state_reads
+from pyxla.passes.expansions.flatten_tuples import flatten_tuples
+from pyxla.passes.while_loops.state import counter_of, has_loops, state_reads
 
 _LARGE_BYTES = 16384
 _LONGEST_BODY = 200
@@ -15,12 +16,11 @@ _SHIFTS = (ops.Slice, ops.Pad, ops.Concatenate, ops.Reverse, ops.Transpose, ops.
 
 
 def unroll_copying_loops(module: Module) -> Module:
-    if not any(isinstance(each.op, ops.While) for one in module.computations for each in one.instructions):
-        return module
-    return rewrite(module, _unroll)
+    return rewrite(module, _unroll) if has_loops(module) else module
 
 
 def _unroll(build: Builder, loop: Instruction) -> Instruction | None:
+    """A loop that takes several steps at once while so many are left, and then the old loop for the rest."""
     op = loop.op
     if not isinstance(op, ops.While) or len(op.body.instructions) > _LONGEST_BODY:
         return None
@@ -30,7 +30,8 @@ def _unroll(build: Builder, loop: Instruction) -> Instruction | None:
     def condition(inner: Builder, state: Instruction) -> Instruction:
         test = inner.inline(op.condition, [state])
         counter, limit = test.operands
-        left = inner.convert(inner.subtract(limit, counter), ElementType.integer(limit.shape.element_type.bits, False))
+        unsigned = ElementType.integer(limit.shape.element_type.bits, signed=False)  # it holds any difference
+        left = inner.convert(inner.subtract(limit, counter), unsigned)
         return inner.and_(test, inner.compare(left, "GE", steps))
 
     def body(inner: Builder, state: Instruction) -> Instruction:
@@ -38,18 +39,13 @@ def _unroll(build: Builder, loop: Instruction) -> Instruction | None:
             state = inner.inline(op.body, [state])
         return state
 
-    # Built without this rule, which would unroll the new loop again.
-    plain = Builder(rule=_look_through_tuples)
-    several = ops.While(*(plain.computation(f.__name__, [loop.shape], f) for f in (condition, body)))
+    # This rule would unroll the new loop again. The other one lets each step read what the one before it packed.
+    plain = Builder(rule=flatten_tuples)
+    several = ops.While(
+        plain.computation("condition", [loop.shape], condition), plain.computation("body", [loop.shape], body)
+    )
     most = build.keep(loop.with_operands(loop.operands, several))
     return build.keep(loop.with_operands((most,)))
-
-
-def _look_through_tuples(build: Builder, instruction: Instruction) -> Instruction | None:
-    match instruction:
-        case Instruction(op=ops.GetTupleElement(index), operands=[Instruction(op=ops.Tuple(), operands=elements)]):
-            return elements[index]
-    return None
 
 
 def _steps_without_a_copy(op: ops.While) -> int:
@@ -58,9 +54,9 @@ def _steps_without_a_copy(op: ops.While) -> int:
     new, steps = op.body.root.operands, 1
     for old, index in state_reads(op.body).items():
         if old.shape.byte_size >= _LARGE_BYTES and new[index] is not old:
-            in_place = isinstance(new[index].op, ops.DynamicUpdateSlice | ops.Scatter)
-            if old in new:
+            if old in new:  # it moves on to another slot
                 return 3
+            in_place = isinstance(new[index].op, ops.DynamicUpdateSlice | ops.Scatter)
             if not in_place and any(isinstance(user.op, _SHIFTS) for user in op.body.users[old]):
                 steps = 2
     return steps

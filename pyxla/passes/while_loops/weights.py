@@ -6,50 +6,59 @@ The new layout is a transpose inside the loop, which `hoist_invariants` then mov
 from __future__ import annotations
 
 import math
+from collections.abc import Set
 from dataclasses import replace
 
 from pyxla.ir import Builder, Computation, Instruction, ops
 from pyxla.ir.rewrite import rewrite_computation
 
-_PANEL_BYTES = (256, 192, 128)
+_PANEL_BYTES = (256, 192, 128)  # the widths that suit a product's tiles, the best first
+_FEWEST_IN_A_ROW = 4  # elements; fewer fill no vector
 _SHORT_ROW = 64  # a longer one is summed well enough along its length
 _WORTH_PANELS_BYTES = 32 << 10
 LARGEST_BYTES = 1 << 20
 """A larger matrix is not in cache from one step to the next anyway, and its copy would count."""
 
 
-def arrange_weights(body: Computation, fixed: set[Instruction]) -> Computation:
+def arrange_weights(body: Computation, fixed: Set[Instruction]) -> Computation:
     """`fixed` are the instructions of the body that are the same at every step."""
     readers = [each for each in body.instructions if isinstance(each.op, ops.Dot | ops.DynamicSlice)]
     if all(fixed.isdisjoint(each.operands) for each in readers):
         return body
 
-    def rule(build: Builder, dot: Instruction) -> Instruction | None:
-        op = dot.op
-        if isinstance(op, ops.DynamicSlice) and dot.operands[0] in fixed:
-            return _column_as_row(build, dot, op)
-        if not isinstance(op, ops.Dot) or op.lhs_batch or sum(each in fixed for each in dot.operands) != 1:
-            return None
-        lhs, rhs = dot.operands
-        if lhs in fixed:
-            if op.rhs_free(rhs.shape.rank) or rhs.shape.size > _SHORT_ROW:
-                return None
-            lhs, rhs, op = rhs, lhs, ops.Dot(op.rhs_contracting, op.lhs_contracting)
-        if (arranged := _arranged(build, rhs, op)) is None:
-            return None
-        contracting = tuple(range(1, 1 + len(op.rhs_contracting)))
-        return build.reshape(
-            build.emit(replace(op, rhs_contracting=contracting), lhs, arranged, shape=dot.shape), dot.shape.dimensions
-        )
+    def rule(build: Builder, reader: Instruction) -> Instruction | None:
+        match reader.op, [each in fixed for each in reader.operands]:
+            case ops.DynamicSlice() as op, [True, *_]:
+                return _column_as_row(build, reader, op)
+            case ops.Dot(lhs_batch=()) as op, [False, True]:
+                return _times_arranged(build, reader, op, *reader.operands)
+            case ops.Dot(lhs_batch=()) as op, [True, False]:
+                matrix, vector = reader.operands
+                if not op.rhs_free(vector.shape.rank) and vector.shape.size <= _SHORT_ROW:
+                    return _times_arranged(
+                        build, reader, ops.Dot(op.rhs_contracting, op.lhs_contracting), vector, matrix
+                    )
+        return None
 
     return rewrite_computation(body, rule)
+
+
+def _times_arranged(
+    build: Builder, dot: Instruction, op: ops.Dot, x: Instruction, matrix: Instruction
+) -> Instruction | None:
+    """What `dot` gives, if that is `op` of `x` and `matrix`."""
+    if (arranged := _arranged(build, matrix, op)) is None:
+        return None
+    contracting = tuple(range(1, 1 + len(op.rhs_contracting)))
+    product = build.emit(replace(op, rhs_contracting=contracting), x, arranged, shape=dot.shape)
+    return build.reshape(product, dot.shape.dimensions)
 
 
 def _column_as_row(build: Builder, column: Instruction, op: ops.DynamicSlice) -> Instruction | None:
     table, *starts = column.operands
     if op.sizes[-1:] != (1,) or table.shape.dimensions[-1] == 1 or table.shape.byte_size > _WORTH_PANELS_BYTES:
         return None
-    if column.shape.size < 4 or table.shape.rank != 2:
+    if column.shape.size < _FEWEST_IN_A_ROW or table.shape.rank != 2:
         return None
     row = build.dynamic_slice(build.transpose(table, (1, 0)), starts[::-1], op.sizes[::-1])
     return build.reshape(row, op.sizes)
@@ -63,7 +72,7 @@ def _arranged(build: Builder, matrix: Instruction, op: ops.Dot) -> Instruction |
     panel = next((each for each in widths if columns % each == 0), columns)
     is_transposed = bool(free) and free[-1] != shape.rank - 1
     is_narrow = panel == columns or shape.dimensions[-1] * shape.element_type.byte_width <= _PANEL_BYTES[0]
-    if columns < 4 or shape.byte_size > LARGEST_BYTES or (is_narrow and not is_transposed):
+    if columns < _FEWEST_IN_A_ROW or shape.byte_size > LARGEST_BYTES or (is_narrow and not is_transposed):
         return None
     cut = build.reshape(build.transpose(matrix, (*op.rhs_contracting, *free)), (*terms, columns // panel, panel))
     return build.transpose(cut, (len(terms), *range(len(terms)), len(terms) + 1))
