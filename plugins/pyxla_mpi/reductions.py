@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from pyxla.ir import Builder, Computation, ElementType, Instruction, ops
 from pyxla.ir.builder import Several
-from pyxla.passes.expansions.representation import plain_function
+from pyxla.ir.patterns import plain_function
 from pyxla_mpi.calls import OPERATORS
 from pyxla_mpi.team import Team
 

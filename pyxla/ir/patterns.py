@@ -19,6 +19,10 @@ UNROLLED_TERMS = 4
 SMALL_CONSTANT = 64
 """A constant of up to so many elements is part of the kernels that read it."""
 
+_MOST_CHOICES = 4  # parts of a concatenation that a kernel may choose among at each element
+_MOST_CHOICES_IF_SHORT = 16
+_SHORT = 64  # elements
+
 
 class Monoid(NamedTuple):
     """A reducer that is one associative function, and the value that leaves it unmoved."""
@@ -27,17 +31,23 @@ class Monoid(NamedTuple):
     identity: Any
 
 
+def plain_function(reducer: Computation) -> str | None:
+    """The opcode of a reducer that is one instruction on its two parameters, in either order."""
+    root, parameters = reducer.root, reducer.parameters
+    is_plain = len(parameters) == 2 and root.operands in (parameters, parameters[::-1])
+    return root.opcode if is_plain else None
+
+
 def monoid_of(reducer: Computation) -> Monoid | None:
-    root, kind = reducer.root, reducer.root.shape.element_type
-    if not isinstance(root.op, ops.Elementwise) or len(root.operands) != 2 or {*root.operands} != {*reducer.parameters}:
-        return None
-    function, zero = root.op.function, kind.dtype.type(0)
+    function, kind = plain_function(reducer), reducer.root.shape.element_type
     if function in ("maximum", "minimum") and (kind.is_float or kind.is_integer):
         low, high = (-np.inf, np.inf) if kind.is_float else (np.iinfo(kind.dtype).min, np.iinfo(kind.dtype).max)
         return Monoid(function, low if function == "maximum" else high)
-    if function in ("add", "multiply", "or", "xor"):
-        return Monoid(function, int(function == "multiply"))
-    return Monoid(function, ~zero) if function == "and" else None
+    if function in ("add", "or", "xor"):
+        return Monoid(function, 0)
+    if function == "multiply":
+        return Monoid(function, 1)
+    return Monoid(function, ~kind.dtype.type(0)) if function == "and" else None
 
 
 def uniform_value(instruction: Instruction) -> Any:
@@ -69,8 +79,9 @@ def is_fold(instruction: Instruction) -> bool:
 
 def is_joined_in_pieces(instruction: Instruction) -> bool:
     """Whether it is a concatenation of too many parts to choose among at each element."""
-    parts = len(instruction.operands)
-    return isinstance(instruction.op, ops.Concatenate) and parts > (16 if instruction.shape.size <= 64 else 4)
+    if not isinstance(instruction.op, ops.Concatenate):
+        return False
+    return len(instruction.operands) > (_MOST_CHOICES_IF_SHORT if instruction.shape.size <= _SHORT else _MOST_CHOICES)
 
 
 def dimensions_of(instruction: Instruction) -> tuple[int, ...]:

@@ -15,8 +15,10 @@ from pyxla.ir.patterns import monoid_of, term_count
 _LONGEST_RUN = 4096  # terms that one running total may take
 _LANES = 4  # a vector holds at least this many running totals
 _PART_BYTES = 64 << 10
-_FEWEST_PARTS = 16
-_SHORTEST_PART = 16
+_FEWEST_PARTS = 4
+_FEWEST_SHARED_PARTS = 16  # of a large reduction over its first dimension, which threads could not share otherwise
+_SHORTEST_PART = 16  # terms
+_THIN = 4  # a product with fewer rows or columns is as good as one with a vector
 
 
 def split_reductions(module: Module) -> Module:
@@ -34,13 +36,21 @@ def _split(build: Builder, instruction: Instruction) -> Instruction | None:
 
 def _part_count(reduce: Instruction, op: ops.Reduce) -> int:
     source, terms = reduce.operands[0].shape, term_count(reduce)
-    long = [d for d, size in enumerate(source.dimensions) if size > 1]
-    if terms < 4 * _SHORTEST_PART:
+    if terms < _FEWEST_PARTS * _SHORTEST_PART:
         return 1
-    parts = -(-terms // (_LONGEST_RUN * (_LANES if long[-1] in op.dimensions else 1)))
-    if long[0] in op.dimensions and source.byte_size >= (2 if terms == source.size else 8) * _PART_BYTES:
-        parts = max(parts, _FEWEST_PARTS, source.byte_size // _PART_BYTES)
-    return min(parts if parts == 1 else max(parts, 4), terms // _SHORTEST_PART)
+    long = [d for d, size in enumerate(source.dimensions) if size > 1]
+    running_totals = _LANES if long[-1] in op.dimensions else 1
+    parts = -(-terms // (_LONGEST_RUN * running_totals))
+    worth_sharing_bytes = (2 if terms == source.size else 8) * _PART_BYTES
+    if long[0] in op.dimensions and source.byte_size >= worth_sharing_bytes:
+        parts = max(parts, _FEWEST_SHARED_PARTS, source.byte_size // _PART_BYTES)
+    return 1 if parts == 1 else min(max(parts, _FEWEST_PARTS), terms // _SHORTEST_PART)
+
+
+def _even_count(size: int, wanted: int) -> int:
+    """The divisor of `size` nearest to `wanted`, within a factor of 2; failing that, `wanted`."""
+    divisors = (each for each in range(max(wanted // 2, 2), 2 * wanted + 1) if size % each == 0)
+    return min(divisors, key=lambda each: abs(math.log(each / wanted)), default=wanted)
 
 
 def _in_parts(build: Builder, reduce: Instruction, op: ops.Reduce, parts: int) -> Instruction:
@@ -56,9 +66,7 @@ def _in_parts(build: Builder, reduce: Instruction, op: ops.Reduce, parts: int) -
         whole.append(reduced.pop(0))
         parts //= sizes[whole[-1]]
     axis, size = reduced[0], sizes[reduced[0]]
-    parts = min(parts, size)
-    even = (each for each in range(max(parts // 2, 2), 2 * parts + 1) if size % each == 0 and each < size * 2)
-    parts = min(even, key=lambda each: abs(math.log(each / parts)), default=parts)
+    parts = _even_count(size, min(parts, size))
 
     def partial(start: int, limit: int, pieces: int) -> Sequence[Instruction]:
         cut = (*sizes[:axis], pieces, (limit - start) // pieces, *sizes[axis + 1 :])
@@ -78,7 +86,7 @@ def _thin_dot_as_reduce(build: Builder, dot: Instruction, op: ops.Dot) -> Instru
     lhs, rhs = dot.operands
     batch, left, right = len(op.lhs_batch), op.lhs_free(lhs.shape.rank), op.rhs_free(rhs.shape.rank)
     kept = dot.shape.dimensions
-    if min(math.prod(kept[batch : batch + len(left)]), math.prod(kept[batch + len(left) :])) >= 4:
+    if min(math.prod(kept[batch : batch + len(left)]), math.prod(kept[batch + len(left) :])) >= _THIN:
         return None
     full = (*kept, *(lhs.shape.dimensions[d] for d in op.lhs_contracting))
     summed = range(len(kept), len(full))

@@ -129,8 +129,9 @@ def read_options(instruction: Instruction) -> dict[str, int]:
 
 def reinterpret(build: Builder, x: Instruction, shape: Shape) -> Instruction:
     """The same storage with another shape. Unlike a reshape or a conversion, it never becomes a kernel."""
-    source = x.operands[0] if isinstance(x.op, ops.Bitcast) else x
-    return source if source.shape == shape else build.emit(ops.Bitcast(), source, shape=shape)
+    while isinstance(x.op, ops.Bitcast):
+        x = x.operands[0]
+    return x if x.shape == shape else build.emit(ops.Bitcast(), x, shape=shape)
 
 
 def padded_bytes(kind: ElementType, rows: int, columns: int) -> int:

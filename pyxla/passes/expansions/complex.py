@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyxla.ir import Builder, ElementType, Instruction, Module, Shape, ops
+from pyxla.ir.patterns import plain_function
 from pyxla.ir.special.formula import Term
 from pyxla.passes.expansions import complex_functions
 from pyxla.passes.expansions.complex_functions import Complex
-from pyxla.passes.expansions.representation import FOLDING, MOVING, Parts, Representation, bitcast, plain_function
+from pyxla.passes.expansions.representation import FOLDING, MOVING, Parts, Representation
+from pyxla.routines.routine import reinterpret
 
 
 def lower_complex(module: Module) -> Module:
@@ -29,12 +31,12 @@ class _RealAndImaginary(Representation):
 
     def split(self, build: Builder, x: Instruction) -> Parts:
         dimensions = x.shape.dimensions
-        pairs = bitcast(build, x, _pairs_shape(x.shape))
+        pairs = reinterpret(build, x, _pairs_shape(x.shape))
         return [build.reshape(build.slice_along(pairs, len(dimensions), i, i + 1), dimensions) for i in (0, 1)]
 
     def join(self, build: Builder, parts: Parts, shape: Shape) -> Instruction:
         columns = [build.reshape(each, (*shape.dimensions, 1)) for each in parts]
-        return bitcast(build, build.concatenate(columns, shape.rank), shape)
+        return reinterpret(build, build.concatenate(columns, shape.rank), shape)
 
     def lower(self, build: Builder, instruction: Instruction, operands: Sequence[Parts]) -> Parts | None:
         op, shape = instruction.op, _part_shape(instruction.shape)
@@ -52,8 +54,9 @@ class _RealAndImaginary(Representation):
             case ops.Convert():
                 return _convert(build, operands[0], instruction.shape.element_type)
             case ops.BitcastConvert():
-                whole = self.join(build, operands[0], instruction.operands[0].shape) if len(operands[0]) > 1 else None
-                cast = bitcast(build, whole or operands[0][0], instruction.shape)
+                parts, source = operands[0], instruction.operands[0].shape
+                whole = self.join(build, parts, source) if source.element_type.is_complex else parts[0]
+                cast = reinterpret(build, whole, instruction.shape)
                 return self.split(build, cast) if cast.shape.element_type.is_complex else [cast]
             case ops.Dot() | ops.Convolution():
                 (a, b), (c, d) = operands

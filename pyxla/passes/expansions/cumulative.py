@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyxla.evaluator import evaluate
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, Shape, ops
+from pyxla.ir.patterns import plain_function
 
 _SHORT = 8  # up to this length the window is cheap, and fuses with its neighbours
 _WIDE = 16  # from this many columns on, vectors across them beat a scan of each
@@ -15,9 +17,9 @@ _ROUNDING_ADDS_UP = 256  # from this length on, a running f32 sum is kept in f64
 
 
 def expand_cumulative(build: Builder, instruction: Instruction) -> Instruction | None:
+    """The rule, for a window that moves along one dimension, is as long as that, and is padded on one side."""
     op = instruction.op
-    if not isinstance(op, ops.ReduceWindow):
-        return None
+    assert isinstance(op, ops.ReduceWindow)
     count = len(instruction.operands) // 2
     arrays, initials = instruction.operands[:count], instruction.operands[count:]
     moving = [d for d, window in enumerate(op.window) if window != ops.WindowDimension()]
@@ -25,18 +27,17 @@ def expand_cumulative(build: Builder, instruction: Instruction) -> Instruction |
         return None
     (dimension,) = moving
     window, length = op.window[dimension], arrays[0].shape.dimensions[dimension]
-    # One more element of padding makes the scan exclusive.
     padding, backwards = window.padding_low or window.padding_high, not window.padding_low
     expected = ops.WindowDimension(length, 1, *((0, padding) if backwards else (padding, 0)))
     if length <= _SHORT or window != expected or padding < length - 1 or not _absorbs_itself(op.reducer, initials):
         return None
 
-    function = _plain_function(op.reducer)
+    function = _scanned_function(op.reducer)
     if function:
         scans = [_scan(build, arrays[0], function, dimension, backwards)]
     else:
         scans = _scan_by_doubling(build, arrays, initials, op.reducer, dimension, backwards)
-    if padding >= length:
+    if padding >= length:  # one more element of padding makes the scan exclusive
         edge = (0, padding - length + 1) if backwards else (padding - length + 1, 0)
         edges = [edge if d == dimension else (0, 0) for d in range(len(op.window))]
         scans = [build.pad(scan, initial, edges) for scan, initial in zip(scans, initials, strict=True)]
@@ -47,9 +48,7 @@ def expand_cumulative(build: Builder, instruction: Instruction) -> Instruction |
 
 def _absorbs_itself(reducer: Computation, initials: Sequence[Instruction]) -> bool:
     """Whether it is all the same how many copies of the initial value the padding brings into a window."""
-    from pyxla.evaluator import evaluate
-
-    function = _plain_function(reducer)
+    function = _scanned_function(reducer)
     if function in ("maximum", "minimum"):
         return True
     literals = [each.op.literal if isinstance(each.op, ops.Constant) else None for each in initials]
@@ -62,19 +61,17 @@ def _absorbs_itself(reducer: Computation, initials: Sequence[Instruction]) -> bo
     return all(map(np.array_equal, twice if isinstance(twice, tuple) else [twice], values))
 
 
-def _plain_function(reducer: Computation) -> str | None:
+def _scanned_function(reducer: Computation) -> str | None:
     """The function that `_scan` knows, if the reducer only applies it to its two parameters."""
-    root, kind = reducer.root, reducer.root.shape.element_type
-    if not isinstance(root.op, ops.Elementwise) or set(root.operands) != set(reducer.parameters):
-        return None
+    function, kind = plain_function(reducer), reducer.root.shape.element_type
     if kind is ElementType.PRED:
-        return {"or": "maximum", "and": "minimum"}.get(root.opcode)
+        return {"or": "maximum", "and": "minimum"}.get(function or "")
     known = ("add",) if kind.is_complex else ("add", "multiply", "maximum", "minimum")
-    return root.opcode if root.opcode in known else None
+    return function if function in known else None
 
 
 def _scan(build: Builder, x: Instruction, function: str, dimension: int, backwards: bool) -> Instruction:
-    from pyxla.routines.scan import FUNCTIONS, SCAN
+    from pyxla.routines.scan import FUNCTIONS, SCAN  # a program that only pools does not need it
 
     kind, rank = x.shape.element_type, x.shape.rank
     if kind.is_complex:
@@ -88,7 +85,8 @@ def _scan(build: Builder, x: Instruction, function: str, dimension: int, backwar
     wide = rows.shape.element_type
     if wide.is_signed and function in ("add", "multiply"):
         rows = build.bitcast_convert(rows, ElementType.integer(wide.bits, signed=False))
-    rows = build.bitcast_convert(SCAN(build, rows, function=FUNCTIONS.index(function), backwards=backwards)[0], wide)
+    (rows,) = SCAN(build, rows, function=FUNCTIONS.index(function), backwards=backwards)
+    rows = build.bitcast_convert(rows, wide)
     return build.convert(build.transpose(rows, (*range(dimension), rank - 1, *range(dimension, rank - 1))), kind)
 
 

@@ -77,21 +77,21 @@ def regroup(bits: Term, old: int, new: int) -> Term:
 
 def reduce_precision(bits: Term, kind: ElementType, op: ops.ReducePrecision) -> Term:
     """The operation on the bits of an IEEE float."""
-    info, sign = ml_dtypes.finfo(kind.dtype), 1 << kind.bits - 1
+    info, sign = ml_dtypes.finfo(kind.dtype), 1 << (kind.bits - 1)
     infinity, magnitude = sign - (1 << info.nmant), bits & (sign - 1)
     rounded = magnitude
     if (dropped := info.nmant - op.mantissa_bits) > 0:
         rounded = round_off(magnitude, dropped) << dropped
     if op.exponent_bits < info.nexp:
-        one, reach = (1 << info.nexp - 1) - 1, (1 << op.exponent_bits - 1) - 1
-        rounded = where(rounded < ((one - reach + 1) << info.nmant), 0, rounded)
-        rounded = where(rounded >= ((one + reach + 1) << info.nmant), infinity, rounded)
+        bias, reach = 2 ** (info.nexp - 1) - 1, 2 ** (op.exponent_bits - 1) - 1
+        rounded = where(rounded < ((bias - reach + 1) << info.nmant), 0, rounded)
+        rounded = where(rounded >= ((bias + reach + 1) << info.nmant), infinity, rounded)
     return where(magnitude > infinity, bits, rounded | (bits & sign))
 
 
 def round_off(bits: Term, count: int) -> Term:
     """`bits / 2**count`, to the nearest and ties to even. In a float, a carry moves on into the exponent."""
-    return (bits + ((bits >> count) & 1) + ((1 << count - 1) - 1)) >> count
+    return (bits + ((bits >> count) & 1) + ((1 << (count - 1)) - 1)) >> count
 
 
 def _total_order(x: Term) -> Term:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, ElementType, Instruction, Layout, Shape, Tile, ops
 
-TOKEN_STAND_IN = Shape(ElementType.PRED, (0,))
+_TOKEN_STAND_IN = Shape(ElementType.PRED, (0,))
 """Program order already orders effects, so a token is just a value without data, as it is for callers."""
 
 
@@ -18,7 +18,7 @@ def plain_shape(shape: Shape) -> Shape:
     if shape.is_tuple:
         return Shape.tuple(map(plain_shape, shape.elements))
     if shape.is_token:
-        return TOKEN_STAND_IN
+        return _TOKEN_STAND_IN
     return shape if shape.layout is None and not shape.dynamic else Shape(shape.element_type, shape.dimensions)
 
 
@@ -98,6 +98,7 @@ def _steps(shape: Shape, bitcast: Instruction) -> list[_Step]:
 
 
 def _tiling(dimensions: list[int], tile: Tile) -> _Step:
+    """A tile of (2, 2) pads [3, 5] to [4, 6], splits that into [2, 2, 3, 2], and moves the places in a tile last."""
     dimensions = [1] * (len(tile.dimensions) - len(dimensions)) + dimensions
     kept = len(dimensions) - len(tile.dimensions)
     merged, padded, split = dimensions[:kept], dimensions[:kept], dimensions[:kept]

@@ -8,10 +8,10 @@ from pyxla.ir import Builder, ElementType, Instruction, ops
 from pyxla.routines import matrices
 
 
-def expand_linear_algebra(build: Builder, instruction: Instruction) -> Instruction | None:
+def expand_linear_algebra(build: Builder, instruction: Instruction) -> Instruction:
+    """The rule. Types narrower than f32 are computed in f32."""
     op = instruction.op
-    if not isinstance(op, ops.Cholesky | ops.TriangularSolve):
-        return None
+    assert isinstance(op, ops.Cholesky | ops.TriangularSolve)
     kind = instruction.shape.element_type
     operands = [build.convert(each, kind if kind.bits >= 32 else ElementType.F32) for each in instruction.operands]
     if isinstance(op, ops.TriangularSolve):

@@ -11,12 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyxla.evaluator.numbers import widen
-from pyxla.ir import Builder, ElementType, Instruction, Module, Shape, ops
-from pyxla.ir.patterns import uniform_value
+from pyxla.ir import Builder, ElementType, Instruction, Module, Op, Shape, ops
+from pyxla.ir.patterns import plain_function, uniform_value
 from pyxla.ir.special.formula import Term
 from pyxla.passes.expansions.elementwise import from_bits, reduce_precision, regroup, to_bits, unsigned
 from pyxla.passes.expansions.narrow_formats import decode, encode, extend, saturate, wide_type
-from pyxla.passes.expansions.representation import FOLDING, MOVING, Parts, Representation, bitcast, plain_function
+from pyxla.passes.expansions.representation import FOLDING, MOVING, Parts, Representation
+from pyxla.routines.routine import reinterpret
 
 _HALVES = (ElementType.F16, ElementType.BF16)
 _ACCUMULATING = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
@@ -24,6 +25,8 @@ _COMPUTING = (
     *(ops.Elementwise, ops.Compare, ops.Clamp, ops.ReducePrecision, ops.StochasticConvert),
     *(ops.Dot, ops.Convolution),
 )
+# The operands from here on are indices, which are needed as numbers where the others move as bits.
+_FIRST_INDEX: dict[type[Op], int] = {ops.DynamicSlice: 1, ops.Gather: 1, ops.DynamicUpdateSlice: 2}
 
 
 def lower_narrow_types(module: Module) -> Module:
@@ -41,10 +44,10 @@ class _Bits(Representation):
         return [values.view(f"u{values.itemsize}")]
 
     def split(self, build: Builder, x: Instruction) -> Parts:
-        return [bitcast(build, x, self.part_shapes(x.shape)[0])]
+        return [reinterpret(build, x, self.part_shapes(x.shape)[0])]
 
     def join(self, build: Builder, parts: Parts, shape: Shape) -> Instruction:
-        return bitcast(build, parts[0], shape)
+        return reinterpret(build, parts[0], shape)
 
     def lower(self, build: Builder, instruction: Instruction, operands: Sequence[Parts]) -> Parts | None:
         op = instruction.op
@@ -58,7 +61,7 @@ class _Bits(Representation):
     def _compute(self, build: Builder, instruction: Instruction, stored: list[Term]) -> Term:
         op, kind = instruction.op, instruction.shape.element_type
         if isinstance(op, MOVING):
-            first_index = {ops.DynamicSlice: 1, ops.Gather: 1, ops.DynamicUpdateSlice: 2}.get(type(op), len(stored))
+            first_index = _FIRST_INDEX.get(type(op), len(stored))
             arguments = stored[:first_index] + self._values(instruction, stored, first_index)
             return _emit(build, instruction, arguments, stored[-1 if isinstance(op, ops.Select) else 0].element_type)
         match op:

@@ -43,9 +43,17 @@ def _format_of(kind: ElementType) -> _Format:
     info = ml_dtypes.finfo(kind.dtype)
     with np.errstate(all="ignore"):
         patterns = np.array([info.max, np.inf, np.nan], np.float32).astype(kind.dtype).view(unsigned(kind.bits).dtype)
-    smallest = float(info.smallest_normal), float(info.smallest_subnormal)
-    rebias = (_BIAS - 1 + info.minexp) << _MANTISSA
-    return _Format(_MANTISSA - info.nmant, rebias, *smallest, 1 << kind.bits - 1, *map(int, patterns))
+    largest, overflow, nan = map(int, patterns)
+    return _Format(
+        dropped=_MANTISSA - info.nmant,
+        rebias=(_BIAS - 1 + info.minexp) << _MANTISSA,
+        smallest_normal=float(info.smallest_normal),
+        smallest=float(info.smallest_subnormal),
+        sign=1 << (kind.bits - 1),
+        largest=largest,
+        overflow=overflow,
+        nan=nan,
+    )
 
 
 def wide_type(kind: ElementType) -> ElementType:
@@ -61,11 +69,11 @@ def decode(bits: Term, kind: ElementType) -> Term:
     if kind is ElementType.BF16:
         return (code << 16).bitcast(F32)
     if kind is ElementType.F8E8M0FNU:  # an exponent alone
-        return where(code.equals(0xFF), _NAN, (code << _MANTISSA).at_least(1 << _MANTISSA - 1)).bitcast(F32)
+        return where(code.equals(0xFF), _NAN, (code << _MANTISSA).at_least(1 << (_MANTISSA - 1))).bitcast(F32)
     form = _format_of(kind)
     magnitude = code & (form.sign - 1)
     subnormal = (magnitude.convert(F32) * form.smallest).bitcast(S32)
-    value = where(magnitude < (1 << _MANTISSA - form.dropped), subnormal, (magnitude << form.dropped) + form.rebias)
+    value = where(magnitude < (1 << (_MANTISSA - form.dropped)), subnormal, (magnitude << form.dropped) + form.rebias)
     if not form.has_negative_zero:
         value = where(code.equals(form.nan), _NAN, value)
     elif form.overflow != form.largest:
@@ -92,7 +100,7 @@ def encode(x: Term, kind: ElementType) -> Term:
     if kind is ElementType.BF16:
         return where(x.differs(x), (bits >> 16) | 0x40, round_off(bits, 16)).convert(storage)
     if kind is ElementType.F8E8M0FNU:
-        exponent = where(bits >= (3 << _MANTISSA - 2), (bits + (1 << _MANTISSA - 1)) >> _MANTISSA, 0)
+        exponent = where(bits >= (3 << (_MANTISSA - 2)), (bits + (1 << (_MANTISSA - 1))) >> _MANTISSA, 0)
         return where((bits > 0) & (bits < _INFINITY), exponent, 0xFF).convert(storage)
 
     form = _format_of(kind)
@@ -110,7 +118,7 @@ def encode(x: Term, kind: ElementType) -> Term:
 
 def saturate(x: Term, kind: ElementType) -> Term:
     """An 8-bit integer, brought into the range of a narrower one."""
-    low = -(1 << kind.bits - 1) if kind.is_signed else 0
+    low = -(1 << (kind.bits - 1)) if kind.is_signed else 0
     return x.at_least(low).at_most(low + (1 << kind.bits) - 1)
 
 

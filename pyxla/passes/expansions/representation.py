@@ -16,6 +16,7 @@ import numpy as np
 
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Literal, Module, Op, Shape, ops
 from pyxla.passes.expansions.flatten_tuples import leaves, nest
+from pyxla.routines.routine import reinterpret
 
 Parts = Sequence[Instruction]
 
@@ -26,20 +27,6 @@ MOVING = (
 """These move elements without looking at them, so they can move parts just as well."""
 
 FOLDING = (ops.Reduce, ops.ReduceWindow, ops.Scatter)
-
-
-def plain_function(reducer: Computation) -> str | None:
-    """The opcode of a reducer that is one instruction on its two parameters."""
-    root, parameters = reducer.root, reducer.parameters
-    is_plain = len(parameters) == 2 and root.operands in (parameters, parameters[::-1])
-    return root.opcode if is_plain else None
-
-
-def bitcast(build: Builder, x: Instruction, shape: Shape) -> Instruction:
-    """The storage of `x` with another shape, and no step between."""
-    while isinstance(x.op, ops.Bitcast):
-        x = x.operands[0]
-    return x if x.shape == shape else build.emit(ops.Bitcast(), x, shape=shape)
 
 
 class Representation(ABC):
@@ -141,7 +128,7 @@ class Representation(ABC):
                 return [build.emit(ops.Constant(value), shape=like, name=old.name) for value, like in named]
             case ops.Bitcast():
                 whole = self._join_all(build, operands[0], old.operands[0].shape)
-                return self._split_all(build, bitcast(build, whole, shape))
+                return self._split_all(build, reinterpret(build, whole, shape))
         is_touched = any(each.shape.element_type in self.types for each in (old, *old.operands))
         if is_touched and (parts := self.lower(build, old, operands)) is not None:
             return parts

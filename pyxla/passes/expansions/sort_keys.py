@@ -14,6 +14,7 @@ from typing import NamedTuple
 from pyxla.ir import Builder, Computation, ElementType, Instruction, ops
 
 _MAX_KEYS = 32
+_FIRST, _SECOND = frozenset([0]), frozenset([1])
 _HOLDS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
@@ -48,7 +49,7 @@ def _key_comparisons(less: Computation) -> dict[Instruction, tuple[Key, int]]:
     """For each comparison of a key: the key, and 1 if the first element is on its left, else -1."""
     forms: dict[Hashable, int] = {}
     form: dict[Instruction, int] = {}  # equal for instructions that differ only in which element they read
-    sides: dict[Instruction, frozenset[int]] = {}
+    sides: dict[Instruction, frozenset[int]] = {}  # which of the two elements each instruction reads
     values: dict[int, Instruction] = {}
     comparisons = {}
     for each in less.instructions:
@@ -56,16 +57,18 @@ def _key_comparisons(less: Computation) -> dict[Instruction, tuple[Key, int]]:
         sides[each] = frozenset().union(*(sides[operand] for operand in each.operands))
         description: Hashable = op, each.shape, *(form[operand] for operand in each.operands)
         if isinstance(op, ops.Parameter):
-            sides[each], description = frozenset([op.number % 2]), op.number // 2
+            array, side = divmod(op.number, 2)
+            sides[each], description = frozenset([side]), array
         elif isinstance(op, ops.Constant) and op.literal is not None:
             description = each.shape, op.literal.to_bytes()
         elif isinstance(op, ops.Compare):
             x, y = each.operands
             kind = x.shape.element_type
-            mirrored = form[x] == form[y] and sorted([*sides[x], *sides[y]]) == [0, 1] and bool(sides[x] and sides[y])
-            if mirrored and not kind.is_complex and not x.shape.rank:
-                value = values.setdefault(form[x], x if 0 in sides[x] else y)
-                comparisons[each] = Key(value, kind.is_float and op.kind == "TOTALORDER"), 1 if 0 in sides[x] else -1
+            is_mirrored = form[x] == form[y] and {sides[x], sides[y]} == {_FIRST, _SECOND}
+            if is_mirrored and not kind.is_complex and not x.shape.rank:
+                value, orientation = (x, 1) if sides[x] == _FIRST else (y, -1)
+                key = Key(values.setdefault(form[x], value), is_total=kind.is_float and op.kind == "TOTALORDER")
+                comparisons[each] = key, orientation
         # What reads both elements is no key, and must not pass for one that reads a single element twice.
         form[each] = forms.setdefault(each if len(sides[each]) == 2 else description, len(forms))
     return comparisons
@@ -88,7 +91,10 @@ def _outcome(less: Computation, comparisons: dict[Instruction, tuple[Key, int]],
                 known[each] = bool(literal.view())
             case ops.Elementwise("and" | "or" as function):
                 decisive = function == "or"
-                known[each] = decisive if decisive in inputs else None if None in inputs else not decisive
+                if decisive in inputs:
+                    known[each] = decisive
+                elif None not in inputs:
+                    known[each] = not decisive
             case ops.Elementwise("not" | "xor" as function) if None not in inputs:
                 known[each] = not inputs[0] if function == "not" else inputs[0] != inputs[1]
             case ops.Select() if inputs[0] is not None:

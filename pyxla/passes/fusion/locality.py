@@ -3,6 +3,8 @@
 A locality of R says: cut result and operand each into R equal runs of elements, in row-major order, and run i of the
 result reads only run i of the operand. That then holds for every divisor of R too, so the locality of a path, or of
 several paths together, is the greatest common divisor. `POINTWISE` is 0, which every number divides.
+
+A sum over the last dimension of [6, 8] has the locality 6, and a sum over the first has 1.
 """
 
 from __future__ import annotations

@@ -21,8 +21,8 @@ _WORTH_SHARING_BYTES = 4096
 class _Nest:
     """What decides whether a cluster can take in another."""
 
-    points: int
-    size: int
+    points: int  # that its loops run over
+    size: int  # how many instructions it computes
     folds: int
 
 
@@ -39,7 +39,7 @@ def _fuse(computation: Computation) -> Computation:
     outliner = Outliner(computation, stages.inlined)
     for cluster in clusters:
         members = cluster.members
-        if members[0] not in stages.sizes:
+        if members[0] not in stages.sizes:  # control flow, a custom call, or mere storage
             outliner.keep(members[0])
         elif updating := next(filter(updated_arrays, members), None):
             _fuse_update(outliner, updating)
@@ -60,10 +60,13 @@ def _fuse_update(outliner: Outliner, update: Instruction) -> None:
 def _kind(members: list[Instruction]) -> str:
     """XLA's names: a loop, a reduction of its inputs, or a product with work on its output."""
     fold = next(filter(is_fold, members), None)
-    return "kLoop" if fold is None else "kOutput" if isinstance(fold.op, ops.Dot | ops.Convolution) else "kInput"
+    if fold is None:
+        return "kLoop"
+    return "kOutput" if isinstance(fold.op, ops.Dot | ops.Convolution) else "kInput"
 
 
 def _cluster(stages: Stages) -> Clusters:
+    """Joins each stage with what it reads pointwise, and with the last stage that read the same large array so."""
     clusters = Clusters(stages.reads)
     nests: dict[Cluster, _Nest] = {}
 
@@ -79,7 +82,7 @@ def _cluster(stages: Stages) -> Clusters:
         if isinstance(stage.op, ops.GetTupleElement):
             clusters.absorb(clusters.of[stage.operands[0]], clusters.of[stage])
         elif not updated_arrays(stage) and not is_joined_in_pieces(stage):
-            nests[clusters.of[stage]] = _Nest(math.prod(dimensions_of(stage)), size, is_fold(stage))
+            nests[clusters.of[stage]] = _Nest(math.prod(dimensions_of(stage)), size, folds=int(is_fold(stage)))
 
     last_reader: dict[Instruction, Instruction] = {}
     for stage in stages.sizes:

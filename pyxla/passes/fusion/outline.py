@@ -29,6 +29,7 @@ class Outliner:
     ) -> None:
         """Replace `members` with one fusion, which gives `results`."""
         inside = self._with_inlined(members)
+        # The fusion is named after a member that knows its source line: a reduction if there is one, or else the last.
         named = max(members, key=lambda each: (bool(each.metadata.source_file), bool(each.callees), self._order[each]))
         inner, copies = Builder(f"fused_{named.name}"), {}
         operands: list[Instruction] = []
@@ -47,15 +48,14 @@ class Outliner:
             reads = (*own, *(copies[operand] for operand in each.operands[len(own) :]))
             copies[each] = inner.keep(each.with_operands(reads))
         root = copies[results[0]] if len(results) == 1 else inner.pack(copies[each] for each in results)
-        fusion = Instruction(
-            make(inner.finish(root)), tuple(operands), root.shape, named.name, named.metadata, named.line
-        )
-        self._build.metadata, self._build.line = named.metadata, named.line
-        self._build.keep(fusion)
+        op = make(inner.finish(root))
+        fusion = self._build.keep(Instruction(op, tuple(operands), root.shape, named.name, named.metadata, named.line))
+        if len(results) == 1:
+            self._stored[results[0]] = fusion
+            return
         for number, each in enumerate(results):
-            if len(results) > 1:
-                part = Instruction(ops.GetTupleElement(number), (fusion,), each.shape, each.name, each.metadata)
-            self._stored[each] = self._build.keep(part) if len(results) > 1 else fusion
+            part = Instruction(ops.GetTupleElement(number), (fusion,), each.shape, each.name, each.metadata)
+            self._stored[each] = self._build.keep(part)
 
     def _with_inlined(self, members: Collection[Instruction]) -> set[Instruction]:
         inside, stack = set(members), list(members)

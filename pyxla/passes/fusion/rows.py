@@ -25,11 +25,14 @@ _SMALLEST_TASK_BYTES = 1 << 10
 _MOST_SCRATCH_BYTES = 1088 << 10
 _FEWEST_TASKS = 4
 _MOST_WAITING = 4  # arrays of the largest size
+_HARMLESS_WAITING_BYTES = 1 << 20
+_MANY_ROWS = 32
 _MOST_NESTS = 32
 _PRODUCT_ROWS = 64  # a task packs a product's right operand anew, which pays off over this many rows
 _FEWEST_PRODUCT_ROWS = 8
 _PRODUCT_TASK_BYTES = 256 << 10
 _PACKED_BYTES = 128 << 10
+_LARGEST_TRIED_DIVISOR = 4096  # so that a huge array takes no longer to plan
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,15 @@ class _Rows:
     waiting_bytes: int = 0  # of results that will have to wait, all together, for kernels that take them whole
 
     def joined(self, other: _Rows, rows: int) -> _Rows:
-        sizes = max(self.largest_bytes, other.largest_bytes), self.stored_bytes + other.stored_bytes
-        totals = self.nests + other.nests, self.waiting_bytes + other.waiting_bytes
-        return _Rows(math.gcd(self.rows, other.rows, rows), self.boxes | other.boxes, *sizes, *totals)
+        """Both together, if what they share has the locality `rows`."""
+        return _Rows(
+            rows=math.gcd(self.rows, other.rows, rows),
+            boxes=self.boxes | other.boxes,
+            largest_bytes=max(self.largest_bytes, other.largest_bytes),
+            stored_bytes=self.stored_bytes + other.stored_bytes,
+            nests=self.nests + other.nests,
+            waiting_bytes=self.waiting_bytes + other.waiting_bytes,
+        )
 
     def tasks(self) -> int | None:
         """The best number of tasks; None if every choice does more harm than good."""
@@ -78,6 +87,10 @@ class _Edge(NamedTuple):
     rows: int
     byte_size: int
 
+    @property
+    def is_strong(self) -> bool:
+        return self.rows == POINTWISE or self.rows >= _MANY_ROWS or self.byte_size >= _LARGE_BYTES
+
 
 def fuse_rows(module: Module) -> Module:
     return map_sequences(module, _fuse)
@@ -91,32 +104,10 @@ def _fuse(computation: Computation) -> Computation:
         each: _reads(each) if each in found else dict.fromkeys(each.operands, 1) for each in computation.instructions
     }
     clusters = Clusters(reads)
-    waiting = Counter[Instruction]()
-    for source in {x for each in found for x, rows in reads[each].items() if rows == 1}:
-        waiting[source.operands[0] if isinstance(source.op, ops.GetTupleElement) else source] += source.shape.byte_size
-    groups = {clusters.of[each]: replace(found[each], waiting_bytes=waiting[each]) for each in found}
     for each in computation.instructions:
-        if isinstance(each.op, ops.GetTupleElement) and each.operands[0] in found:
-            clusters.absorb(clusters.of[each.operands[0]], clusters.of[each])
-
-    def join(one: Cluster, other: Cluster, rows: int, shared_bytes: int) -> None:
-        if one is other or one not in groups or other not in groups:
-            return
-        both = groups[one].joined(groups[other], math.gcd(rows, locality_between(one, other)))
-        if not (tasks := both.tasks()) or both.waiting_bytes > max(_MOST_WAITING * both.largest_bytes, 1 << 20):
-            return
-        # A small array is not worth making the tasks of large ones outgrow the cache.
-        before = max(groups[one], groups[other], key=lambda each: each.largest_bytes).tasks() or 0
-        if tasks < before and both.largest_bytes > max(4 * _TASK_BYTES * tasks, 16 * shared_bytes):
-            return
-        if merged := clusters.merge(one, other):
-            groups[merged] = both
-
-    # What keeps large arrays or many rows together comes first. A join can also open the way for one that failed.
-    edges = list(_edges(found, reads))
-    strong = [each for each in edges if each.rows == POINTWISE or each.rows >= 32 or each.byte_size >= _LARGE_BYTES]
-    for first, second, rows, byte_size in strong + edges:
-        join(clusters.of[first], clusters.of[second], rows, byte_size)
+        if _maker(each) is not each and _maker(each) in found:
+            clusters.absorb(clusters.of[_maker(each)], clusters.of[each])
+    groups = _join(clusters, found, reads)
 
     needed = clusters.read_from_outside(reads) | {computation.root}
     outliner = Outliner(computation)
@@ -130,12 +121,50 @@ def _fuse(computation: Computation) -> Computation:
     return outliner.finish()
 
 
+def _join(
+    clusters: Clusters, fusions: Mapping[Instruction, _Rows], reads: Mapping[Instruction, Reads]
+) -> dict[Cluster, _Rows]:
+    """Merge the clusters of these fusions wherever that pays, and say how each cluster can be cut."""
+    waiting = Counter[Instruction]()
+    for source in {x for each in fusions for x, rows in reads[each].items() if rows == 1}:
+        waiting[_maker(source)] += source.shape.byte_size
+    groups = {clusters.of[each]: replace(group, waiting_bytes=waiting[each]) for each, group in fusions.items()}
+
+    # What keeps large arrays or many rows together comes first. A join can also open the way for one that failed.
+    edges = list(_edges(fusions, reads))
+    for edge in [each for each in edges if each.is_strong] + edges:
+        one, other = clusters.of[edge.first], clusters.of[edge.second]
+        if one is other or one not in groups or other not in groups:
+            continue
+        both = groups[one].joined(groups[other], math.gcd(edge.rows, locality_between(one, other)))
+        larger = max(groups[one], groups[other], key=lambda each: each.largest_bytes)
+        if _pays(both, larger, edge.byte_size) and (merged := clusters.merge(one, other)):
+            groups[merged] = both
+    return groups
+
+
+def _pays(both: _Rows, larger: _Rows, shared_bytes: int) -> bool:
+    """Whether to join two groups into `both`, of which the one with the largest array is `larger`."""
+    tasks = both.tasks()
+    if not tasks or both.waiting_bytes > max(_MOST_WAITING * both.largest_bytes, _HARMLESS_WAITING_BYTES):
+        return False
+    # A small array is not worth making the tasks of large ones outgrow the cache.
+    outgrows_cache = tasks < (larger.tasks() or 0) and both.largest_bytes > 4 * _TASK_BYTES * tasks
+    return not (outgrows_cache and both.largest_bytes > 16 * shared_bytes)
+
+
+def _maker(array: Instruction) -> Instruction:
+    """The instruction that gives an array, alone or in a tuple."""
+    return array.operands[0] if isinstance(array.op, ops.GetTupleElement) else array
+
+
 def _edges(fusions: Iterable[Instruction], reads: Mapping[Instruction, Reads]) -> Iterator[_Edge]:
     """Each fusion with what it reads, and with the last one before it that read the same large array."""
     last_reader: dict[Instruction, Instruction] = {}
     for each in fusions:
         for source, rows in reads[each].items():
-            yield _Edge(source, each, rows, byte_size := source.shape.byte_size)
+            byte_size = source.shape.byte_size
+            yield _Edge(source, each, rows, byte_size)
             if byte_size >= _LARGE_BYTES and rows != 1:
                 earlier = last_reader.get(source, each)
                 yield _Edge(earlier, each, math.gcd(rows, reads[earlier][source]), byte_size)
@@ -143,7 +172,11 @@ def _edges(fusions: Iterable[Instruction], reads: Mapping[Instruction, Reads]) -
 
 
 def _row_fusion(function: Computation, tasks: int) -> RowFusion:
-    results = {each.operands[0] if isinstance(each.op, ops.GetTupleElement) else each for each in results_of(function)}
+    """An operand may be overwritten if it is the size of the largest result, and read by rows before that is written.
+
+    The nest that writes the result may read it too, but only pointwise.
+    """
+    results = set(map(_maker, results_of(function)))
     large = max(leaf.size for each in results for _, leaf in each.shape.leaves())
     needed: set[Instruction] = set()
     has_written = False
@@ -165,7 +198,7 @@ def _rows_of(fusion: Instruction) -> _Rows | None:
     fold = next(filter(is_fold, op.function.instructions), None)
     rows = _product_rows(fold) if fold and op.kind == "kOutput" else math.prod(box)
     largest = max(leaf.byte_size for each in op.function.instructions for _, leaf in each.shape.leaves())
-    return _Rows(rows, frozenset([box]), largest, fusion.shape.byte_size, 1)
+    return _Rows(rows, frozenset([box]), largest, stored_bytes=fusion.shape.byte_size, nests=1)
 
 
 def _product_rows(product: Instruction) -> int:
@@ -177,7 +210,7 @@ def _product_rows(product: Instruction) -> int:
     assert isinstance(product.op, ops.Dot)
     batch = math.prod(sizes[: len(product.op.lhs_batch)])
     rows = math.prod(lhs.dimensions[d] for d in product.op.lhs_free(lhs.rank))
-    if batch * rows == product.shape.size:
+    if batch * rows == product.shape.size:  # a product with a vector packs nothing
         return batch * rows
     passing_bytes = max(lhs.byte_size, product.shape.byte_size)
     if batch == 1 and rhs.byte_size > max(_PACKED_BYTES, passing_bytes // 16):
@@ -190,6 +223,7 @@ def _product_rows(product: Instruction) -> int:
 
 
 def _reads(fusion: Instruction) -> Reads:
+    """Its operands, each with the locality of all paths from there to its results."""
     (function,) = fusion.callees
     inside: dict[Instruction, Reads] = {}
     for each in function.instructions:
@@ -211,5 +245,5 @@ def _cuts(box: tuple[int, ...], parts: int) -> bool:
 
 @lru_cache(maxsize=256)
 def _divisors(number: int) -> list[int]:
-    small = [n for n in range(1, min(math.isqrt(number), 4096) + 1) if number % n == 0]
+    small = [n for n in range(1, min(math.isqrt(number), _LARGEST_TRIED_DIVISOR) + 1) if number % n == 0]
     return sorted({*small, *(number // n for n in small)})

@@ -11,7 +11,7 @@ from pyxla.ir.patterns import (
     SMALL_CONSTANT,
     is_fold,
     is_joined_in_pieces,
-    monoid_of,
+    plain_function,
     term_count,
 )
 from pyxla.passes.fusion.locality import Reads, reads_through
@@ -34,7 +34,10 @@ _CHEAP_FUNCTIONS = frozenset(
 )
 
 _SLOW = 16  # the cost of a division or a transcendental function, in additions
-_WORTH_REPEATING = 3
+_WORTH_REPEATING = 3  # the cost up to which computing a value again is cheaper than storing it
+_MOST_REPEATED_TRAFFIC = 2.5  # bytes that computing it again may read, for each of its own
+_CACHE_LINE_BYTES = 64
+_PACKED_SIZE = 1024  # a product's right operand with more elements is packed
 _MANY_UPDATES = 1 << 14
 _LARGEST_TREE = 200  # bounds the size of a kernel's C
 _DEEPEST_TREE = 40  # bounds the recursion of the element rules
@@ -124,19 +127,26 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
         return True
     if tree.has_edges and any(isinstance(user.op, ops.Dot | ops.Convolution) and is_fold(user) for user in users):
         return True
+    # Nothing forces it now. What is left is whether to compute it more than once.
     if tree.cost == 0:
         return False
     if any(tree.cost > _affordable_cost(user, instruction) for user in users):
         return True
     if len(users) == 1 and (isinstance(users[0].op, ELEMENTWISE_OPS) or users[0].operands.count(instruction) == 1):
         return False
-    # A maximum is compared with its terms later, so both must come from the same rounding.
-    readers = users
+    if tree.cost > _WORTH_REPEATING or _is_compared(instruction, computation):
+        return True
+    traffic = sum(source.shape.byte_size for source in reads)
+    return traffic > _MOST_REPEATED_TRAFFIC * max(instruction.shape.byte_size, _CACHE_LINE_BYTES)
+
+
+def _is_compared(terms: Instruction, computation: Computation) -> bool:
+    """A maximum may be compared with its terms later, so both must come from the same rounding."""
+    readers = computation.users[terms]
     for kind in ops.Slice, ops.Reshape:  # as a split reduction reads its terms
         readers = [x for user in readers for x in (computation.users[user] if isinstance(user.op, kind) else [user])]
-    compared = any(isinstance(user.op, ops.Reduce | ops.ReduceWindow) and not _is_sum(user) for user in readers)
-    traffic = sum(source.shape.byte_size for source in reads)
-    return compared or tree.cost > _WORTH_REPEATING or traffic > 2.5 * max(instruction.shape.byte_size, 64)
+    reductions = [each for each in readers if isinstance(each.op, ops.Reduce | ops.ReduceWindow)]
+    return any(plain_function(each.callees[0]) != "add" for each in reductions)
 
 
 def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:
@@ -166,7 +176,7 @@ def _affordable_cost(user: Instruction, operand: Instruction) -> float:
             if user.shape.size * term_count(user) <= operand.shape.size:
                 return math.inf
             # The right operand of a large product is read once, as it is packed.
-            packed = operand is not user.operands[0] and operand.shape.size > 1024
+            packed = operand is not user.operands[0] and operand.shape.size > _PACKED_SIZE
             return _WORTH_REPEATING if packed else 0
         case ops.ReduceWindow() if user.shape.size * term_count(user) > operand.shape.size:
             return 0
@@ -177,8 +187,3 @@ def _affordable_cost(user: Instruction, operand: Instruction) -> float:
         case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:
             return 2 * _WORTH_REPEATING
     return math.inf
-
-
-def _is_sum(reduction: Instruction) -> bool:
-    monoid = monoid_of(reduction.callees[0])
-    return monoid is not None and monoid.function == "add"

@@ -1,4 +1,7 @@
-"""Algebraic simplification, constant folding and common subexpressions, in one traversal."""
+"""Simplification: algebra, cheaper scatters and convolutions, constant folding and common subexpressions.
+
+Each file here holds one of those rules, and one traversal applies them all.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ def simplify(module: Module) -> Module:
 
 
 def simplifying_rule() -> Rule:
-    """A fresh rule that does all three. Other passes build with it, so that what they add is simple too."""
+    """All the rules as one, which has seen nothing yet. Another pass may build with it, to keep what it adds simple."""
     merge = merging_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:

@@ -1,6 +1,7 @@
 """Identities, and the one spelling that later passes expect.
 
-They hold bit for bit, NaN and signed zero included, but for division by a constant and for small powers.
+They hold bit for bit, NaN and signed zero included, but for division by a constant and for small powers. And
+as in XLA, a sum of one term is that term, even if it is -0.
 """
 
 from __future__ import annotations
@@ -15,6 +16,10 @@ import numpy as np
 from pyxla.ir import Builder, ElementType, Instruction, Op, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS, monoid_of, uniform_value
 from pyxla.passes.simplify.fold_constants import known_value
+
+_MOST_PARTS = 64  # of one concatenation
+_LARGEST_POWER = 4
+_LARGEST_DIVISOR = 2.0**60  # and its reciprocal the smallest: both stay far from overflow and underflow
 
 _Identity = Callable[[Builder, Instruction, Any], Instruction | None]
 _IDENTITIES: dict[type[Op], list[_Identity]] = {}
@@ -91,7 +96,7 @@ def _slice(build: Builder, instruction: Instruction, op: ops.Slice) -> Instructi
     (source,) = instruction.operands
     if source.shape.dimensions == instruction.shape.dimensions:
         return source
-    if isinstance(source.op, ops.Concatenate) and len(source.operands) <= 64:
+    if isinstance(source.op, ops.Concatenate) and len(source.operands) <= _MOST_PARTS:
         axis = source.op.dimension
         start, limit, stride = op.ranges[axis]
         for piece in source.operands:
@@ -104,10 +109,10 @@ def _slice(build: Builder, instruction: Instruction, op: ops.Slice) -> Instructi
 @_identity(ops.Concatenate)
 def _concatenate(build: Builder, instruction: Instruction, op: ops.Concatenate) -> Instruction | None:
     """Bounds the number of operands, and with it the size of a kernel."""
-    parts, most = instruction.operands, 64
-    if len(parts) <= most:
+    parts = instruction.operands
+    if len(parts) <= _MOST_PARTS:
         return parts[0] if len(parts) == 1 else None
-    groups = [build.concatenate(parts[start : start + most], op.dimension) for start in range(0, len(parts), most)]
+    groups = [build.concatenate(parts[i : i + _MOST_PARTS], op.dimension) for i in range(0, len(parts), _MOST_PARTS)]
     return build.concatenate(groups, op.dimension)
 
 
@@ -117,6 +122,7 @@ def _pad(build: Builder, instruction: Instruction, op: ops.Pad) -> Instruction |
 
 
 def _known_window(whole: Instruction, sizes: tuple[int, ...], starts: list[Instruction]) -> list[range] | None:
+    """Where a dynamic slice or update lies once it is moved inside, if that is known now."""
     window = []
     for extent, size, start in zip(whole.shape.dimensions, sizes, starts, strict=True):
         if (value := 0 if size == extent else uniform_value(start)) is None:
@@ -182,9 +188,20 @@ def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwi
         return x if not kind.is_float or np.signbit(value) == (function == "add") else None
     if function in ("and", "or") and kind is ElementType.PRED:
         return x if value == (function == "and") else y
-    if function == "divide" and kind.is_float and 2**-60 < abs(value) < 2**60 and known_value(x) is None:
-        return build.multiply(x, float(1 / value))  # as XLA does, and so rounds
-    if function == "power" and kind.is_float and 0 < abs(value) <= 4 and 2 * value % 1 == 0 and known_value(x) is None:
+    return None
+
+
+@_identity(ops.Elementwise)
+def _cheaper_function(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
+    """These round otherwise than the function does, so a constant is left to be folded exactly."""
+    if op.function not in ("divide", "power") or not instruction.shape.element_type.is_float:
+        return None
+    x, y = instruction.operands
+    if (value := uniform_value(y)) is None or known_value(x) is not None:
+        return None
+    if op.function == "divide" and 1 / _LARGEST_DIVISOR < abs(value) < _LARGEST_DIVISOR:
+        return build.multiply(x, float(1 / value))  # as XLA does
+    if op.function == "power" and 0 < abs(value) <= _LARGEST_POWER and value % 0.5 == 0:
         return _small_power(build, x, float(value))
     return None
 
@@ -194,7 +211,10 @@ def _small_power(build: Builder, x: Instruction, exponent: float) -> Instruction
     whole, half = divmod(abs(exponent), 1)
     if half:  # of -0 and of minus infinity, these powers are those of their magnitudes
         x = build.select(build.compare(x, "EQ", -math.inf), math.inf, build.add(x, 0.0))
-    power = functools.reduce(build.multiply, [x] * int(whole) + [build.sqrt(x)] * bool(half))
+    factors = [x] * int(whole)
+    if half:
+        factors.append(build.sqrt(x))
+    power = functools.reduce(build.multiply, factors)
     return power if exponent > 0 else build.divide(1, power)
 
 

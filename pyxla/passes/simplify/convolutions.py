@@ -1,4 +1,7 @@
-"""Makes convolutions plain: no padding, no reversal and no dilation of the image, so that their loops test nothing."""
+"""Makes convolutions plain: no padding, no reversal and no dilation of the image, so that their loops test nothing.
+
+A large one also gets its features as its last dimension.
+"""
 
 from __future__ import annotations
 
@@ -21,16 +24,16 @@ def simplify_convolution(build: Builder, convolution: Instruction) -> Instructio
 
 def _features_last(build: Builder, convolution: Instruction, op: ops.Convolution) -> Instruction | None:
     """Vectors run along the last dimension of the result, and terms along that of the image. The transposes fuse."""
-    (image, kernel), d, rank = convolution.operands, op.dimensions, convolution.shape.rank
+    image, kernel = convolution.operands
+    d, rank = op.dimensions, convolution.shape.rank
     features = convolution.shape.dimensions[d.output_feature] // (op.feature_group_count * op.batch_group_count)
-    if features < _MANY_FEATURES or convolution.shape.size * term_count(convolution) < _LARGE or _has_phases(op):
+    if features < _MANY_FEATURES or not _is_large(convolution) or _has_phases(op):
         return None
     spatial = tuple(range(1, rank - 1))
     if d.output_feature != rank - 1:
-        order = [d.output_batch, *d.output_spatial, d.output_feature]
         labels = replace(d, output_batch=0, output_spatial=spatial, output_feature=rank - 1)
         result = build.emit(replace(op, dimensions=labels), image, kernel, shape=convolution.shape)
-        return build.transpose(result, [order.index(axis) for axis in range(rank)])
+        return _in_output_order(build, result, d)
     has_short_runs = rank - 1 in d.input_spatial and op.window[d.input_spatial.index(rank - 1)].size < _MANY_FEATURES
     if has_short_runs and image.shape.dimensions[d.input_feature] >= _MANY_FEATURES:
         image = build.transpose(image, [d.input_batch, *d.input_spatial, d.input_feature])
@@ -45,12 +48,16 @@ def _plain(build: Builder, convolution: Instruction, op: ops.Convolution) -> Ins
         return None
     (image, kernel), d = convolution.operands, op.dimensions
     kernel = build.reverse(kernel, [axis for axis, w in zip(d.kernel_spatial, op.window, strict=True) if w.reversal])
-    if _has_phases(op) and convolution.shape.size * term_count(convolution) >= _LARGE:
+    if _has_phases(op) and _is_large(convolution):
         return _by_phases(build, convolution, op, kernel)
     padding = [(0, 0, 0)] * image.shape.rank
     for axis, w in zip(d.input_spatial, op.window, strict=True):
         padding[axis] = w.padding_low, w.padding_high, w.base_dilation - 1
     return build.emit(replace(op, window=plain), build.pad(image, 0, padding), kernel, shape=convolution.shape)
+
+
+def _is_large(convolution: Instruction) -> bool:
+    return convolution.shape.size * term_count(convolution) >= _LARGE
 
 
 def _has_phases(op: ops.Convolution) -> bool:
@@ -68,15 +75,8 @@ def _by_phases(build: Builder, convolution: Instruction, op: ops.Convolution, ke
     d, image, axes = op.dimensions, convolution.operands[0], range(len(op.window))
     steps = [w.base_dilation for w in op.window]
     taps = [-(-w.size // w.base_dilation) for w in op.window]
-
-    kernel = build.transpose(kernel, (*d.kernel_spatial, d.kernel_input_feature, d.kernel_output_feature))
-    *_, inputs, outputs = kernel.shape.dimensions
-    filling = [(taps[a] * steps[a] - op.window[a].size, 0) for a in axes]
-    kernel = build.pad(kernel, 0, [*filling, (0, 0), (0, 0)])
-    kernel = build.reshape(kernel, [*(x for pair in zip(taps, steps, strict=True) for x in pair), inputs, outputs])
-    tap_axes, phase_axes, last = [2 * a for a in axes], [2 * a + 1 for a in axes], 2 * len(axes)
-    kernel = build.transpose(build.reverse(kernel, phase_axes), [*tap_axes, last, *phase_axes, last + 1])
-    kernel = build.reshape(kernel, [*taps, inputs, math.prod(steps) * outputs])
+    outputs = kernel.shape.dimensions[d.kernel_output_feature]
+    kernel = _kernel_of_phases(build, op, kernel, taps)
 
     # Output o is phase u % s of the window that ends at element u // s of the image, where u = o + size - 1 - padding.
     window, ranges = [], []
@@ -85,18 +85,9 @@ def _by_phases(build: Builder, convolution: Instruction, op: ops.Convolution, ke
         beyond = (first + count - 1) // steps[a] + 1 - image.shape.dimensions[d.input_spatial[a]]
         window.append(ops.WindowDimension(taps[a], padding_low=taps[a] - 1 - first // steps[a], padding_high=beyond))
         ranges.append((first % steps[a], first % steps[a] + count))
-    rank, spatial = len(axes), tuple(axes)
-    labels = ops.ConvolutionDimensions(
-        d.input_batch,
-        d.input_feature,
-        d.input_spatial,
-        rank,
-        rank + 1,
-        spatial,
-        0,
-        rank + 1,
-        tuple(a + 1 for a in axes),
-    )
+    rank = len(axes)
+    labels = replace(d, kernel_spatial=tuple(axes), kernel_input_feature=rank, kernel_output_feature=rank + 1)
+    labels = replace(labels, output_batch=0, output_spatial=tuple(a + 1 for a in axes), output_feature=rank + 1)
     phases = build.emit(ops.Convolution(labels, tuple(window)), image, kernel, shape=convolution.shape)
 
     batch, *places, _ = phases.shape.dimensions
@@ -104,5 +95,23 @@ def _by_phases(build: Builder, convolution: Instruction, op: ops.Convolution, ke
     dealt = build.transpose(phases, [0, *(x for a in axes for x in (1 + a, 1 + rank + a)), 1 + 2 * rank])
     dealt = build.reshape(dealt, [batch, *(places[a] * steps[a] for a in axes), outputs])
     result = build.slice(dealt, [(0, batch), *ranges, (0, outputs)])
-    order = [d.output_batch, *d.output_spatial, d.output_feature]
-    return build.transpose(result, [order.index(axis) for axis in range(rank + 2)])
+    return _in_output_order(build, result, d)
+
+
+def _kernel_of_phases(build: Builder, op: ops.Convolution, kernel: Instruction, taps: list[int]) -> Instruction:
+    """The kernel as [taps..., input feature, phase and output feature]. Zeros fill it up to whole taps."""
+    d, axes, steps = op.dimensions, range(len(op.window)), [w.base_dilation for w in op.window]
+    kernel = build.transpose(kernel, (*d.kernel_spatial, d.kernel_input_feature, d.kernel_output_feature))
+    *_, inputs, outputs = kernel.shape.dimensions
+    filling = [(taps[a] * steps[a] - op.window[a].size, 0) for a in axes]
+    kernel = build.pad(kernel, 0, [*filling, (0, 0), (0, 0)])
+    kernel = build.reshape(kernel, [*(x for pair in zip(taps, steps, strict=True) for x in pair), inputs, outputs])
+    tap_axes, phase_axes, last = [2 * a for a in axes], [2 * a + 1 for a in axes], 2 * len(axes)
+    kernel = build.transpose(build.reverse(kernel, phase_axes), [*tap_axes, last, *phase_axes, last + 1])
+    return build.reshape(kernel, [*taps, inputs, math.prod(steps) * outputs])
+
+
+def _in_output_order(build: Builder, x: Instruction, labels: ops.ConvolutionDimensions) -> Instruction:
+    """From [batch, places..., feature]."""
+    order = [labels.output_batch, *labels.output_spatial, labels.output_feature]
+    return build.transpose(x, [order.index(axis) for axis in range(len(order))])

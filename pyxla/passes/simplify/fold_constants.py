@@ -10,7 +10,7 @@ from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT, uniform_value
 
 _MOVES = (ops.Broadcast, ops.Reshape, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad)
 _FOLDED = (*ELEMENTWISE_OPS, *_MOVES, ops.DynamicSlice, ops.Gather, ops.Iota)
-_LARGEST = 1 << 16
+_LARGEST = 1 << 16  # elements
 
 
 def fold_constant(build: Builder, instruction: Instruction) -> Instruction | None:
@@ -34,6 +34,7 @@ def known_value(instruction: Instruction) -> np.ndarray | None:
 
 
 def _is_known(instruction: Instruction) -> bool:
+    """Whether it has a `known_value`, without the cost of making that."""
     if isinstance(instruction.op, ops.Broadcast) and not instruction.operands[0].shape.dimensions:
         instruction = instruction.operands[0]
     return isinstance(instruction.op, ops.Constant) and instruction.op.literal is not None
