@@ -85,6 +85,7 @@ def _all_roots(build: Builder, n: int, kind: ElementType) -> Instruction:
 
 
 def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int = 1) -> Job:
+    """For `count` signals of length `n` in each of `batch` matrices. `fits` says whether the other sizes are right."""
     if not (fits and is_smooth(n) and n < 2**30):
         raise VerifyError(f"the operands do not fit a transform of length {n}, or it has a large prime factor")
     work_bytes = (n + 1 + max(2 * _CHUNK, _LARGEST_FACTOR)) * 2 * VECTOR_BYTES + 4 * (n + 16)
@@ -96,8 +97,10 @@ def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int 
 def _plan_fft(
     kind: ElementType, b: int, h: int, w: int, p: int, t: int, inverse: int, rows_in: int, rows_out: int, twisted: int
 ) -> Job:
+    """The operands are [batch, height, width, parts] and [table]."""
     n, count = (w, h) if rows_in else (h, w)
-    fits = p == 2 and t == 2 * n * (1 + GROUP + -(-count // GROUP) if twisted else 1) and not (twisted and rows_in)
+    circles = 1 + GROUP + -(-count // GROUP) if twisted else 1  # of n roots, as `transform` lays them out
+    fits = p == 2 and t == 2 * n * circles and not (twisted and rows_in)
     result = Shape(kind, (b, count, n, 2) if rows_out else (b, n, count, 2))
     return _job(result, n, count, fits, inverse, rows_in, rows_out, twisted, batch=b)
 

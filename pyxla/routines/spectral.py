@@ -120,7 +120,8 @@ def _eigenvectors(t: np.ndarray, z: np.ndarray, values: np.ndarray) -> tuple[Any
     n, t, z = len(t), t.astype(complex), z.astype(complex)
     for j in range(n - 1):
         if t[j + 1, j] != 0:  # a block [[p, q], [r, p]], whose first eigenvector becomes the first axis
-            x, y = (vector := np.array([values[j] - t[j + 1, j + 1], t[j + 1, j]])) / norm(vector)
+            vector = np.array([values[j] - t[j + 1, j + 1], t[j + 1, j]])
+            x, y = vector / norm(vector)
             q, pair = np.array([[x, -y.conj()], [y, x.conj()]]), slice(j, j + 2)
             t[pair] = q.conj().T @ t[pair]
             t[:, pair], z[:, pair] = t[:, pair] @ q, z[:, pair] @ q

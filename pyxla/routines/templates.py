@@ -30,7 +30,11 @@ def instantiate(header: str, kind: ElementType, flags: tuple[str, ...] = ()) -> 
     """The C name by which to call the function that is named like its header, and the texts that this needs."""
     macros = _KEYWORDS | {"scalar": _c_type(kind), "real": _c_type(kind.real_type)}
     macros["lane_bits"] = f"int{kind.real_type.bits}_t"
-    macros |= dict.fromkeys([*flags, *["IS_COMPLEX"] * kind.is_complex, *["IS_INTEGER"] * kind.is_integer], "1")
+    macros |= dict.fromkeys(flags, "1")
+    if kind.is_complex:
+        macros["IS_COMPLEX"] = "1"
+    if kind.is_integer:
+        macros["IS_INTEGER"] = "1"
     texts = []
     for each in _with_includes(header):
         # Only the flags that can change a header are in its names, so that more routines share it.
@@ -47,8 +51,9 @@ def instantiate(header: str, kind: ElementType, flags: tuple[str, ...] = ()) -> 
 
 def _c_type(kind: ElementType) -> str:
     if kind.is_integer:
-        return f"{'u' * kind.is_unsigned}int{kind.bits}_t"
-    return ("float" if kind.real_type is ElementType.F32 else "double") + " _Complex" * kind.is_complex
+        return f"uint{kind.bits}_t" if kind.is_unsigned else f"int{kind.bits}_t"
+    real = "float" if kind.real_type is ElementType.F32 else "double"
+    return f"{real} _Complex" if kind.is_complex else real
 
 
 @functools.cache

@@ -13,9 +13,10 @@ typedef int64_t items __attribute__((vector_size(ITEMS * 8), aligned(8), may_ali
 typedef scalar some_keys __attribute__((vector_size(ITEMS * sizeof(scalar)), aligned(sizeof(scalar)), may_alias));
 typedef uint64_t wide_keys __attribute__((vector_size(ITEMS * 8)));
 
+/* Puts the lesser of each pair in `low`. On x86 the minimum of two doubles is quicker than that of two integers. */
 INLINED void exchange(items *low, items *high) {
     const items a = *low, b = *high;
-#if defined(__AVX512F__) ? PYXLA_VECTOR_BYTES : defined(__AVX__) && PYXLA_VECTOR_BYTES && PYXLA_VECTOR_BYTES <= 32
+#if PYXLA_VECTOR_BYTES && (defined(__AVX512F__) || (defined(__AVX__) && PYXLA_VECTOR_BYTES <= 32))
     __asm__("vminpd %2, %1, %0" : "=x"(*low) : "x"(a), "x"(b));
     __asm__("vmaxpd %2, %1, %0" : "=x"(*high) : "x"(a), "x"(b));
 #elif defined(__SSE2__) && PYXLA_VECTOR_BYTES == 16

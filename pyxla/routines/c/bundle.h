@@ -11,8 +11,7 @@ INLINED bundle bundle_at(idx first, idx end) { return (bundle){first, least(LANE
 INLINED bundle next_bundle(bundle b) { return bundle_at(b.first + LANES, b.end); }
 
 INLINED bundle first_bundle(const pyxla_call *call) {
-    const idx batch = (idx)call->sizes[2];
-    return bundle_at((idx)call->task * GROUP, least(batch, ((idx)call->task + 1) * GROUP));
+    return bundle_at((idx)call->task * GROUP, least(batch_size(call), ((idx)call->task + 1) * GROUP));
 }
 
 HELPER void read_bundle(vector *to, const void *from, idx size, bundle b) {

@@ -9,6 +9,7 @@ INLINED idx least(idx a, idx b) { return a < b ? a : b; }
 INLINED idx round_up(idx count, idx unit) { return (count + unit - 1) & -unit; } /* for a power of two */
 
 /* The first two sizes say where the work space is, and the third is the size of the batch. */
+INLINED idx batch_size(const pyxla_call *call) { return (idx)call->sizes[2]; }
 INLINED idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[3 + number]; }
 
 INLINED const scalar *operand(const pyxla_call *call, int number, idx count) {

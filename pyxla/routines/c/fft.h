@@ -57,7 +57,8 @@ INLINED matrix some_signals(const real *all, idx n, idx count, idx first, idx la
 }
 
 HELPER void fft(const pyxla_call *call) {
-    const idx n = size_at(call, 0), count = size_at(call, 1), rows_in = size_at(call, 3), rows_out = size_at(call, 4);
+    const idx n = size_at(call, 0), count = size_at(call, 1), is_inverse = size_at(call, 2);
+    const idx rows_in = size_at(call, 3), rows_out = size_at(call, 4), is_twisted = size_at(call, 5);
     const idx groups = (count + GROUP - 1) / GROUP, group = (idx)call->task % groups;
     const idx offset = (idx)call->task / groups * 2 * n * count, end = least(count, (group + 1) * GROUP);
     const real *const roots = operand(call, 1, 0);
@@ -67,9 +68,9 @@ HELPER void fft(const pyxla_call *call) {
         const matrix from = some_signals(operand(call, 0, 0) + offset, n, count, first, lanes, rows_in);
         const matrix to = some_signals(result(call, 0, 0) + offset, n, count, first, lanes, rows_out);
         if (rows_in) copy_transposed(by_signal(work.points, n, lanes), from);
-        else if (!size_at(call, 5)) read_columns(work.points, from, NULL, NULL);
+        else if (!is_twisted) read_columns(work.points, from, NULL, NULL);
         else read_columns(work.points, from, roots + 2 * n + first % GROUP, roots + 2 * n * (1 + GROUP + group));
         transform(work.points, (int)n, (circle){roots, 1}, work.spare);
-        write_spectra(to, work, n, lanes, size_at(call, 2) != 0, rows_out != 0);
+        write_spectra(to, work, n, lanes, is_inverse != 0, rows_out != 0);
     }
 }

@@ -96,7 +96,7 @@ HELPER int triangularize(matrix t, matrix z) {
 }
 
 HELPER void schur(const pyxla_call *call) {
-    const idx n = size_at(call, 0);
+    const idx n = size_at(call, 0), balances = size_at(call, 1);
     scalar *work = work_space(call), *const v = take_row(&work, n), *const spare = take_row(&work, n);
     real *const reals = real_result(call, 2, n), *const imaginaries = real_result(call, 3, n);
     real *const scales = real_result(call, 4, n);
@@ -109,7 +109,7 @@ HELPER void schur(const pyxla_call *call) {
         return;
     }
     for (idx j = 0; j < n; j++) scales[j] = 1;
-    if (size_at(call, 1)) equilibrate(t, scales, spare);
+    if (balances) equilibrate(t, scales, spare);
     const real shrinkage = normalize(t);
     isolate_eigenvalues(t, z);
     for (idx j = 0; j < n - 2; j++) {

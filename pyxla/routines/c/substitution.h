@@ -1,3 +1,5 @@
+/* Forward substitution, which LU and triangular solves share. */
+
 #include "product.h"
 
 /* Overwrites b with the x of a x = b, for a lower triangular a. Cutting up a large system leaves mostly products. */

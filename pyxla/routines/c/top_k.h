@@ -42,8 +42,9 @@ INLINED void find_minima(scalar *minima, idx groups, keyed x, idx n) {
  * best k are kept, and set a lower bar. */
 HELPER void top_k(const pyxla_call *call) {
     const idx n = size_at(call, 0), k = size_at(call, 1), room = size_at(call, 2), place_bits = size_at(call, 3);
-    const scalar sign = (scalar)1 << (8 * sizeof(scalar) - 1), reversal = size_at(call, 6) ? (scalar)-1 : 0;
-    const keyed x = {operand(call, 0, n), (size_at(call, 4) ? sign : 0) ^ reversal, size_at(call, 5) ? ~sign : 0};
+    const idx is_signed = size_at(call, 4), is_float = size_at(call, 5), is_descending = size_at(call, 6);
+    const scalar sign = (scalar)1 << (8 * sizeof(scalar) - 1), reversal = is_descending ? (scalar)-1 : 0;
+    const keyed x = {operand(call, 0, n), (is_signed ? sign : 0) ^ reversal, is_float ? ~sign : 0};
     int64_t *const work = work_space(call);
     scalar *const keys = (scalar *)(work + room);
     int32_t *const positions = (int32_t *)(keys + room), *const order = positions + room;

@@ -3,8 +3,9 @@
 #include "substitution.h"
 
 HELPER void triangular_solve(const pyxla_call *call) {
-    const idx m = size_at(call, 0), n = size_at(call, 1), is_lower = size_at(call, 2), is_transposed = size_at(call, 4);
-    const idx width = size_at(call, 5), strips = (n + width - 1) / width, number = (idx)call->task / strips;
+    const idx m = size_at(call, 0), n = size_at(call, 1), is_lower = size_at(call, 2), is_unit = size_at(call, 3);
+    const idx is_transposed = size_at(call, 4), width = size_at(call, 5);
+    const idx strips = (n + width - 1) / width, number = (idx)call->task / strips;
     const idx left = (idx)call->task % strips * width, right = least(left + width, n);
     view a = {operand(call, 0, 0) + number * m * m, is_transposed ? 1 : m, is_transposed ? m : 1, 0};
     scalar *work = work_space(call);
@@ -12,6 +13,6 @@ HELPER void triangular_solve(const pyxla_call *call) {
     copy(x, block(dense(operand(call, 1, 0) + number * m * n, m, n), 0, m, left, right));
     /* An upper triangle is a lower one whose indices run backwards. */
     if (!is_lower) a = (view){view_from(a, m - 1, m - 1).at, -a.down, -a.right, 0};
-    substitute(a, is_lower ? x : (matrix){row(x, m - 1), m, x.columns, -x.stride}, size_at(call, 3) != 0);
+    substitute(a, is_lower ? x : (matrix){row(x, m - 1), m, x.columns, -x.stride}, is_unit != 0);
     copy(block(dense(result(call, 0, 0) + number * m * n, m, n), 0, m, left, right), x);
 }

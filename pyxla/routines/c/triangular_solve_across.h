@@ -4,7 +4,7 @@
 
 HELPER void triangular_solve_across(const pyxla_call *call) {
     const idx m = size_at(call, 0), n = size_at(call, 1), is_lower = size_at(call, 2), is_unit = size_at(call, 3) != 0;
-    const idx down = size_at(call, 4) ? 1 : m, right = size_at(call, 4) ? m : 1;
+    const idx is_transposed = size_at(call, 4), down = is_transposed ? 1 : m, right = is_transposed ? m : 1;
     vector *const a = work_space(call), *const x = a + m * m;
     for (bundle b = first_bundle(call); b.count > 0; b = next_bundle(b)) {
         read_bundle(a, call->operands[0], m * m, b);

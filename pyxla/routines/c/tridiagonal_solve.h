@@ -16,7 +16,7 @@ HELPER real least_pivot(const band *u, idx m) {
 }
 
 HELPER void tridiagonal_solve(const pyxla_call *call) {
-    const idx m = size_at(call, 0), n = size_at(call, 1);
+    const idx m = size_at(call, 0), n = size_at(call, 1), perturbs = size_at(call, 2);
     const scalar *const below = operand(call, 0, m), *const diagonal = operand(call, 1, m);
     const scalar *const above = operand(call, 2, m), *const b = operand(call, 3, m * n);
     scalar *const x = result(call, 0, m * n);
@@ -35,7 +35,7 @@ HELPER void tridiagonal_solve(const pyxla_call *call) {
     }
     u[m - 1] = current;
 
-    const real smallest = size_at(call, 2) ? least_pivot(u, m) : 0;
+    const real smallest = perturbs ? least_pivot(u, m) : 0;
     int32_t status = 0;
     for (idx i = m; i-- > 0;) {
         scalar pivot = u[i].pivot;
