@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Any
 
+from pyxla.ir import Builder, Instruction, Rule
 from pyxla.plugin import CustomCall, hookimpl
 
 # For each module, its routines. The routine `LU` has the target `pyxla_lu`.
@@ -45,20 +46,36 @@ _OTHER_TARGETS = {
 def pyxla_custom_calls() -> Iterator[CustomCall]:
     for module, names in _ROUTINES.items():
         for name in names.split():
-            routine = f"{module}.{name.upper()}"
-            yield CustomCall(f"pyxla_{name}", None, _lazy(f"{routine}.evaluate"), _lazy(f"{routine}.c_source"))
-    yield CustomCall("pyxla_draw", None, _lazy("draws.evaluate"), _lazy("draws.c_source"))
+            yield _routine(f"pyxla_{name}", f"{module}.{name.upper()}")
+    yield _routine("pyxla_draw", "draws")
     for spellings in _LAPACK.split():
         real, _, complex_ = spellings.partition("/")
         for name in f"s{real}", f"d{real}", f"c{complex_ or real}", f"z{complex_ or real}":
-            yield CustomCall(f"lapack_{name}_ffi", _lazy(f"lapack.{real}"))
+            yield _expansion(f"lapack_{name}_ffi", f"lapack.{real}")
             if real in _LAPACK_BEFORE_FFI:
-                yield CustomCall(f"{'blas' if real == 'trsm' else 'lapack'}_{name}", _lazy(f"lapack.{real}"))
+                yield _expansion(f"{'blas' if real == 'trsm' else 'lapack'}_{name}", f"lapack.{real}")
     for function, targets in _OTHER_TARGETS.items():
         for target in targets.split():
-            yield CustomCall(target, _lazy(function))
+            yield _expansion(target, function)
+
+
+def _routine(target: str, path: str) -> CustomCall:
+    return CustomCall(target, evaluate=_lazy(f"{path}.evaluate"), c_source=_lazy(f"{path}.c_source"))
+
+
+def _expansion(target: str, path: str) -> CustomCall:
+    rule: Rule = _lazy(path)
+
+    def expand(build: Builder, call: Instruction) -> Instruction | None:
+        from pyxla.routines.routine import errors_at
+
+        with errors_at(f"{call.place}, a call of {target}"):
+            return rule(build, call)
+
+    return CustomCall(target, expand=expand)
 
 
 def _lazy(path: str) -> Callable[..., Any]:
+    """The function at a path such as "elimination.LU.evaluate", whose module is imported when it is first called."""
     module, _, attribute = path.partition(".")
     return lambda *arguments: attrgetter(attribute)(importlib.import_module(f"{__name__}.{module}"))(*arguments)

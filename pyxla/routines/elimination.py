@@ -94,6 +94,8 @@ def _tridiagonal_solve(
 ) -> tuple[Any, ...]:
     """The solution, by partial pivoting, and the first zero pivot. With `perturb`, tiny pivots are enlarged."""
     m, x = len(b), b.copy()
+    if not m:
+        return x, 0
     rows = np.stack([below, diagonal, np.append(above[:-1], above.dtype.type(0))], axis=1)
     rows[0] = *rows[0, 1:], 0  # once it is reached, a row starts at its diagonal
     for i in range(m - 1):

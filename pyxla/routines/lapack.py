@@ -36,12 +36,13 @@ class _Call:
 
     def letter(self, key: str, choices: str, operand: int = -1) -> str:
         """An option that LAPACK takes as a letter. In an old call, the scalar `operand` is its index in `choices`."""
-        index = (
-            self._scalar(operand) if self.scalars else [*map(ord, choices), self.number(key)].index(self.number(key))
-        )
-        if not 0 <= index < len(choices):
+        if self.scalars:
+            found = dict(enumerate(choices)).get(self._scalar(operand))
+        else:
+            found = {ord(each): each for each in choices}.get(self.number(key))
+        if found is None:
             raise UnsupportedError(f"`{key}` must be one of the letters {choices}")
-        return choices[index]
+        return found
 
     def _scalar(self, operand: int) -> int:
         if 0 <= operand < len(self.scalars):
@@ -57,15 +58,11 @@ def _expansion(*ranks: int) -> Callable[[Callable[..., Results]], Rule]:
     def decorate(function: Callable[..., Results]) -> Rule:
         @functools.wraps(function)
         def rule(build: Builder, instruction: Instruction) -> Instruction:
-            assert isinstance(instruction.op, ops.CustomCall)
             call = _Call(instruction)
-            try:
-                found = [each.shape.rank for each in call.arrays]
-                if not found or found[0] < ranks[0] or found != [found[0] - ranks[0] + rank for rank in ranks]:
-                    raise VerifyError(f"it takes {len(ranks)} arrays, of ranks {list(ranks)} after a common batch")
-                return _as_declared(build, instruction, function(build, call, *call.arrays))
-            except (VerifyError, UnsupportedError) as error:
-                raise type(error)(f"{instruction.place}, a call of {instruction.op.target}: {error}") from None
+            found = [each.shape.rank for each in call.arrays]
+            if not found or found[0] < ranks[0] or found != [found[0] - ranks[0] + rank for rank in ranks]:
+                raise VerifyError(f"it takes {len(ranks)} arrays, of ranks {list(ranks)} after a common batch")
+            return _as_declared(build, instruction, function(build, call, *call.arrays))
 
         return rule
 
@@ -123,6 +120,7 @@ def perturbed_gtsv(build: Builder, call: _Call, *operands: Instruction) -> Resul
 @_expansion(2)
 def geqrf(build: Builder, call: _Call, a: Instruction) -> Results:
     *batch, _, n = a.shape.dimensions
+    # With every column marked as leading, none is moved.
     packed, _, taus = QR(build, a, build.full(a.shape.with_dimensions((*batch, n)), 1))
     return packed, taus
 
@@ -182,7 +180,8 @@ def gesdd(build: Builder, call: _Call, a: Instruction) -> Results:
     if call.scalars:
         full, vectors = call.letter("mode", "SA", 0) == "A", call.letter("mode", "NV", 1) == "V"
     else:
-        full, vectors = (mode := call.letter("mode", "ASN")) == "A", mode != "N"
+        mode = call.letter("mode", "ASN")
+        full, vectors = mode == "A", mode != "N"
     wide = a.shape.dimensions[-2] < a.shape.dimensions[-1]
     values, *factors, status = SVD(build, matrices.adjoint(build, a) if wide else a, vectors=vectors, full=full)
     if not vectors:
@@ -197,7 +196,7 @@ gesvd = gesdd
 
 @_expansion(2)
 def gees(build: Builder, call: _Call, a: Instruction) -> Results:
-    call.letter("sort", "N")
+    call.letter("sort", "N")  # refuses to order the eigenvalues
     t, z, real, imaginary, _, status = SCHUR(build, a, balance=False)
     values = [build.apply("complex", real, imaginary)] if a.shape.element_type.is_complex else [real, imaginary]
     return [t, z, *values, None, status]

@@ -64,7 +64,7 @@ def _power_of_two(at_least: int) -> int:
 
 def _plan_argsort(kind: ElementType, n: int) -> Job:
     # Two arrays of keys with their positions, and two counts of each digit.
-    return Job(_positions(n, n), (n,), 200 * n, 2 * n * 2 * kind.byte_width + 2 * 4 * 2048)
+    return Job(_positions(n, n), (n,), cost=200 * n, work_bytes=2 * n * 2 * kind.byte_width + 2 * 4 * 2048)
 
 
 def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
@@ -85,7 +85,9 @@ def _plan_top_k(kind: ElementType, n: int, k: int, signed: int, floats: int, des
     results, room = _positions(k, n), _room(k)
     if room > n:
         raise VerifyError(f"{k} of {n} elements are too many to select")
-    return Job(results, (n, k, room, room.bit_length(), signed, floats, descending), 8 * n + 200 * room, 24 * room)
+    sizes = (n, k, room, room.bit_length(), signed, floats, descending)
+    # For each candidate: an item of the network, a key, a position and a place in the order.
+    return Job(results, sizes, cost=8 * n + 200 * room, work_bytes=(8 + 8 + 4 + 4) * room)
 
 
 def _top_k(bits: np.ndarray, k: int, signed: int, floats: int, descending: int) -> tuple[Any, ...]:
@@ -107,7 +109,7 @@ def top_k(build: Builder, instruction: Instruction) -> Instruction:
         found = build.emit(ops.TopK(results[0].dimensions[-1]), *instruction.operands)
         if found.shape.compatible(instruction.shape):
             return found
-    raise VerifyError(f"{instruction.place}: TopK takes one array, and gives its largest values and their s32 indices")
+    raise VerifyError("it takes one array, and gives its largest values and their s32 indices")
 
 
 def approximate_top_k(build: Builder, instruction: Instruction) -> Instruction:
@@ -122,4 +124,4 @@ def approximate_top_k(build: Builder, instruction: Instruction) -> Instruction:
         found = build.pack(starts) if instruction.shape.is_tuple else starts[0]
         if found.shape.compatible(instruction.shape):
             return found
-    raise VerifyError(f"{instruction.place}: ApproxTopK needs a comparator, `reduction_dim`, and a result an array")
+    raise VerifyError("it needs a comparator, `reduction_dim`, and one result for each array")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Job(NamedTuple):
 
     results: Sequence[Shape]
     sizes: Sequence[int]  # what the C function reads with `size_at`
-    cost: int
+    cost: int  # roughly the operations in one task
     work_bytes: int = 0
     flags: tuple[str, ...] = ()  # macros that select a variant of the C
     tasks: int = 1
@@ -56,7 +57,7 @@ class Routine(NamedTuple):
         """Add a call of the routine, and give its results."""
         shapes = [each.shape for each in operands]
         job, batch = self._job(shapes, options)
-        if any(each.size == 0 for each in shapes):
+        if any(each.size == 0 for each in shapes):  # the results then follow from the shapes alone
             zeros = [np.zeros(each.dimensions, each.element_type.dtype) for each in shapes]
             return [build.constant(each) for each in self._run(job, batch, zeros, options)][: len(job.results)]
         config = ", ".join(f"{key} = {int(value)}" for key, value in options.items())
@@ -70,26 +71,26 @@ class Routine(NamedTuple):
     def c_source(self, instruction: Instruction) -> CFunction:
         job, batch, _ = self._read(instruction)
         kind, count, words = instruction.operands[0].shape.element_type, math.prod(batch), _work_words(job)
-        sizes = (words, len(job.results), count, *map(int, job.sizes))
+        sizes = (words, len(job.results), count, *map(int, job.sizes))  # as c/call.h reads them
         if job.across and not kind.is_complex and count >= LEAST_ACROSS:
-            code = instantiate(f"{self.name}_across", kind)
-            return CFunction(*code, sizes, -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP)
-        code = instantiate(self.name, kind, job.flags)
-        return CFunction(*code, sizes, count * job.tasks, 0 if words else job.work_bytes, job.cost)
+            name, sources = instantiate(f"{self.name}_across", kind)
+            tasks, scratch_bytes, cost = -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP
+        else:
+            name, sources = instantiate(self.name, kind, job.flags)
+            tasks, scratch_bytes, cost = count * job.tasks, 0 if words else job.work_bytes, job.cost
+        return CFunction(name, sources, sizes, tasks, scratch_bytes, cost)
 
     def _read(self, instruction: Instruction) -> tuple[Job, tuple[int, ...], dict[str, int]]:
         # A file may name the target too, and the C trusts its sizes, so all is checked again.
-        options = read_options(instruction)
-        try:
-            job, batch = self._job([each.shape for each in instruction.operands], options)
-        except VerifyError as error:
-            raise VerifyError(f"{instruction.place}: {error}") from None
         assert isinstance(instruction.op, ops.CustomCall)
-        if not all(each.shape.size for each in instruction.operands):
-            raise VerifyError(f"{instruction.place}: {self.name} takes no array without elements")
-        expected = _result_shape(job, batch)
-        if instruction.op.aliases or not instruction.shape.compatible(expected):
-            raise VerifyError(f"{instruction.place}: {self.name} gives {expected}, in storage of its own")
+        options, shapes = read_options(instruction), [each.shape for each in instruction.operands]
+        with errors_at(instruction.place):
+            job, batch = self._job(shapes, options)
+            if not all(each.size for each in shapes):
+                raise VerifyError(f"{self.name} takes no array without elements")
+            expected = _result_shape(job, batch)
+            if instruction.op.aliases or not instruction.shape.compatible(expected):
+                raise VerifyError(f"{self.name} gives {expected}, in storage of its own")
         return job, batch, options
 
     def _job(self, shapes: Sequence[Shape], options: dict[str, int]) -> tuple[Job, tuple[int, ...]]:
@@ -118,6 +119,15 @@ class Routine(NamedTuple):
                     for result, value in zip(results, values, strict=False):
                         result[index] = value
         return results
+
+
+@contextlib.contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    """Names the place in a refusal by a routine or the builder, which see only shapes."""
+    try:
+        yield
+    except (VerifyError, UnsupportedError) as error:
+        raise type(error)(f"{place}: {error}") from None
 
 
 def read_options(instruction: Instruction) -> dict[str, int]:

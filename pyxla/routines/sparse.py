@@ -11,11 +11,11 @@ def csr_times_dense(build: Builder, instruction: Instruction) -> Instruction:
     shapes = [each.shape for each in instruction.operands]
     ranks = [each.rank for each in shapes]
     if ranks not in ([1, 1, 1, 1], [1, 1, 1, 2]) or not shapes[1].size or not instruction.shape.is_array:
-        raise VerifyError(f"{instruction.place}: it takes the three arrays of a CSR matrix, and a vector or a matrix")
+        raise VerifyError("it takes the three arrays of a CSR matrix, and a vector or a matrix")
     values, starts, columns, dense = instruction.operands
     count, rest, kind = values.shape.size, dense.shape.dimensions[1:], instruction.shape.element_type
     total, window = build.full(Shape(kind, (starts.shape.size - 1, *rest)), 0), (1,) * len(rest)
-    if not count:
+    if not count or not dense.shape.size:
         return total
 
     def add_at(array: Instruction, places: Instruction, terms: Instruction, window: tuple[int, ...]) -> Instruction:

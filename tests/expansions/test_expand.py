@@ -264,6 +264,7 @@ def test_nothing_computes_on_an_empty_array(root):
         ('f32[3] custom-call(x), custom_call_target="mystery"', "mystery"),
         ('f32[1] custom-call(x), custom_call_target="SPMDFullToShardShape"', "SPMDFullToShardShape"),
         ("f32[300] constant({...})", "left out"),
+        ("f32[5] bitcast(x)", "size in bytes"),
     ],
 )
 def test_what_cannot_be_expanded_is_refused_by_line_but_kept_for_planning(root, cause):

@@ -103,6 +103,27 @@ def test_a_histogram_keeps_its_counts(count):
     assert any(each.op.operand_batching_dims for each in module.entry.instructions if each.opcode == "scatter")
 
 
+def test_a_histogram_leaves_a_negative_zero_that_no_update_reaches():
+    def histogram(build, bins, indices, weights):
+        return build.emit(ops.Scatter(build.reducer("add", T.F32), (), (0,), (0,), 1), bins, indices, weights)
+
+    bins, indices, weights = np.float32([-0.0, -0.0, 0.0]), np.zeros(20_000, np.int32), np.ones(20_000, np.float32)
+    (found,) = run_on(
+        "interpreter", simplify(built(histogram, "f32[3] s32[20000] f32[20000]")), [bins, indices, weights]
+    )
+    np.add.at(bins, indices, weights)
+    assert found.tobytes() == bins.tobytes()
+
+
+def test_a_slice_is_found_in_an_array_that_was_appended_to_many_times():
+    def program(build, x, y):
+        for _ in range(1500):
+            x = build.concatenate([x, y], 0)
+        return build.slice(x, [(1, 3)])
+
+    assert opcodes(checked_pass(simplify, built(program, "f32[3] f32[1]")).entry) == ["slice"]
+
+
 def test_one_update_a_row_into_zeros_is_a_choice():
     def one_hot(build, indices, values):
         op = ops.Scatter(build.reducer("add", T.F32), (), (1,), (1,), 1, (0,), (0,))

@@ -51,7 +51,7 @@ def test_gradients_go_through_the_routines():
 
 def one_instruction(text, *shapes):
     parameters = "\n".join(
-        f"{name} = {shape} parameter({i})" for i, (name, shape) in enumerate(zip("ab", shapes, strict=False))
+        f"{name} = {shape} parameter({i})" for i, (name, shape) in enumerate(zip("abcd", shapes, strict=False))
     )
     return pyxla.parse(f"HloModule one\nENTRY main {{\n{parameters}\nROOT result = {text}\n}}")
 
@@ -82,12 +82,28 @@ def test_a_transform_does_not_mind_its_operands_layout(backend):
         ("(f32[9,9], s32[2], s32[])", "lapack_sgetrf_ffi", "", ["f32[9,9]"], "result 1 must be"),
         ("(f32[9,9], s32[])", "lapack_spotrf_ffi", "", ["f32[9,9]"], "must give `uplo`"),
         ("(s32[9,9], s32[9], s32[])", "lapack_sgetrf_ffi", "", ["s32[9,9]"], "not on s32"),
+        ("(s32[9,9], s32[9], s32[])", "pyxla_lu", "", ["s32[9,9]"], "not on s32"),
+        ("(f32[9,9], s32[])", "lapack_spotrf_ffi", "uplo = 65", ["f32[9,9]"], "one of the letters UL"),
+        ("(f32[5], s32[5])", "TopK", "", ["f32[3]"], "k=5 exceeds"),
+        ("f32[2]", "cpu_csr_sparse_dense_ffi", "", ["f32[3]"] * 4, "must be integers"),
     ],
 )
 def test_a_call_with_wrong_shapes_is_refused_before_any_c_runs(result, target, config, operands, message):
-    text = f'{result} custom-call({", ".join("ab"[: len(operands)])}), custom_call_target="{target}"'
-    with pytest.raises(pyxla.Error, match=message):
+    text = f'{result} custom-call({", ".join("abcd"[: len(operands)])}), custom_call_target="{target}"'
+    with pytest.raises(pyxla.Error, match=rf"%result \(line \d+\).*{message}"):
         pyxla.compile(one_instruction(f'{text}, backend_config="{{{config}}}"', *operands))
+
+
+def test_a_row_too_long_to_sort_is_refused_by_its_place():
+    with pytest.raises(pyxla.UnsupportedError, match=r"%result \(line \d+\).*too long to sort"):
+        expand(one_instruction("(f32[9], s32[9]) topk(a), k=9", "f32[3000000000]"))
+
+
+def test_a_tridiagonal_system_without_rows_is_solved(backend):
+    text = '(f32[0], f32[0], f32[0], f32[0,2], s32[]) custom-call(a, b, c, d), custom_call_target="lapack_sgtsv_ffi"'
+    run = pyxla.compile(one_instruction(text, "f32[0]", "f32[0]", "f32[0]", "f32[0,2]"), backend=backend)
+    *_, x, status = run(*[np.zeros(0, np.float32)] * 3, np.zeros((0, 2), np.float32))
+    assert (x.shape, status) == ((0, 2), 0)
 
 
 @pytest.mark.parametrize("rest", [(), (3,)])

@@ -39,7 +39,7 @@ def expand(module: Module, *, strict: bool = True) -> Module:
     if strict:
         require_runnable(module)
     rule = _Expander(strict)
-    module = inline(module, rule)
+    module = inline(module, rule, strict)
     if rule.saw_other_types:
         from pyxla.passes.expansions.complex import lower_complex
         from pyxla.passes.expansions.narrow import lower_narrow_types

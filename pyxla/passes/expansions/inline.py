@@ -18,8 +18,11 @@ from pyxla.passes.expansions.layouts import expand_bitcast, plain_shape
 _CALLS = (ops.Call, ops.Fusion)
 
 
-def inline(module: Module, rule: Rule | None = None) -> Module:
-    """The module with each call and fusion replaced by its instructions, each of plain shape and offered to `rule`."""
+def inline(module: Module, rule: Rule, strict: bool) -> Module:
+    """The module with each call and fusion replaced by its instructions, each of plain shape and offered to `rule`.
+
+    Unless `strict`, a bitcast that cannot be expanded stays.
+    """
     _require_bounded_growth(module)
     separate = {module.entry}
     for computation in module.computations:
@@ -27,7 +30,7 @@ def inline(module: Module, rule: Rule | None = None) -> Module:
             for each in computation.instructions:
                 if not isinstance(each.op, _CALLS):
                     separate.update(each.callees)
-    inliner = _Inliner(rule)
+    inliner = _Inliner(rule, strict)
     for computation in module.computations:
         if computation in separate:
             inliner.copy(computation)
@@ -62,9 +65,9 @@ class _Frame:
 
 
 class _Inliner:
-    def __init__(self, rule: Rule | None) -> None:
+    def __init__(self, rule: Rule, strict: bool) -> None:
         self.copies: dict[Computation, Computation] = {}
-        self._rule = rule
+        self._rule, self._strict = rule, strict
         self._shapes: dict[int, Shape] = {}  # by the identity of the original, which is cheaper to hash
 
     def copy(self, computation: Computation) -> None:
@@ -97,13 +100,22 @@ class _Inliner:
                 arguments = dict(zip(op.function.parameters, operands, strict=True))
                 return _Frame(op.function, iter(op.function.instructions), arguments, old, metadata)
             build.metadata, build.line = metadata, old.line
-            if isinstance(op, ops.Bitcast) and (moved := expand_bitcast(build, old, operands[0])):
+            if isinstance(op, ops.Bitcast) and (moved := self._bitcast(build, old, operands[0])):
                 values[old] = moved
                 continue
             extras = old.extras if isinstance(op, ops.Unknown) else ()
             new = Instruction(op, operands, self._plain(old.shape), old.name, metadata, old.line, extras)
             values[old] = build.append(new.map_callees(self.copies.__getitem__) if new.callees else new)
         return None
+
+    def _bitcast(self, build: Builder, old: Instruction, x: Instruction) -> Instruction | None:
+        """No rule can do this, since it takes the layouts that the copy has lost."""
+        try:
+            return expand_bitcast(build, old, x)
+        except UnsupportedError:
+            if self._strict:
+                raise
+            return None
 
     def _plain(self, shape: Shape) -> Shape:
         if (plain := self._shapes.get(id(shape))) is None:

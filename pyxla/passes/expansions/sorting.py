@@ -9,24 +9,29 @@ from collections.abc import Sequence
 
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
+from pyxla.passes.expansions.flatten_tuples import nest
 from pyxla.passes.expansions.sort_keys import Key, find_keys, unsigned_key
 from pyxla.routines.ordering import first_in_order, select_few, selects_few
+from pyxla.routines.routine import errors_at
 
 
-def expand_sorting(build: Builder, instruction: Instruction) -> Instruction | None:
-    match instruction.op:
-        case ops.Sort(dimension, less):
-            arrays = _sort(build, instruction.operands, dimension, less)
-            return build.pack(arrays) if instruction.shape.is_tuple else arrays[0]
-        case ops.TopK(k, largest):
-            (x,) = instruction.operands
-            if x.shape.element_type.is_complex:
-                raise UnsupportedError(f"{instruction.place}: complex numbers have no order for topk to go by")
-            if not instruction.shape.elements[0].size:
-                return build.pack(build.full(shape, 0) for shape in instruction.shape.elements)
-            order = _top_positions(build, x, k, largest)
-            return build.pack([_take(build, x, order, x.shape.rank - 1), order])
-    return None
+def expand_sorting(build: Builder, instruction: Instruction) -> Instruction:
+    """The rule."""
+    op = instruction.op
+    with errors_at(instruction.place):
+        if isinstance(op, ops.TopK):
+            return build.pack(_top_k(build, instruction.operands[0], op))
+        assert isinstance(op, ops.Sort)
+        return nest(build, _sort(build, instruction.operands, op.dimension, op.callees[0]), instruction.shape)
+
+
+def _top_k(build: Builder, x: Instruction, op: ops.TopK) -> list[Instruction]:
+    if x.shape.element_type.is_complex:
+        raise UnsupportedError("complex numbers have no order for topk to go by")
+    if not x.shape.size or not op.k:
+        return [build.full(shape, 0) for shape in op.infer([x.shape], x.shape).elements]
+    order = _top_positions(build, x, op.k, op.largest)
+    return [_take(build, x, order, x.shape.rank - 1), order]
 
 
 def _top_positions(build: Builder, x: Instruction, k: int, largest: bool) -> Instruction:

@@ -21,6 +21,7 @@ _MOST_PARTS = 64  # of one concatenation
 _LARGEST_POWER = 4
 _LARGEST_DIVISOR = 2.0**60  # and its reciprocal the smallest: both stay far from overflow and underflow
 
+_Ranges = tuple[ops.Range, ...]
 _Identity = Callable[[Builder, Instruction, Any], Instruction | None]
 _IDENTITIES: dict[type[Op], list[_Identity]] = {}
 
@@ -93,16 +94,26 @@ def _transpose(build: Builder, instruction: Instruction, op: ops.Transpose) -> I
 
 @_identity(ops.Slice)
 def _slice(build: Builder, instruction: Instruction, op: ops.Slice) -> Instruction | None:
-    (source,) = instruction.operands
-    if source.shape.dimensions == instruction.shape.dimensions:
-        return source
-    if isinstance(source.op, ops.Concatenate) and len(source.operands) <= _MOST_PARTS:
-        axis = source.op.dimension
-        start, limit, stride = op.ranges[axis]
-        for piece in source.operands:
-            if start >= 0 and limit <= piece.shape.dimensions[axis]:
-                return build.slice(piece, (*op.ranges[:axis], (start, limit, stride), *op.ranges[axis + 1 :]))
-            start, limit = start - piece.shape.dimensions[axis], limit - piece.shape.dimensions[axis]
+    source, ranges = instruction.operands[0], op.ranges
+    # A loop and not the rule again, since an array that was appended to many times is as many concatenations deep.
+    while source.shape.dimensions != instruction.shape.dimensions:
+        if not (found := _part_holding(source, ranges)):
+            return None if source is instruction.operands[0] else build.slice(source, ranges)
+        source, ranges = found
+    return source
+
+
+def _part_holding(whole: Instruction, ranges: _Ranges) -> tuple[Instruction, _Ranges] | None:
+    """The part of a concatenation that holds all of a slice, and where the slice lies in that part."""
+    if not isinstance(whole.op, ops.Concatenate) or len(whole.operands) > _MOST_PARTS:
+        return None
+    axis = whole.op.dimension
+    start, limit, stride = ranges[axis]
+    for part in whole.operands:
+        size = part.shape.dimensions[axis]
+        if start >= 0 and limit <= size:
+            return part, (*ranges[:axis], ops.Range(start, limit, stride), *ranges[axis + 1 :])
+        start, limit = start - size, limit - size
     return None
 
 

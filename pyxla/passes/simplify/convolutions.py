@@ -71,6 +71,8 @@ def _by_phases(build: Builder, convolution: Instruction, op: ops.Convolution, ke
 
     With a dilation of s, every s-th output meets the image at the same taps. Those s phases become s times as many
     features of a convolution of the image as it is, and are then dealt out along the axis again.
+
+    If s does not divide the kernel's size, some phases get a tap of zero, which makes NaN of an infinity in the image.
     """
     d, image, axes = op.dimensions, convolution.operands[0], range(len(op.window))
     steps = [w.base_dilation for w in op.window]

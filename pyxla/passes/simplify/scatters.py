@@ -97,7 +97,9 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruct
         operand_batching_dims=(0,),
         indices_batching_dims=(0,),
     )
-    neutral = build.constant(monoid.identity, whole.shape.element_type)
+    kind = whole.shape.element_type
+    # Adding +0 would change a -0 that no update reaches.
+    neutral = build.constant(-0.0 if monoid.function == "add" and kind.is_float else monoid.identity, kind)
     apart = build.emit(
         batched, build.broadcast(neutral, (_PARTS, *whole.shape.dimensions)), parts(indices), parts(update)
     )
