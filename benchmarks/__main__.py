@@ -86,10 +86,11 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
         os.environ["PJRT_NPROC"] = str(options.threads)
 
-    names = {*(options.names or workloads.CLASSES), *workloads.FURTHER_CLASSES * ("further" in options.names)}
-    chosen = [
-        x for x in workloads.load(workloads.CLASSES + workloads.FURTHER_CLASSES).values() if {x.name, x.kind} & names
-    ]
+    names = set(options.names or workloads.CLASSES)
+    if "further" in names:
+        names.update(workloads.FURTHER_CLASSES)
+    known = workloads.load(workloads.CLASSES + workloads.FURTHER_CLASSES).values()
+    chosen = [each for each in known if each.name in names or each.kind in names]
     if unknown := names - {"further", *(x.name for x in chosen), *(x.kind for x in chosen)}:
         parser.error(f"there is no workload or class named {', '.join(sorted(unknown))}")
 

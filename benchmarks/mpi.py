@@ -61,7 +61,12 @@ def seconds(action):
 
 def medians(world, actions):
     """A round lasts as long as it does on its slowest rank. The first round compiles, and does not count."""
-    rounds = [{name: world.Barrier() or seconds(x) for name, x in actions.items()} for _ in range(1 + ROUNDS)]
+
+    def from_a_common_start(action):
+        world.Barrier()
+        return seconds(action)
+
+    rounds = [{name: from_a_common_start(x) for name, x in actions.items()} for _ in range(1 + ROUNDS)]
     everyones = list(zip(*world.allgather(rounds[1:]), strict=True))
     return {name: statistics.median(max(own[name] for own in each) for each in everyones) for name in actions}
 

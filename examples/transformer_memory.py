@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 
 import pyxla
-from pyxla.memory import MemoryReport
 
 LAYERS, WIDTH, HEADS, VOCABULARY = 12, 768, 12, 8192
 BATCH, LENGTH = 8, 2048
@@ -45,7 +44,7 @@ def loss(model, tokens, targets, attend: Attention):
     return -jnp.take_along_axis(log_probabilities, targets[..., None], axis=-1).mean()
 
 
-def report_with(attend: Attention) -> MemoryReport:
+def report_with(attend: Attention):
     def train_step(model, tokens, targets):
         gradients = jax.grad(loss)(model, tokens, targets, attend)
         return jax.tree.map(lambda weight, gradient: weight - 0.001 * gradient, model, gradients)

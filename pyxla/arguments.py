@@ -57,7 +57,8 @@ class Signature:
 
 
 def _listed(items: Sequence[str], most: int = 8) -> str:
-    return ", ".join([*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)])
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown}, and {len(items) - most} more"
 
 
 def _plain_names(names: list[str]) -> list[str]:
@@ -92,7 +93,8 @@ def _as_array(value: Any, shape: Shape, what: str) -> Array:
         found = str(Shape(ElementType.of(array.dtype), array.shape))
     except Error:
         found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-    hint = f"; convert it with .astype({dtype.name!r})" if array.shape == shape.dimensions and "[" in found else ""
+        raise ArgumentError(f"{what} must be {shape}, not {found}") from None
+    hint = f"; convert it with .astype({dtype.name!r})" if array.shape == shape.dimensions else ""
     raise ArgumentError(f"{what} must be {shape}, not {found}{hint}")
 
 

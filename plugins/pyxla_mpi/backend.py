@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -128,4 +129,4 @@ def _build_once(world: World, compilation: Compilation) -> Artifact:
 
 def _signature(module: Module) -> str:
     shapes = ", ".join(str(each.shape.without_layout()) for each in module.entry.parameters)
-    return f"{module.name}({shapes[:_LONGEST_SIGNATURE]}{'...' * (len(shapes) > _LONGEST_SIGNATURE)})"
+    return f"{module.name}({textwrap.shorten(shapes, _LONGEST_SIGNATURE, placeholder=' ...')})"

@@ -86,14 +86,14 @@ def c_function(instruction: Instruction) -> CFunction:
     count = sum(lengths) // unit.byte_width
     if count > _MOST_ITEMS:
         raise UnsupportedError(f"{instruction.place}: {sum(lengths):,} bytes are too many for one message of MPI")
-    is_packed = len(operands) > 1
-    shared += "_packed" * is_packed
+    if is_packed := len(operands) > 1:
+        shared += "_packed"
     words = [TYPES[unit], *([OPERATORS[call.operator]] if call.operator else [])]
     name = "_".join([shared, *words]).lower()
     arguments = ", ".join(f"MPI_{word}" for word in words)
     text = f"static int {name}(const pyxla_call *call) {{ return {shared}(call, {arguments}); }}\n"
     sizes = (call.communicator, count, sum(lengths), *(lengths if is_packed else call.peers))
-    return CFunction(name, (_shared_text(), text), sizes, scratch_bytes=sum(lengths) * is_packed)
+    return CFunction(name, (_shared_text(), text), sizes, scratch_bytes=sum(lengths) if is_packed else 0)
 
 
 def _unit_for_moving(length: int) -> ElementType:

@@ -69,9 +69,8 @@ class Grid:
         may_leave_out = isinstance(op, ops.CollectivePermute | ops.CollectiveBroadcast)
         if highest >= count or (highest < count - 1 and not may_leave_out):
             needed = (highest + 1) * (self.size // count)
-            raise ArgumentError(
-                f"{place}: this {op.opcode} is for {'at least ' * may_leave_out}{needed} rank(s), not {self.size}"
-            )
+            wanted = f"at least {needed}" if may_leave_out else needed
+            raise ArgumentError(f"{place}: this {op.opcode} is for {wanted} rank(s), not {self.size}")
         if len(members) < count and not may_leave_out:
             raise VerifyError(f"{place}: its replica groups leave out process {min({*range(count)} - {*members})}")
 

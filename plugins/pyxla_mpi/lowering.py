@@ -150,11 +150,8 @@ def _check(instruction: Instruction, arrays: list[Instruction]) -> None:
 
 def _can_reduce(reducer: Computation, shapes: list[Shape]) -> bool:
     scalar, kind = reducer.root.shape, reducer.root.shape.element_type
-    if (
-        not scalar.is_array
-        or scalar.rank
-        or [each.shape.compatible(scalar) for each in reducer.parameters] != [True] * 2
-    ):
+    is_binary = len(reducer.parameters) == 2 and all(each.shape.compatible(scalar) for each in reducer.parameters)
+    if not (is_binary and scalar.is_array and scalar.rank == 0):
         return False
     return all(each.element_type is kind or (each.element_type.is_float and kind.is_float) for each in shapes)
 

@@ -72,7 +72,7 @@ def _encode(build: Builder, x: Instruction, operator: str) -> tuple[Instruction,
     if kind.is_float and is_ordering:
         return _as_ordered_integers(build, x, signed, nan_is_largest=operator == "maximum")
     if kind.is_unsigned:
-        flipped = is_ordering << (kind.bits - 1)
+        flipped = 1 << (kind.bits - 1) if is_ordering else 0  # with the top bit flipped, the signed order is the same
         encoded = build.bitcast_convert(build.xor(x, flipped), signed)
         return encoded, lambda y: build.xor(build.bitcast_convert(y, kind), flipped)
     return x, lambda y: y

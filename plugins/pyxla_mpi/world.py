@@ -142,8 +142,12 @@ def _disagreement(descriptions: Sequence[str]) -> str:
     ranks: dict[str, list[str]] = {}
     for rank, description in enumerate(descriptions):
         ranks.setdefault(description, []).append(str(rank))
-    kinds = [f"rank {', '.join(some[:_SHOWN])}{', ...' * (len(some) > _SHOWN)} {x}" for x, some in ranks.items()]
+    kinds = [f"rank {_first_few(some, ', ')} {description}" for description, some in ranks.items()]
     return (
-        f"the ranks have different programs: {'; '.join(kinds[:_SHOWN])}. All must compile and call the same programs "
+        f"the ranks have different programs: {_first_few(kinds, '; ')}. All must compile and call the same programs "
         "in the same order, with equal shapes and constants; what differs between ranks must be an argument"
     )
+
+
+def _first_few(items: list[str], separator: str) -> str:
+    return separator.join(items if len(items) <= _SHOWN else [*items[:_SHOWN], "..."])

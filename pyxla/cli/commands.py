@@ -64,8 +64,8 @@ def export(options: Namespace) -> None:
     """Write a model out as a folder of plain C."""
     module = models.load(options)
     # A function's donations are its author's wish; those in a file are not the caller's until they say so.
-    donated = [alias.parameter for alias in module.aliases] if models.is_function(options.model) else []
-    donated = donated or options.donate or []
+    declared = [alias.parameter for alias in module.aliases] if models.is_function(options.model) else []
+    donated = declared or options.donate or []
     with progress(f"exporting {options.model}"):
         pyxla.export(module, options.directory, name=options.name, donate_argnums=donated, **_backend_options(options))
     print(*_summary(module), f"exported to {options.directory}", sep="\n")

@@ -102,9 +102,8 @@ def _lower(model: str, shapes: Sequence[str], given: Sequence[arrays.Input], don
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{file}:{lines[-1]}" if lines else model
-        hint = (
-            "" if lines or not isinstance(error, TypeError) else "; give each argument's shape: --shapes 'f32[8,128]'"
-        )
+        is_bad_call = isinstance(error, TypeError) and not lines
+        hint = "; give each argument's shape: --shapes 'f32[8,128]'" if is_bad_call else ""
         raise ArgumentError(f"{place}: {type(error).__name__}: {error}{hint}") from error
 
 

@@ -83,7 +83,7 @@ def _with_backend(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     add = parser.add_argument_group("compiling").add_argument
     add("--backend", default="cpu", help="one of those that `pyxla plugins` lists (default: cpu)")
     add("--threads", type=int, metavar="N", help="the most threads to use")
-    add("--target", help="the vector instructions to generate code for")
+    add("--target", help="the vector instructions to use, such as native, avx2 or portable")
     add("--option", action="append", default=[], metavar="KEY=VALUE", help="any other option of the backend")
     return parser
 
