@@ -15,11 +15,8 @@ def rotate(build, x, y, z):
 
 
 def stencil(build, x, count):
-    def step(inner, i, x):
-        return [inner.subtract(inner.pad(x, 0, [(1, -1)]), inner.reverse(x, [0]))]
-
     def body(inner, i, count, x):
-        return [inner.add(i, 1), count, *step(inner, i, x)]
+        return [inner.add(i, 1), count, inner.subtract(inner.pad(x, 0, [(1, -1)]), inner.reverse(x, [0]))]
 
     start = [build.constant(-9, ElementType.S32), count, x]
     return [x, build.while_loop(lambda inner, i, count, x: inner.compare(i, "LT", count), body, start)[2]]

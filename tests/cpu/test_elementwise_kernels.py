@@ -18,19 +18,8 @@ def extremes(kind):
         return np.array([False, True] * 3)
     if kind.is_integer:
         limits = np.iinfo(kind.dtype)
-        values = [
-            limits.min,
-            limits.min + 1,
-            limits.max,
-            limits.max // 2 + 1,
-            -1,
-            -7,
-            0,
-            1,
-            3,
-            kind.bits - 1,
-            kind.bits,
-        ]
+        extreme = [limits.min, limits.min + 1, limits.max, limits.max // 2 + 1]
+        values = [*extreme, -1, -7, 0, 1, 3, kind.bits - 1, kind.bits]
         return np.array([each % 2**64 for each in values], np.uint64).astype(kind.dtype)
     edges = [2.0**7, 2.0**8, 2.0**16, 2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 2.0**64, 2.0**23 - 0.5]
     return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, -2.5, -200.75, *edges], kind.dtype)
@@ -42,12 +31,15 @@ def all_pairs(kind):
 
 def exact_operations(build, x, y):
     kind = x.shape.element_type
-    unary, binary = ["not"], ["and", "or", "xor"]
-    if kind is not T.PRED:
-        numeric = ["add", "subtract", "multiply", "divide", "remainder", "maximum", "minimum"]
-        binary = numeric + (binary + SHIFTS) * kind.is_integer
-        rounding = ["floor", "ceil", "round-nearest-even", "round-nearest-afz", "is-finite", "sqrt"]
-        unary = ["negate", "abs", "sign", *(rounding if kind.is_float else ["not", "popcnt", "count-leading-zeros"])]
+    bitwise = ["and", "or", "xor"]
+    numeric = ["add", "subtract", "multiply", "divide", "remainder", "maximum", "minimum"]
+    if kind is T.PRED:
+        unary, binary = ["not"], bitwise
+    elif kind.is_integer:
+        unary, binary = ["negate", "abs", "sign", "not", "popcnt", "count-leading-zeros"], numeric + bitwise + SHIFTS
+    else:
+        rounding = ["floor", "ceil", "round-nearest-even", "round-nearest-afz"]
+        unary, binary = ["negate", "abs", "sign", *rounding, "is-finite", "sqrt"], numeric
     results = {function: build.apply(function, x) for function in unary}
     results |= {function: build.apply(function, x, y) for function in binary}
     results |= {direction: build.compare(x, direction, y) for direction in ("EQ", "NE", "LT", "LE", "GT", "GE")}
@@ -88,7 +80,9 @@ def test_operations_under_clang(kind, monkeypatch):
 @pytest.mark.parametrize("kind", [T.S8, T.S32, T.U32, T.S64, T.U64, T.F32, T.F64], ids=str)
 def test_an_extreme_constant_is_spelled_exactly(kind):
     def program(build, x):
-        functions = ["subtract", "maximum", "minimum"] + ["divide", "remainder", *SHIFTS] * kind.is_integer
+        functions = ["subtract", "maximum", "minimum"]
+        if kind.is_integer:
+            functions += ["divide", "remainder", *SHIFTS]
         constants = [build.constant(each) for each in extremes(kind)[:11]]
         return [build.apply(function, x, constant) for function in functions for constant in constants]
 

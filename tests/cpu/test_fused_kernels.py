@@ -58,7 +58,7 @@ def test_elements_that_are_transposed_strided_padded_or_joined(options):
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @pytest.mark.parametrize("donated", [[], [0]])
 def test_rows_go_through_several_nests(donated, options):
-    check_compiled(built(lambda build, x: centred(build, x), "f32[420,333]", donated), copy=fenced, **options)
+    check_compiled(built(centred, "f32[420,333]", donated), copy=fenced, **options)
 
 
 def test_rows_need_no_array_between_their_nests():

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import platform
 import shutil
 import subprocess
 from typing import NamedTuple
@@ -60,11 +59,6 @@ def require(*tools):
     for tool in tools:
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not installed")
-
-
-def require_x86():
-    if platform.machine() != "x86_64":
-        pytest.skip("this needs an x86-64 machine")
 
 
 def run(*command, data=None, cwd=None):

@@ -72,14 +72,8 @@ def test_a_name_does_not_clash_with_the_makefiles_own(name, tmp_path):
 def test_cmake_builds_the_example(tmp_path):
     require("cmake")
     pyxla.export(lookup(2), tmp_path / "a folder", threads=2)
-    run(
-        "cmake",
-        "-S",
-        tmp_path / "a folder",
-        "-B",
-        tmp_path / "build",
-        f"-DCMAKE_C_FLAGS=-ffile-prefix-map={tmp_path}=.",
-    )
+    rewriting = f"-DCMAKE_C_FLAGS=-ffile-prefix-map={tmp_path}=."
+    run("cmake", "-S", tmp_path / "a folder", "-B", tmp_path / "build", rewriting)
     run("cmake", "--build", tmp_path / "build")
     assert run(tmp_path / "build" / "model_example") == b"result[0] = 14\n"
 

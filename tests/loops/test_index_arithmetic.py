@@ -6,8 +6,9 @@ import math
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from index_values import evaluate, grid
 
-from pyxla.loops.index import Clamped, Index, Quotient, Var, flatten, unflatten
+from pyxla.loops.index import Index, Var, flatten, unflatten
 from pyxla.loops.scalar import Substitution
 
 quick = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -27,23 +28,8 @@ formulas = st.recursive(
 )
 
 
-def evaluate(index, values):
-    """By the definition of each atom, without any simplification."""
-
-    def of_atom(atom):
-        if isinstance(atom, Var):
-            return values[atom]
-        operand = evaluate(atom.operand, values)
-        if isinstance(atom, Clamped):
-            return np.clip(operand, atom.low, atom.high)
-        assert np.all(operand >= 0), "C divides as Python does only where nothing is negative"
-        return operand // atom.divisor if isinstance(atom, Quotient) else operand % atom.divisor
-
-    return sum((of_atom(atom) * coefficient for atom, coefficient in index.terms.items()), np.array(index.constant))
-
-
 def variables_and_values(sizes):
-    return dict(zip(map(Var, sizes), np.indices(sizes), strict=True))
+    return grid([Var(size) for size in sizes])
 
 
 def as_index(formula, operands):

@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+from index_values import evaluate, grid
 from random_programs.generator import generate
 
 from pyxla.ir import ops
-from pyxla.loops.index import Clamped, Computed, Quotient, Var
+from pyxla.loops.index import Computed, Var, extents
 from pyxla.loops.nest import Share, nests
 from pyxla.loops.scalar import Array, Load
 from pyxla.passes import optimize
@@ -22,34 +23,24 @@ def nests_of(module):
             yield from nests(each.op.function, *arrays)
 
 
-def offsets(index, values, rng):
+def offsets(index, variables, rng=None):
     """The index at every point, with any value in range for what is computed from data."""
-
-    def of_atom(atom):
-        if isinstance(atom, Computed) and atom not in values:
-            values[atom] = rng.choice([0, atom.high, rng.integers(atom.high + 1)], values["shape"])
-        if isinstance(atom, Var | Computed):
-            return values[atom]
-        operand = offsets(atom.operand, values, rng)
-        if isinstance(atom, Clamped):
-            return np.clip(operand, atom.low, atom.high)
-        return operand // atom.divisor if isinstance(atom, Quotient) else operand % atom.divisor
-
-    return sum((of_atom(atom) * c for atom, c in index.terms.items()), np.full(values["shape"], index.constant))
+    values, sizes = grid(variables), extents(variables)
+    for atom in (atom for each in index.nested() for atom in each.terms if isinstance(atom, Computed)):
+        values[atom] = rng.choice([0, atom.high, rng.integers(atom.high + 1)], sizes)
+    return np.broadcast_to(evaluate(index, values), sizes)
 
 
 @pytest.mark.parametrize("first", range(0, 50, 25))
 def test_every_access_stays_inside_its_array_and_independent_points_store_apart(first):
     rng = np.random.default_rng(0)
     for nest in (each for seed in range(first, first + 25) for each in nests_of(optimize(generate(seed, 60)))):
-        variables = nest.variables + (nest.fold.variables if nest.fold else ())
-        sizes = [each.extent for each in variables]
-        values = {"shape": sizes, **dict(zip(variables, np.indices(sizes), strict=True))}
+        variables = nest.variables + nest.folded
         loads = [(each.array, each.index) for each in nest.outer + nest.inner if isinstance(each, Load)]
         for array, index in loads + [(store.array, store.offset) for store in nest.stores]:
-            found = offsets(index, values, rng)
+            found = offsets(index, variables, rng)
             assert 0 <= found.min() <= found.max() < array.size
-        stored = offsets(nest.stores[0].offset, values, rng)
+        stored = offsets(nest.stores[0].offset, variables, rng)
         for axis, variable in enumerate(nest.variables if nest.scatters else ()):
             if nest.separates(variable):
                 parts = [set(each.flat) for each in np.moveaxis(stored, axis, 0).reshape(variable.extent, -1)]
@@ -60,7 +51,5 @@ def test_every_access_stays_inside_its_array_and_independent_points_store_apart(
 def test_each_task_has_its_own_run_of_the_elements(sizes, tasks):
     task = Var(tasks)
     variables, position = Share(task).box(sizes)
-    box = [tasks, *(each.extent for each in variables)]
-    values = {"shape": box, **dict(zip([task, *variables], np.indices(box), strict=True))}
-    found = zip(*(offsets(index, values, None).ravel().tolist() for index in position), strict=True)
+    found = zip(*(offsets(index, [task, *variables]).ravel().tolist() for index in position), strict=True)
     assert list(found) == list(itertools.product(*map(range, sizes)))

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -40,8 +41,13 @@ SUBJECTS = {
 }
 
 
+class Fault(NamedTuple):
+    kind: str
+    description: str
+
+
 def fault(subject, module, options):
-    """None, or the kind of failure and its description."""
+    """None if the subject gets the module right."""
     arguments = random_arguments(module, seed=0)
     try:
         if subject == "threads":
@@ -52,11 +58,11 @@ def fault(subject, module, options):
         found = SUBJECTS[subject](module, arguments, options)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        return f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}", str(error)[:1000]
+        return Fault(f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}", str(error)[:1000])
     try:
         assert_same(found, expected)
     except AssertionError as error:
-        return "wrong result", str(error)
+        return Fault("wrong result", str(error))
     return None
 
 
@@ -70,10 +76,10 @@ def isolated_fault(subject, module, options, seconds):
     child.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(seconds) else ("hang", f"no answer in {seconds} s")
+        return receiver.recv() if receiver.poll(seconds) else Fault("hang", f"no answer in {seconds} s")
     except EOFError:
         child.join()
-        return "crash", f"exit code {child.exitcode}"
+        return Fault("crash", f"exit code {child.exitcode}")
     finally:
         child.kill()
         child.join()
@@ -82,10 +88,11 @@ def isolated_fault(subject, module, options, seconds):
 def lower_thresholds(factor):
     """Has small programs take the paths that are meant for large ones, by dividing every large tuning constant."""
     tuned = "pyxla.passes.", "pyxla_cpu.schedule.", "pyxla_cpu.kernels", "pyxla_cpu.program"
-    for constants in [vars(module) for name, module in sys.modules.items() if name.startswith(tuned)]:
-        for name, value in constants.items():
-            if name.isupper() and type(value) is int and value >= 1024 and "expansions" not in constants["__name__"]:
-                constants[name] = max(value // factor, 1)
+    for name, module in list(sys.modules.items()):
+        if name.startswith(tuned) and "expansions" not in name:
+            for constant, value in vars(module).items():
+                if constant.isupper() and type(value) is int and value >= 1024:
+                    setattr(module, constant, max(value // factor, 1))
 
 
 def restart_under_sanitizers():
@@ -136,14 +143,16 @@ def main():
         if not (found := isolated_fault(given.subject, module, options, given.seconds)):
             continue
         failures += 1
-        kind = found[0]
-        print(f"seed {seed}, {options}: {kind}: {found[1]}", flush=True)
+        kind = found.kind
+        print(f"seed {seed}, {options}: {kind}: {found.description}", flush=True)
 
         def fails_alike(candidate, kind=kind, options=options):
-            return (isolated_fault(given.subject, candidate, options, given.seconds) or [None])[0] == kind
+            again = isolated_fault(given.subject, candidate, options, given.seconds)
+            return again is not None and again.kind == kind
 
         if given.save and kind not in shrunk:
-            shrunk |= {kind} - {"wrong result", "crash"}  # An exception from the same line is the same fault.
+            if kind not in ("wrong result", "crash"):  # An exception from the same line is the same fault.
+                shrunk.add(kind)
             given.save.mkdir(parents=True, exist_ok=True)
             (given.save / f"{seed}.hlo").write_text(shrink(module, fails_alike).to_text())
     print(f"{failures} of {len(given.files or seeds)} programs failed")

@@ -95,7 +95,10 @@ def assert_same(found, expected, tolerance=0.0):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), f"result {number} is {got.dtype}{got.shape}"
         if tolerance and want.dtype.kind in "fc":
             np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, err_msg=f"result {number}")
-        elif (wrong := np.argwhere(np.atleast_1d((got != want) & ((got == got) | (want == want))))).size:
+            continue
+        both_nan = (got != got) & (want != want)
+        wrong = np.argwhere(np.atleast_1d((got != want) & ~both_nan))
+        if wrong.size:
             first = tuple(wrong[0].tolist())[: want.ndim]
             raise AssertionError(
                 f"result {number} differs in {len(wrong)} of {want.size} elements; "

@@ -24,6 +24,12 @@ typedef struct {
     _Alignas(128) atomic_uint left;
 } share;
 
+enum { ONE_FRONT = 1, ONE_BACK = 1 << 8, ONE_THREAD = 1 << 16 };
+
+static int front(unsigned left) { return (int)(left / ONE_FRONT % 256); }
+static int back(unsigned left) { return (int)(left / ONE_BACK % 256); }
+static int taking_part(unsigned left) { return (int)(left / ONE_THREAD); }
+
 static struct {
     /* The job. It is read only by a thread that holds one of its chunks, and so cannot change meanwhile. */
     _Alignas(128) const pyxla_frame *frame;
@@ -58,15 +64,15 @@ static void relax(void) {
 #endif
 }
 
-static int is_empty(unsigned left) { return (left & 255) == (left >> 8 & 255); }
+static int is_empty(unsigned left) { return front(left) == back(left); }
 
 /* A chunk of `owner`'s share for the thread `self`, or -1. */
 static int take(int self, int owner) {
     atomic_uint *slot = &pool.shares[owner].left;
     unsigned left = atomic_load_explicit(slot, memory_order_relaxed);
-    while (!is_empty(left) && (unsigned)self < left >> 16) {
-        if (atomic_compare_exchange_weak(slot, &left, self == owner ? left + 1 : left - 256)) {
-            return (int)(self == owner ? left & 255 : (left >> 8 & 255) - 1);
+    while (!is_empty(left) && self < taking_part(left)) {
+        if (atomic_compare_exchange_weak(slot, &left, self == owner ? left + ONE_FRONT : left - ONE_BACK)) {
+            return self == owner ? front(left) : back(left) - 1;
         }
     }
     return -1;
@@ -110,7 +116,7 @@ static void *worker(void *own) {
     for (;;) {
         unsigned left = spin(slot);
         if (left != 0) {
-            work(self, (int)(left >> 16));
+            work(self, taking_part(left));
             continue;
         }
         pthread_mutex_lock(&pool.lock);
@@ -159,8 +165,9 @@ int pyxla_parallel(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *
     pool.float_mode = pyxla_get_float_mode();
     atomic_store_explicit(&pool.status, 0, memory_order_relaxed);
     atomic_store_explicit(&pool.unfinished, threads * chunks, memory_order_relaxed);
+    unsigned whole = (unsigned)(threads * ONE_THREAD + chunks * ONE_BACK);
     for (int thread = 0; thread < threads; thread++) {
-        atomic_store_explicit(&pool.shares[thread].left, (unsigned)(threads << 16 | chunks << 8), memory_order_release);
+        atomic_store_explicit(&pool.shares[thread].left, whole, memory_order_release);
     }
     /* A wake-up that is missed here costs this one kernel its help, and no more. */
     if (atomic_load(&pool.sleepers) != 0) {
