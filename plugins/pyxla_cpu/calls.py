@@ -38,9 +38,9 @@ class Calls:
             "}",
             "return 0;",
         ]
-        name, needs = f"{self._prefix}call{len(self._functions)}", {text: text for text in source.sources}
+        name = f"{self._prefix}call{len(self._functions)}"
+        needs = {text: text for text in source.sources}
         function = Function(name, KERNEL_PARAMETERS, lines, needs, comment=comment(describe(call)), is_foreign=True)
         function = self._functions.setdefault((*lines, *source.sources), function)
-        return Kernel(
-            function, source.tasks if shared else 1, scratch_bytes=source.scratch_bytes, failure=source.failure
-        )
+        steps = source.tasks if shared else 1
+        return Kernel(function, steps, scratch_bytes=source.scratch_bytes, failure=source.failure)

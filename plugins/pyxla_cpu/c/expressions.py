@@ -82,9 +82,9 @@ class Expressions:
         if lane is None:
             return value
         value = self._operations.widened(value, stored_type(store.array, lane.width), lane.width)
-        return (
-            self._operations.define(f"{value.text} & 1", S8, lane.width, value) if store.value.type is PRED else value
-        )
+        if store.value.type is PRED:
+            return self._operations.define(f"{value.text} & 1", S8, lane.width, value)
+        return value
 
     def _as_held(self, stored: Value, meaning: ElementType) -> Value:
         if meaning is not PRED or stored.width == 1:

@@ -74,8 +74,9 @@ class Operations:
         return self.code.define(self.library.type(element_type, width), text, element_type, width, uses)
 
     def mask_type(self, width: int) -> ElementType:
-        """How a vector of pred is held where nothing else decides."""
-        return signed(min(max(8 * self.target.vector_bytes // width, 8), 32 if width > 2 else 64))
+        """How a vector of pred is held where nothing else decides: in lanes that fill a register, if they can."""
+        filling = 8 * self.target.vector_bytes // width
+        return signed(min(max(filling, 8), 32 if width > 2 else 64))
 
     def held_type(self, element_type: ElementType, width: int) -> ElementType:
         return self.mask_type(width) if element_type is PRED and width > 1 else element_type
@@ -87,15 +88,13 @@ class Operations:
         if x.width > 1:
             return self.convert(x, element_type)
         text = f"-({element_type}){x.text}" if x.type is PRED else x.text
-        return self.define(
-            f"SPLAT({self.library.type(element_type, width)}, ({element_type}){text})", element_type, width, x
-        )
+        vector = self.library.type(element_type, width)
+        return self.define(f"SPLAT({vector}, ({element_type}){text})", element_type, width, x)
 
     def lanes(self, texts: Sequence[str], element_type: ElementType, width: int, *uses: Value) -> Value:
         """A vector from its first lanes; the rest are 0."""
-        return self.define(
-            f"({self.library.type(element_type, width)}){{{', '.join(texts)}}}", element_type, width, *uses
-        )
+        vector = self.library.type(element_type, width)
+        return self.define(f"({vector}){{{', '.join(texts)}}}", element_type, width, *uses)
 
     def shuffle(self, first: Value, second: Value, pattern: Sequence[int]) -> Value:
         if len(pattern) == 1:
