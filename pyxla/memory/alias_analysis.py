@@ -55,10 +55,13 @@ class AliasAnalysis:
     """
 
     def __init__(self, module: Module) -> None:
+        if not isinstance(module, Module):
+            raise ArgumentError(f"AliasAnalysis takes a pyxla.Module, not a {type(module).__name__}")
         self.module = separate_callees(module)
         self.timeline = timeline = Timeline(self.module)
         self.values = tuple([value for value in timeline.values if value.role is not Role.RESULT])
 
+        # Union-find: the values of a buffer lead to one of them.
         leaders = list(range(len(timeline.values)))
 
         def leader(number: int) -> int:
@@ -67,7 +70,7 @@ class AliasAnalysis:
                 number = leaders[number]
             return number
 
-        for one, other in [*timeline.donated.items(), *(tie[:2] for tie in timeline.ties)]:
+        for one, other in [*timeline.donated.items(), *((tie.source, tie.target) for tie in timeline.ties)]:
             leaders[leader(other.id)] = leader(one.id)
         members: dict[int, list[Value]] = {}
         for value in self.values:
@@ -81,6 +84,8 @@ class AliasAnalysis:
             instruction = self._named(instruction)
         try:
             return self.timeline.value(instruction, tuple(path))
+        except TypeError:
+            raise ArgumentError(f"{instruction!r} and {path!r} are not an instruction and a tuple of indices") from None
         except LookupError:
             raise ArgumentError(f"the analysis has no array at {braces(path)} in {instruction!r}") from None
 

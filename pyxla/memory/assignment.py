@@ -16,7 +16,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from pyxla.ir import Instruction, Shape
-from pyxla.memory.coalescing import Group, Groups
+from pyxla.memory.coalescing import Group, Groups, Span
 from pyxla.memory.liveness import Role, Timeline, Value
 from pyxla.memory.occupancy import Occupancy, covering_nodes, skip_taken
 
@@ -24,8 +24,9 @@ ALIGNMENT = 64
 
 # The search for gaps may take this many probes, and some more for each block; then blocks go on top of the others.
 _PROBES, _PROBES_PER_BLOCK = 200_000, 20
-# Other orders are tried only for an arena that is this many bytes above its lower bound.
-_WORTH_RETRYING, _MOST_ATTEMPTS = 4 << 10, 100
+# Other orders are tried only for an arena that is above its lower bound by this many bytes, and by this share of it.
+_BYTES_WORTH_RETRYING, _SHARE_WORTH_RETRYING = 4 << 10, 1 / 200
+_MOST_ATTEMPTS = 100
 
 
 class Space(enum.Enum):
@@ -50,7 +51,7 @@ class Block:
     """One piece of storage, and the values that take turns in it."""
 
     values: list[Value]
-    spans: list[tuple[int, int, int]]  # sorted: first step, last step, value id
+    spans: list[Span]  # sorted
     size: int
     memory_space: int
     alignment: int  # what its elements need; for a result, also all that the caller promises
@@ -59,6 +60,7 @@ class Block:
 
     @property
     def padded_size(self) -> int:
+        """A multiple of the alignment; or, for a small temporary, a power of two."""
         if self.size < ALIGNMENT and self.is_temporary:
             return 1 << (self.size - 1).bit_length()
         return -(-self.size // ALIGNMENT) * ALIGNMENT
@@ -131,15 +133,18 @@ def _block(group: Group, homes: dict[Value, Location]) -> Block:
     return Block(group.values, group.spans, size, space, alignment, not owned, location)
 
 
-def _largest_first(block: Block) -> tuple[int, int]:
-    return -block.size, block.spans[0][0] - block.spans[-1][1]
+def _largest_then_longest(block: Block) -> tuple[int, int]:
+    (first, _, _), (_, last, _) = block.spans[0], block.spans[-1]
+    return -block.size, first - last
 
 
-def _earliest_first(block: Block) -> tuple[int, int]:
-    return -block.size, block.spans[0][0]
+def _largest_then_earliest(block: Block) -> tuple[int, int]:
+    first, _, _ = block.spans[0]
+    return -block.size, first
 
 
 def _place(blocks: list[Block], space: int, effort: int) -> Arena:
+    """Set the locations of one memory space's temporaries. A host is a result that is large enough to hold some."""
     temporaries = [block for block in blocks if block.is_temporary and block.size]
     if not temporaries:
         return Arena(0, 0)
@@ -147,7 +152,7 @@ def _place(blocks: list[Block], space: int, effort: int) -> Arena:
     bound = _lower_bound(temporaries, results)
     hosts = sorted((block for block in results if block.size >= ALIGNMENT), key=lambda block: block.size)
     # Two lives overlap only if one starts during the other, so no other step matters.
-    moments = sorted({span[0] for block in hosts + temporaries for span in block.spans})
+    moments = sorted({first for block in hosts + temporaries for first, _, _ in block.spans})
     nodes = {block: _nodes(block, moments) for block in hosts + temporaries}
 
     def pack(order: list[Block], probes: int) -> _Packing:
@@ -159,7 +164,7 @@ def _place(blocks: list[Block], space: int, effort: int) -> Arena:
     padding = sum(block.padded_size - block.size for block in large)  # which no order can be sure to save
     best = _search(pack, large, bound + padding, effort)
     # Small blocks go last and by falling size, which aligns each to its padded size.
-    best.add(sorted((block for block in temporaries if block.size < ALIGNMENT), key=_largest_first))
+    best.add(sorted((block for block in temporaries if block.size < ALIGNMENT), key=_largest_then_longest))
     for block, location in best.locations.items():
         block.location = location
     return Arena(best.size, bound)
@@ -167,11 +172,12 @@ def _place(blocks: list[Block], space: int, effort: int) -> Arena:
 
 def _search(pack: Callable[[list[Block], int], _Packing], blocks: list[Block], goal: int, effort: int) -> _Packing:
     """The best of some orders. In each new one, the blocks that stuck out above the goal move towards the front."""
-    order = sorted(blocks, key=_largest_first)
+    order = sorted(blocks, key=_largest_then_longest)
     best = packing = pack(order, _PROBES)
+    tolerance = max(_BYTES_WORTH_RETRYING, int(goal * _SHARE_WORTH_RETRYING))
     generator = random.Random(0)
     for attempt in range(_MOST_ATTEMPTS):
-        if best.size - goal < max(_WORTH_RETRYING, goal // 200) or effort < packing.probes_made:
+        if best.size - goal < tolerance or effort < packing.probes_made:
             break
         if attempt:
             # A few others move too, or the same blocks might only take turns at sticking out.
@@ -179,7 +185,7 @@ def _search(pack: Callable[[list[Block], int], _Packing], blocks: list[Block], g
             ranks = {block: n * generator.random() if block in moved else n for n, block in enumerate(order)}
             order.sort(key=ranks.__getitem__)
         else:
-            order.sort(key=_earliest_first)
+            order.sort(key=_largest_then_earliest)
         packing = pack(order, effort)
         effort -= packing.probes_made
         best = min(best, packing, key=lambda each: each.size)
@@ -205,6 +211,7 @@ def _peak(blocks: list[Block]) -> int:
 
 
 def _nodes(block: Block, moments: list[int]) -> list[int]:
+    """The nodes of the occupancy tree that cover the moments of a block's life."""
     times: list[tuple[int, int]] = []
     for first, last, _ in block.spans:
         start, stop = bisect_left(moments, first), bisect_right(moments, last)
@@ -259,6 +266,7 @@ class _Packing:
         return max([self._arena, *(addresses[-1] for addresses in taken)])
 
     def _skip_unfit_host(self, address: int, block: Block) -> int:
+        """`address`, unless the block would overhang the host there or needs more alignment; then the next start."""
         if address >= self._arena:
             return address
         number = bisect_right(self._starts, address) - 1

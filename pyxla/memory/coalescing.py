@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 from pyxla.memory.liveness import Role, Timeline, Value
 
+Span = tuple[int, int, int]
+"""A stretch of a value's life: its first step, its last step, and the value's id. Plain tuples are faster to make."""
+
 
 @dataclass(slots=True, eq=False)
 class Group:
     """Values that take turns in one piece of storage."""
 
     values: list[Value]
-    spans: list[tuple[int, int, int]]  # sorted: first step, last step, value id
+    spans: list[Span]  # sorted
     read_only: bool
 
 
@@ -56,11 +59,13 @@ class Groups:
         self._absorb(large, small)
         return True
 
-    def _collide(self, earlier: tuple[int, int, int], later: tuple[int, int, int]) -> bool:
-        if earlier[1] != later[0]:
-            return earlier[1] > later[0]
+    def _collide(self, earlier: Span, later: Span) -> bool:
+        """Two lives may meet in one step only if that step can write the new value over the old."""
+        (_, end, old), (start, _, new) = earlier, later
+        if end != start:
+            return end > start
         values = self._timeline.values
-        return not self._timeline.may_follow(later[0], values[earlier[2]], values[later[2]])
+        return not self._timeline.may_follow(start, values[old], values[new])
 
     def _absorb(self, large: Group, small: Group) -> None:
         for span in small.spans:

@@ -20,6 +20,10 @@ class ConstantPool:
 
     def insert(self, name: str, literal: Literal, alignment: int = 64) -> None:
         """Copy an array to a multiple of `alignment`, a power of two that is raised to a pointer's size."""
+        if not isinstance(name, str):
+            raise ArgumentError(f"a constant's name must be a str, not {name!r}")
+        if not isinstance(literal, Literal):
+            raise ArgumentError(f"the constant {name!r} must be a pyxla.Literal, not a {type(literal).__name__}")
         if not literal.shape.is_array:
             raise ArgumentError(f"the constant {name!r} must be an array, not {literal.shape}")
         if name in self._constants:

@@ -36,6 +36,7 @@ class Position(NamedTuple):
 
 
 _Tree: TypeAlias = "Position | list[_Tree]"
+"""The origins of a result's arrays, nested as its tuples are."""
 
 
 def steps_into(instruction: Instruction) -> tuple[Computation, ...]:
@@ -44,7 +45,7 @@ def steps_into(instruction: Instruction) -> tuple[Computation, ...]:
 
 
 def control_flow(entry: Computation) -> list[Computation]:
-    """The entry and all that it steps into, callers first. Each must be called from one place only."""
+    """The entry and all that it steps into, callers first, and once for each place that calls it."""
     found = [entry]
     for computation in found:
         found += [callee for each in computation.instructions for callee in steps_into(each)]
@@ -52,7 +53,10 @@ def control_flow(entry: Computation) -> list[Computation]:
 
 
 class Dataflow:
-    """The origin of every position: a parameter of its own computation, or the instruction that makes the array."""
+    """The origin of every position: a parameter of its own computation, or the instruction that makes the array.
+
+    Each computation must be called from one place only.
+    """
 
     def __init__(self, entry: Computation) -> None:
         self.computations = control_flow(entry)
@@ -64,7 +68,7 @@ class Dataflow:
     def origin(self, instruction: Instruction, path: Ints = ()) -> Position:
         tree = self._trees[instruction]
         for index in path:
-            if not isinstance(tree, list):
+            if not isinstance(tree, list) or index < 0:
                 raise LookupError(path)
             tree = tree[index]
         if isinstance(tree, list):
@@ -114,7 +118,8 @@ class Dataflow:
             kept = [path for path, origin in self.origins(op.body.root) if origin == (state, path)]
             return {path: self.origin(operands[0], path) for path in kept}
         if type(op) is ops.Conditional:
-            first, *others = map(self._returned_arguments, op.branches, zip(operands[1:]))
+            arms = zip(op.branches, operands[1:], strict=True)
+            first, *others = [self._returned_arguments(branch, (operand,)) for branch, operand in arms]
             return {path: origin for path, origin in first.items() if all(each.get(path) == origin for each in others)}
         if type(op) is ops.Call:
             return self._returned_arguments(op.function, operands)

@@ -43,7 +43,8 @@ def pair_donations(module: Module) -> list[Donation]:
     donations = []
     for argument, wish in wishes.items():
         if (path := paired.get(argument)) is not None:
-            reason = f"its storage becomes {names.get(path) or 'the result' + (f' {braces(path)}' if path else '')}"
+            unnamed = f"the result {braces(path)}" if path else "the result"
+            reason = f"its storage becomes {names.get(path) or unnamed}"
         elif wish is not None:
             reason = f"the result {braces(wish)} that it names is missing, taken, or of another size"
         else:
@@ -53,6 +54,7 @@ def pair_donations(module: Module) -> list[Donation]:
 
 
 def _wishes(module: Module) -> dict[Position, Ints | None]:
+    """For each donated array, the result that its alias names, if it names one."""
     parameters = module.entry.parameters
     wishes: dict[Position, Ints | None] = {}
     for alias in sorted(module.aliases, key=lambda alias: (alias.parameter, alias.path, alias.output is None)):

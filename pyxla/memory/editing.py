@@ -28,7 +28,8 @@ def separate_callees(module: Module) -> Module:
             f"{module.name} is too large to plan: with each call written out, "
             f"it has more than {MAX_INSTRUCTIONS:,} instructions"
         )
-    # Callers come first and their callees in order, so in reverse each caller finds its own at the front of the queue.
+    # `control_flow` lists a shared callee once for each call, breadth first. So in reverse, the clones that a caller
+    # needs are the oldest that no other has taken.
     clones: list[Computation] = []
     taken = 0
     for computation in reversed(control_flow(module.entry)):
@@ -79,7 +80,7 @@ def copy_at(module: Module, sites: Iterable[Site]) -> Module:
 
 
 def _edit(module: Module, orders: dict[Computation, Sequence[Instruction]], sites: Iterable[Site]) -> Module:
-    wanted: dict[Instruction | Computation, dict[int, list[Ints]]] = {}
+    wanted: dict[Instruction | Computation, dict[int, list[Ints]]] = {}  # the paths to copy, by user and operand
     for user, operand, path in sites:
         wanted.setdefault(user, {}).setdefault(operand, []).append(path)
     if not wanted and not orders:
@@ -97,7 +98,8 @@ def _edit(module: Module, orders: dict[Computation, Sequence[Instruction]], site
                     each = replace(each, operands=tuple(operands))
                 new[old] = each
             copier.instructions.append(each)
-        root = copier.copy(new.get(computation.root, computation.root), wanted.get(computation, {}).get(0, []))
+        returned_paths = wanted.get(computation, {}).get(0, [])
+        root = copier.copy(new.get(computation.root, computation.root), returned_paths)
         edited[computation] = replace(computation, instructions=copier.finish(root), root=root)
     return replace(module, entry=edited[module.entry])
 

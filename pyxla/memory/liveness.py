@@ -89,7 +89,7 @@ class Timeline:
         self.ties: list[Tie] = []
         self.donations = pair_donations(module)
         self._values: dict[Position, Value] = {}
-        self._spans: dict[Position, list[int]] = {}
+        self._spans: dict[Position, list[int]] = {}  # each origin's first step, and its last so far
         self._expendable: dict[Instruction, dict[Value, Shape]] = {}
         self._weight = 0
 
@@ -102,7 +102,7 @@ class Timeline:
         ]
         self._walk_all(entry)
         results = {path: self._new(Position(entry.root, path), Role.RESULT) for path, _ in entry.root.shape.leaves()}
-        self._hand_over(entry, entry.root, results)
+        self._hand_over(entry, results)
         self.results = list(results.values())
         self.donated = {self._values[argument]: results[path] for argument, path in donated.items()}
         self._read(value.position for value in self.arguments if value.role is Role.ARGUMENT)  # the caller keeps them
@@ -180,7 +180,8 @@ class Timeline:
         reads, made = self.flow.read_by(instruction), self.flow.made_by(instruction)
         for path, number, inner in updated_in_place(instruction):
             position, source = Position(instruction, path), self.flow.origin(instruction.operands[number], inner)
-            self._tie(source, value := self._new(position), Site(instruction, number, inner))
+            value = self._new(position)
+            self._tie(source, value, Site(instruction, number, inner))
             self._bind(position, value)
             reads.remove(source)
         self.steps.append(instruction)
@@ -200,7 +201,7 @@ class Timeline:
         self._keep(starts)
         self._enter(op.body, loop.operands, state)
         yield op.body
-        self._hand_over(op.body, op.body.root, state)
+        self._hand_over(op.body, state)
         self._weight -= _LOOP_WEIGHT
         self._read(origin for path, origin in self.flow.origins(operand) if path not in state)
         for value in state.values():
@@ -213,7 +214,7 @@ class Timeline:
         for branch, operand in zip(op.branches, conditional.operands[1:], strict=True):
             self._enter(branch, [operand], {})
             yield branch
-            self._hand_over(branch, branch.root, results)
+            self._hand_over(branch, results)
         self._weight -= _BRANCH_WEIGHT
         for value in results.values():
             self._bind(value.position, value)
@@ -233,8 +234,9 @@ class Timeline:
             for path, origin in self.flow.origins(operand):
                 self._bind(Position(parameter, path), state.get(path) or self._values[origin])
 
-    def _hand_over(self, computation: Computation, root: Instruction, targets: dict[Ints, Value]) -> None:
-        starts = self._tie_all(computation, root, targets)
+    def _hand_over(self, computation: Computation, targets: dict[Ints, Value]) -> None:
+        """End a computation, with the arrays of its root in the storage of their targets."""
+        starts = self._tie_all(computation, computation.root, targets)
         self.steps.append(None)
         self._keep(starts)
 
@@ -255,6 +257,7 @@ class Timeline:
             self._read([source])
 
     def _move(self, reads: Iterable[Position]) -> None:
+        """A step at which control moves, and those arrays are still needed."""
         self.steps.append(None)
         self._read(reads)
 
@@ -265,19 +268,22 @@ class Timeline:
         return self.values[-1]
 
     def _define(self, position: Position, role: Role = Role.TEMPORARY) -> Value:
-        self._bind(position, value := self._new(position, role))
+        value = self._new(position, role)
+        self._bind(position, value)
         return value
 
     def _bind(self, origin: Position, value: Value) -> None:
         self._values[origin] = value
-        self._spans[origin] = [len(self.steps) - 1] * 2
+        now = len(self.steps) - 1
+        self._spans[origin] = [now, now]
 
     def _read(self, origins: Iterable[Position]) -> None:
         now = len(self.steps) - 1
         for origin in origins:
-            self._spans[origin][1] = now
+            self._spans[origin][-1] = now
 
     def _keep(self, starts: dict[Value, int]) -> None:
+        """Let each value live from its start until now."""
         for value, start in starts.items():
             value.spans.append((start, len(self.steps) - 1))
 
@@ -287,13 +293,19 @@ class Timeline:
             self._values[origin].spans.append((first, last))
         for value in self.values:
             if len(value.spans) > 1:
-                merged: list[tuple[int, int]] = []
-                for first, last in sorted(value.spans):
-                    if merged and first <= merged[-1][1]:
-                        merged[-1] = merged[-1][0], max(last, merged[-1][1])
-                    else:
-                        merged.append((first, last))
-                value.spans = merged
+                value.spans = _merged(value.spans)
+
+
+def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The same steps, in order, with the spans that overlap as one."""
+    (start, end), *rest = sorted(spans)
+    merged = []
+    for first, last in rest:
+        if first > end:
+            merged.append((start, end))
+            start = first
+        end = max(end, last)
+    return [*merged, (start, end)]
 
 
 def _counts(items: list[T]) -> dict[T, int]:

@@ -11,7 +11,10 @@ Addresses = list[int]
 
 
 def covering_nodes(duration: int, times: Iterable[tuple[int, int]]) -> list[int]:
-    """The fewest nodes of the tree over `duration` moments that together cover these half-open stretches."""
+    """The fewest nodes of the tree over `duration` moments that together cover these half-open stretches.
+
+    The root is node 1, and the children of node n are 2n and 2n + 1.
+    """
     first_leaf, found = 1 << duration.bit_length(), []
     for start, stop in times:
         start, stop = start + first_leaf, stop + first_leaf
@@ -47,9 +50,12 @@ class Occupancy:
 
 
 def _add(addresses: Addresses, start: int, stop: int) -> bool:
-    """Add a run, and say whether any of it was new."""
+    """Add a run, and say whether any of it was new. Adding 4 to 10 turns [0, 6, 8, 9] into [0, 10]."""
     low, high = bisect_left(addresses, start), bisect_right(addresses, stop)
-    edges = [start, stop][low & 1 : 2 - (high & 1)]
+    # An odd index is inside a run, whose own edge then stands.
+    edges = [] if low & 1 else [start]
+    if not high & 1:
+        edges.append(stop)
     if addresses[low:high] == edges:
         return False
     addresses[low:high] = edges

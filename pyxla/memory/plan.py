@@ -65,7 +65,8 @@ class Plan:
     def donations(self) -> dict[int, int]:
         """For each result that takes over an argument's storage, that argument; both by flat leaf number."""
         timeline, locations = self.analysis.timeline, self.assignment.locations
-        return {locations[each].index: n for n, each in enumerate(timeline.arguments) if each in timeline.donated}
+        donated = [(number, each) for number, each in enumerate(timeline.arguments) if each in timeline.donated]
+        return {locations[argument].index: number for number, argument in donated}
 
     def memory_analysis(self) -> MemoryAnalysis:
         def total(values: list[Value]) -> int:
@@ -93,6 +94,5 @@ def plan_memory(module: Module, *, reschedule: bool) -> Plan:
     analysis = AliasAnalysis(module)
     if sites := needed_copies(analysis.timeline):
         analysis = AliasAnalysis(copy_at(module, sites))
-    return Plan(
-        analysis.module, reschedule, analysis, assign(analysis.timeline, _EFFORT_TO_COMPILE if reschedule else _EFFORT)
-    )
+    assignment = assign(analysis.timeline, _EFFORT_TO_COMPILE if reschedule else _EFFORT)
+    return Plan(analysis.module, reschedule, analysis, assignment)

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.memory.copies import Successors
 from pyxla.memory.dataflow import VIEWS, Dataflow, Position
-from pyxla.memory.sharing import updated_in_place
+from pyxla.memory.sharing import Link, updated_in_place
 
 _SMALL_PEAK = 16 << 10  # bytes, below which a second order is not worth its time
 _LONGEST_CYCLE = 1000  # how far to look for the wishes that contradict one another
@@ -76,11 +76,12 @@ class _Graph:
             self.overwrites[node] = [array for array in self.reads[node] if array.shape.byte_size in sizes]
             return
         if type(instruction.op) is ops.While:
-            links = [(array.path, 0, array.path) for array in made]
+            links = [Link(array.path, 0, array.path) for array in made]
         else:
-            links = [*updated_in_place(instruction)]
+            links = updated_in_place(instruction)
         for path, number, inner in links:
-            old = self._updates[Position(instruction, path)] = flow.origin(instruction.operands[number], inner)
+            old = flow.origin(instruction.operands[number], inner)
+            self._updates[Position(instruction, path)] = old
             self.overwrites.setdefault(node, []).append(old)
 
     def _add_replacements(self, successors: Successors) -> None:
@@ -89,7 +90,8 @@ class _Graph:
             new = self._flow.origin(self._computation.root, path)
             while new in self._updates and self._updates[new] in self.frees and self._updates[new] not in successors:
                 new = self._updates[new]
-            if self.takes[node := self._numbers[new.instruction]]:
+            node = self._numbers[new.instruction]
+            if self.takes[node]:
                 self.overwrites.setdefault(node, []).append(old)
 
     def depth_first(self) -> list[int]:
@@ -151,6 +153,7 @@ class _Run:
         for node, arrays in graph.overwrites.items():
             for array in arrays:
                 self._overwriters.setdefault(array, set()).add(node)
+        # As ordered sets: the readers that each array's overwriters wait for, and the arrays that hold each up.
         self._bystanders = {
             array: {reader: None for reader in graph.readers.get(array, ()) if reader not in overwriters}
             for array, overwriters in self._overwriters.items()
@@ -196,9 +199,10 @@ class _Run:
                 self._offer(last)
             if node in (bystanders := self._bystanders.get(array, {})):
                 del bystanders[node]
-                for overwriter in () if bystanders else sorted(self._overwriters[array]):
-                    del self._awaited[overwriter][array]
-                    self._offer(overwriter)
+                if not bystanders:
+                    for overwriter in sorted(self._overwriters[array]):
+                        del self._awaited[overwriter][array]
+                        self._offer(overwriter)
         for user in reversed(graph.needed_by[node]):
             self._missing[user] -= 1
             self._offer(user)
@@ -215,5 +219,6 @@ class _Run:
                 node = next(need for need in self._graph.needs[node] if not self._done[need])
             else:
                 node = next(iter(self._bystanders[next(iter(self._awaited[node]))]))
-        held = [each for each in list(trail)[trail.get(node, 0) :] if not self._missing[each]]
+        cycle = list(trail)[trail.get(node, 0) :]  # or the whole trail, if it was cut off
+        held = [each for each in cycle if not self._missing[each]]
         return min(held, key=lambda each: (self._graph.takes[each], each))

@@ -61,9 +61,10 @@ def _updated_parameter(function: Computation, result: Instruction, path: Ints) -
     """The parameter that becomes `result` through updates and reshapes alone, if there is one."""
     if isinstance(result.op, ops.GetTupleElement):
         path, result = (result.op.index,), result.operands[0]
-    trail = [result]
+    trail, operand = [result], path[0] if path else 0  # Result i of a scatter updates its operand i.
     while type(trail[-1].op) in (ops.DynamicUpdateSlice, ops.Scatter, ops.Bitcast, ops.Reshape):
-        trail.append(trail[-1].operands[path[0] if path and len(trail) == 1 else 0])
+        trail.append(trail[-1].operands[operand])
+        operand = 0
     updates = [each for each in trail if type(each.op) in (ops.DynamicUpdateSlice, ops.Scatter)]
     parameter = trail[-1]
     if not updates or not isinstance(parameter.op, ops.Parameter) or parameter.shape.is_tuple:
@@ -128,7 +129,8 @@ def read_pointwise(instruction: Instruction) -> list[int]:
         return list(op.overwritable)
     if op.kind not in _ONE_LOOP_NEST:
         return []
-    function, scattered = op.function, set[Instruction]()
+    function = op.function
+    scattered: set[Instruction] = set()  # what is read at other elements than the one being made
     for each in reversed(function.instructions):
         kind = type(each.op)
         if kind in _POINTWISE and each not in scattered:

@@ -60,7 +60,16 @@ def test_buffers_are_equal_by_id_and_hold_every_value_once(analysis):
     assert sorted(held, key=lambda value: value.id) == list(analysis.values)
 
 
-@pytest.mark.parametrize(("name", "path"), [("ghost", ()), ("loop", ()), ("loop", (3,)), ("x", (0,))])
+@pytest.mark.parametrize(
+    ("name", "path"), [("ghost", ()), ("loop", ()), ("loop", (3,)), ("loop", (-1,)), ("loop", 1), ("x", (0,))]
+)
 def test_a_position_that_holds_no_array_is_an_error(analysis, name, path):
     with pytest.raises(pyxla.ArgumentError, match=name):
         analysis.buffer_at(name, path)
+
+
+def test_an_argument_of_the_wrong_type_is_an_error():
+    with pytest.raises(pyxla.ArgumentError, match=r"takes a pyxla\.Module, not a str"):
+        pyxla.AliasAnalysis(LOOP)
+    with pytest.raises(pyxla.ArgumentError, match=r"must be a pyxla\.Literal, not a list"):
+        pyxla.ConstantPool().insert("w", [1, 2])

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -49,6 +50,27 @@ def test_the_peak_names_its_instruction_and_the_arrays_alive_then():
         ("sums", 400, "model.py:9", None),
     ]
     assert report["temp_bytes"] == report["temp_lower_bound_bytes"] == 40000
+
+
+def test_the_json_has_the_keys_that_are_promised_and_the_manual_has_each():
+    module = pyxla.parse(SOURCE.replace("z = f32[100]", "z = f32[100]{0:S(5)}"))
+    report = report_of(replace(module, aliases=(Alias(0),)))
+    of_a_space = """memory_space argument_bytes output_bytes alias_bytes temp_bytes temp_lower_bound_bytes scratch_bytes
+        total_bytes constant_bytes peak_bytes peak_instruction at_peak by_source"""
+    promised = [
+        (report, f"format_version module optimized donations other_memory_spaces {of_a_space}"),
+        (report["other_memory_spaces"][0], of_a_space),
+        (report["peak_instruction"], "name opcode computation source"),
+        (report["at_peak"][0], "name shape bytes padding_bytes kind source operation argument"),
+        (report["by_source"][0], "source bytes arrays"),
+        (report["donations"][0], "argument shape bytes used reason"),
+    ]
+    manual = (Path(__file__).parents[2] / "docs" / "memory.md").read_text()
+    for entry, keys in promised:
+        assert sorted(entry) == sorted(keys.split())
+        assert [key for key in entry if f"`{key}`" not in manual] == []
+    groups = [tuple(each.values()) for each in report["by_source"]]
+    assert groups == [("model.py:7", 40000, 1), ("(arguments)", 800, 2)]
 
 
 def test_an_array_without_a_line_has_that_of_its_call():

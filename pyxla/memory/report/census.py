@@ -6,13 +6,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyxla.ir import Computation, Instruction, Metadata, Shape, ops
 from pyxla.ir.op import Ints
 from pyxla.memory.assignment import Arena, Block, Location, Space
 from pyxla.memory.dataflow import Position, steps_into
+from pyxla.memory.donations import Donation
 from pyxla.memory.liveness import Role, Value
 from pyxla.memory.report.sources import Sources, own_metadata
 
@@ -52,6 +53,14 @@ class Array:
     def origin(self) -> str:
         """What it is grouped under."""
         return "(arguments)" if self.kind == "argument" else self.source or "(no source line)"
+
+
+class Share(NamedTuple):
+    """What the arrays of one origin take at the peak."""
+
+    source: str
+    bytes: int
+    arrays: int
 
 
 @dataclass(frozen=True)
@@ -96,12 +105,13 @@ class Usage:
         return sorted(alive, key=lambda array: -array.bytes)
 
     @cached_property
-    def by_origin(self) -> list[tuple[str, int, int]]:
-        """For each source line at the peak, its bytes and its number of arrays; largest first."""
+    def by_origin(self) -> list[Share]:
+        """Largest first."""
         sizes: dict[str, list[int]] = {}
         for array in self.at_peak:
             sizes.setdefault(array.origin, []).append(array.bytes)
-        return sorted(((origin, sum(each), len(each)) for origin, each in sizes.items()), key=lambda row: -row[1])
+        shares = [Share(origin, sum(each), len(each)) for origin, each in sizes.items()]
+        return sorted(shares, key=lambda share: -share.bytes)
 
 
 class Donated(NamedTuple):
@@ -139,11 +149,11 @@ class Census:
         ]
         self.usages = [self._usage(space) for space in plan.assignment.arenas]
         self.sources = Sources(array.source for usage in self.usages for array in usage.arrays if array.source)
-        self.donations = [
-            Donated(self._path(argument) or str(argument), argument.shape, each.result is not None, each.reason)
-            for each in timeline.donations
-            for argument in [each.argument]
-        ]
+        self.donations = list(map(self._donated, timeline.donations))
+
+    def _donated(self, donation: Donation) -> Donated:
+        name = self._path(donation.argument) or str(donation.argument)
+        return Donated(name, donation.argument.shape, donation.result is not None, donation.reason)
 
     def _usage(self, space: int) -> Usage:
         blocks = [block for block in self._plan.assignment.blocks if block.memory_space == space]
@@ -154,7 +164,7 @@ class Census:
         return Usage(
             memory_space=space,
             point_count=len(self.points),
-            arrays=[each for block in blocks if block.location.space is not Space.CONSTANT for each in self._of(block)],
+            arrays=[array for block in blocks for array in self._arrays_in(block)],
             arena=self._plan.assignment.arenas[space],
             argument_bytes=total(Role.ARGUMENT) + total(Role.DONATED),
             result_bytes=total(Role.RESULT),
@@ -163,10 +173,13 @@ class Census:
             scratch_bytes=0 if space else self._plan.scratch_bytes,
         )
 
-    def _of(self, block: Block) -> Iterable[Array]:
+    def _arrays_in(self, block: Block) -> Iterable[Array]:
+        if block.location.space is Space.CONSTANT:
+            return
         values = self._plan.analysis.timeline.values
-        for (start, end, number), following in zip(block.spans, [*block.spans[1:], None], strict=False):
-            if following and following[0] == end:
+        next_starts = [start for start, _, _ in block.spans[1:]]
+        for (start, end, number), next_start in zip_longest(block.spans, next_starts):
+            if next_start == end:
                 end -= 1  # Where one value overwrites another, the storage counts once, for the new one.
             first, last = bisect_left(self._steps, start), bisect_right(self._steps, end) - 1
             if first <= last and (size := values[number].shape.byte_size):
@@ -191,7 +204,8 @@ class Census:
         module, parameter = self._plan.module, argument.instruction
         assert isinstance(parameter.op, ops.Parameter)
         number = parameter.op.number
-        if (from_end := number - len(module.entry.parameters)) >= -len(module.variables):
-            return module.variables[from_end].name
+        first_variable = len(module.entry.parameters) - len(module.variables)
+        if number >= first_variable:
+            return module.variables[number - first_variable].name
         name = module.argument_names[number] if number < len(module.argument_names) else parameter.metadata.op_name
         return name + "".join(f"[{index}]" for index in argument.path) if name else None

@@ -1,4 +1,4 @@
-"""The report as plain data, for JSON."""
+"""The report as plain data, for JSON. Keys may be added; any other change must raise the version."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _usage(census: Census, usage: Usage) -> dict[str, Any]:
     return {
         **totals(usage),
         "peak_instruction": census.points[usage.peak_point]._asdict() if usage.peak_point else None,
-        "by_source": [{"source": origin, "bytes": size, "arrays": count} for origin, size, count in usage.by_origin],
+        "by_source": [share._asdict() for share in usage.by_origin],
         "at_peak": [_array(array) for array in usage.at_peak],
     }
 

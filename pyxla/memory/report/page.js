@@ -32,7 +32,10 @@ function unpack(packed) {
   }
   const live = new Float64Array(pointCount);
   for (const band of bands) {
-    for (let point = 0; point < pointCount; point++) live[point] += band[point] += point ? band[point - 1] : 0;
+    for (let point = 0; point < pointCount; point++) {
+      if (point) band[point] += band[point - 1]; // from changes to totals
+      live[point] += band[point];
+    }
   }
   return { ...packed, arrays, bands, live };
 }

@@ -43,15 +43,16 @@ def _space(usage: Usage, texts: _Texts) -> dict[str, Any]:
     extents: dict[int, int] = {}
     for array in usage.arrays:
         if array.location.space is Space.RESULT:
-            extents[array.location.index] = max(
-                extents.get(array.location.index, 0), array.location.offset + array.bytes
-            )
+            _, result, offset = array.location
+            extents[result] = max(extents.get(result, 0), offset + array.bytes)
     lenders = {a.location.index for a in usage.arrays if a.location.space is Space.RESULT and a.kind == "temporary"}
     bases, top = {(Space.ARENA, usage.memory_space): 0}, usage.arena.size
     for result in sorted(lenders):
-        bases[Space.RESULT, result], top = top, top + extents[result]
+        bases[Space.RESULT, result] = top
+        top += extents[result]
 
     def row(array: Array) -> list[int]:
+        """In the order that `unpack` in page.js reads."""
         base = bases.get((array.location.space, array.location.index))
         words = array.argument or f"%{array.name}", str(array.shape), array.kind, array.origin, array.operation
         address = -1 if base is None else base + array.location.offset

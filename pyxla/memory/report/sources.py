@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import linecache
+import os
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 
 from pyxla.ir import Instruction, Metadata, ops
 from pyxla.ir.op import Ints
@@ -53,11 +53,10 @@ class Sources:
 
     def __init__(self, sources: Iterable[str]) -> None:
         self._known = set(sources)
-        first, last = min(self._known, default=""), max(self._known, default="")
-        alike = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
-        shared = max((n + 1 for n, (character, _) in enumerate(alike) if character in "/\\"), default=0)
-        is_absolute = first.startswith("/") or first[1:3] == ":\\"
-        self.folder = first[:shared] if is_absolute else ""
+        # The paths may be another system's, so they are compared as text.
+        shared = os.path.commonprefix(list(self._known))  # noqa: RUF071
+        is_absolute = shared.startswith("/") or shared[1:3] == ":\\"
+        self.folder = shared[: max(shared.rfind("/"), shared.rfind("\\")) + 1] if is_absolute else ""
         # A dump can name any file, so only code that this process has loaded may be quoted.
         self._loaded = {getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values())}
 

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from pyxla.memory.report.census import Census, Usage
+from pyxla.memory.report.sources import Sources
 
 _ROWS = 12
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
@@ -32,50 +33,60 @@ def spell_bytes(count: int) -> str:
 
 
 def _totals(usage: Usage) -> Iterator[str]:
-    size, bound = usage.arena
-    excess = f"{spell_bytes(size - bound)} above its lower bound for this order, {spell_bytes(bound)}"
-    reused = f"{spell_bytes(usage.alias_bytes)} of them in donated arguments"
+    reused = f"{spell_bytes(usage.alias_bytes)} of them in donated arguments" if usage.alias_bytes else ""
     rows = [
         ("arguments", usage.argument_bytes, ""),
-        ("results", usage.result_bytes, reused if usage.alias_bytes else ""),
-        ("temporaries", size, excess if size > bound else "at its lower bound for this order" if size else ""),
-        *([("scratch", usage.scratch_bytes, "")] if usage.scratch_bytes else []),
-        ("total", usage.total_bytes, ""),
-        *([("constants", usage.constant_bytes, "held by the program, not counted")] if usage.constant_bytes else []),
+        ("results", usage.result_bytes, reused),
+        ("temporaries", usage.arena.size, _against_bound(*usage.arena)),
     ]
+    if usage.scratch_bytes:
+        rows.append(("scratch", usage.scratch_bytes, ""))
+    rows.append(("total", usage.total_bytes, ""))
+    if usage.constant_bytes:
+        rows.append(("constants", usage.constant_bytes, "held by the program, not counted"))
     return _table("<><", [(name, spell_bytes(count), note) for name, count, note in rows])
+
+
+def _against_bound(size: int, bound: int) -> str:
+    if size > bound:
+        return f"{spell_bytes(size - bound)} above its lower bound for this order, {spell_bytes(bound)}"
+    return "at its lower bound for this order" if size else ""
 
 
 def _peak(census: Census, usage: Usage) -> Iterator[str]:
     point, peak = census.points[usage.peak_point], usage.peak_bytes
-    padding = sum(array.padding_bytes for array in usage.at_peak)
     where = f"%{point.name} ({point.opcode}) in %{point.computation}" if usage.peak_point else "the start"
-    yield f"Peak: {spell_bytes(peak)} alive at {where}" + (
-        f", {posixpath.basename(point.source)}" if point.source else ""
-    )
+    source = f", {posixpath.basename(point.source)}" if point.source else ""
+    yield f"Peak: {spell_bytes(peak)} alive at {where}{source}"
     if not peak:
         return
-    if padding:
+    if padding := sum(array.padding_bytes for array in usage.at_peak):
         yield f"Of that, {spell_bytes(padding)} ({padding / peak:.0%}) is padding."
+    yield from ("", *_by_source_line(census.sources, usage))
+    yield from ("", *_largest_arrays(usage, is_padded=padding > 0))
 
-    yield from ("", f"By source line{census.sources.folder and ', in '}{census.sources.folder}:")
-    short, code = census.sources.short, census.sources.code
-    lines = usage.by_origin[:_ROWS]
-    yield from _table(
-        ">>><<", [(spell_bytes(size), f"{size / peak:.0%}", _arrays(n), short(at), code(at)) for at, size, n in lines]
-    )
+
+def _by_source_line(sources: Sources, usage: Usage) -> Iterator[str]:
+    yield f"By source line, in {sources.folder}:" if sources.folder else "By source line:"
+    rows = []
+    for source, size, count in usage.by_origin[:_ROWS]:
+        percent = f"{size / usage.peak_bytes:.0%}"
+        rows.append((spell_bytes(size), percent, _arrays(count), sources.short(source), sources.code(source)))
+    yield from _table(">>><<", rows)
     if rest := usage.by_origin[_ROWS:]:
-        yield f"  and {spell_bytes(sum(size for _, size, _ in rest))} from {len(rest)} more"
+        yield f"  and {spell_bytes(sum(share.bytes for share in rest))} from {len(rest)} more"
 
-    yield from ("", "Largest arrays:")
-    rows = [("bytes", "padding" if padding else "", "shape", "kind", "name", "from")]
+
+def _largest_arrays(usage: Usage, is_padded: bool) -> Iterator[str]:
+    yield "Largest arrays:"
+    rows = [("bytes", "padding" if is_padded else "", "shape", "kind", "name", "from")]
     for array in usage.at_peak[:_ROWS]:
         origin = array.argument or posixpath.basename(array.source or "")
         sizes = spell_bytes(array.bytes), spell_bytes(array.padding_bytes) if array.padding_bytes else ""
         rows.append((*sizes, str(array.shape), array.kind, f"%{array.name}", origin))
     yield from _table(">><<<<", rows)
-    if others := usage.at_peak[_ROWS:]:
-        yield f"  and {spell_bytes(sum(array.bytes for array in others))} in {len(others)} more"
+    if rest := usage.at_peak[_ROWS:]:
+        yield f"  and {spell_bytes(sum(array.bytes for array in rest))} in {len(rest)} more"
 
 
 def _donations(census: Census) -> Iterator[str]:
@@ -91,6 +102,7 @@ def _arrays(count: int) -> str:
 
 
 def _table(alignments: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """`alignments` has "<" or ">" for each column. An empty column is left out."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = zip(row, alignments, widths, strict=True)
