@@ -41,6 +41,19 @@ TEXT_PROTO = """
 """
 
 
+STABLEHLO = """\
+#loc1 = loc("x")
+module @jit_scale attributes {mhlo.num_partitions = 1 : i32} {
+  func.func public @main(%x: tensor<3xf32> loc(#loc1)) -> tensor<3xf32> {
+    %w = stablehlo.constant dense<[1.5, -2.0, 4.0]> : tensor<3xf32>
+    %y = stablehlo.multiply %x, %w : tensor<3xf32> loc(#loc2)
+    return %y : tensor<3xf32>
+  }
+}
+#loc2 = loc("model.py":3:0)
+"""
+
+
 def sized(data):
     """With its length before it, as a varint."""
     return bytes([len(data) & 127 | 128, len(data) >> 7] if len(data) > 127 else [len(data)]) + data
@@ -80,6 +93,17 @@ TEXTS = {
     "wrapped_text_proto": f"hlo_module {{{TEXT_PROTO}}}",
     "text_snapshot": f"hlo {{\n hlo_module {{{TEXT_PROTO}}} }}\n execution_platform: 'Host'",
 }
+PASTED_STABLEHLO = {
+    "code_fence": f"Why is module @jit_scale slow? It's {{small}}.\n\n```mlir\n{STABLEHLO}```\nThanks!\n",
+    "python_prompt": f">>> print(lowered.as_text())\n{STABLEHLO}\n>>> \n",
+    "shell_prompt": f"$ cat scale.mlir\n{STABLEHLO}$ ",
+    "python_string": f">>> text\n{STABLEHLO!r}\n",
+    "triple_quotes": f'text = """{STABLEHLO}"""\n',
+    "quoted_mail": "You wrote:\n" + textwrap.indent(STABLEHLO, "> "),
+    "log_above": f"I0612 10:00:00.1 42 dump.cc:7] The module: {STABLEHLO}I0612 10:00:00.2 42 dump.cc:9] done\n",
+    "web_page": STABLEHLO.replace("  ", "\xa0 ").replace(" = ", "\xa0=\xa0").replace("\n", "\r\n"),
+    "end_of_file_mark": STABLEHLO + "\x1a",
+}
 FILES = {name: text.encode() for name, text in TEXTS.items()} | {
     "utf8_mark": codecs.BOM_UTF8 + CLEAN.encode(),
     "utf16_little": codecs.BOM_UTF16_LE + TEXTS["crlf"].encode("utf-16-le"),
@@ -117,6 +141,17 @@ def test_lines_keep_their_numbers_and_metadata_its_text(name):
     root = pyxla.parse(FILES[name]).entry.root
     assert "multiply" in TEXTS[name].replace("\r\n", "\n").replace("\r", "\n").split("\n")[root.line - 1]
     assert (root.metadata.op_name, root.metadata.source) == ("jit(scale)//é", "C:\\model.py:3")
+
+
+@pytest.mark.parametrize("name", PASTED_STABLEHLO)
+def test_pasted_stablehlo_is_found_too(name):
+    check(module := pyxla.parse(PASTED_STABLEHLO[name].encode("utf-16")))
+    assert module.entry.root.metadata.source == "model.py:3"
+
+
+def test_the_rest_of_damaged_stablehlo_is_not_taken_for_prose():
+    with pytest.raises(pyxla.ParseError, match="line 13, column 1"):
+        pyxla.parse(PASTED_STABLEHLO["code_fence"].replace("```\nThanks", "}\n```\nThanks"))
 
 
 def test_of_several_modules_the_first_is_read_with_a_warning():

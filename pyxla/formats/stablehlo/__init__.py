@@ -4,29 +4,22 @@
 `rules`. The reader is imported on first use, so that telling the format of a file stays cheap.
 """
 
-import re
-
 from pyxla.formats.stablehlo.bytecode import bytecode_to_text, looks_like_bytecode
+from pyxla.formats.stablehlo.search import find_module
 from pyxla.ir import Module
 
 __all__ = ["looks_like_bytecode", "looks_like_stablehlo", "read_bytecode", "read_text"]
 
-_START = re.compile(
-    r"(?:\s++|//[^\n]*+)*+"
-    r'(?:#\w++\s*+=|"?(?:builtin\.module|func\.func|sdy\.mesh)\b|module\s*+(?:[@{]|attributes\b))'
-)
-
 
 def looks_like_stablehlo(text: str) -> bool:
-    """Whether `text` starts as MLIR does."""
-    return bool(_START.match(text))
+    return find_module(text) is not None
 
 
 def read_text(text: str, *, file: str = "") -> Module:
     """The module that StableHLO text spells, in pretty or generic form. `file` names it in errors."""
     from pyxla.formats.stablehlo.reader import read_module
 
-    return read_module(text, file)
+    return read_module(text, file, find_module(text) or 0)
 
 
 def read_bytecode(data: bytes, *, file: str = "") -> Module:

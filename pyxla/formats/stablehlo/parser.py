@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pyxla.formats.stablehlo.attributes import ALIAS, AttributeParser, Attributes, Signature
 from pyxla.formats.stablehlo.constants import Dense
 from pyxla.formats.stablehlo.locations import read_location, resolve
+from pyxla.formats.stablehlo.search import only_prose_follows
 from pyxla.formats.stablehlo.syntax import Argument, Operation, Region
 from pyxla.ir import Metadata, Shape
 
@@ -64,7 +65,7 @@ class Parser(AttributeParser):
 
     def document(self) -> list[Operation]:
         """The operations at the top of the text. The aliases between them go to `locations` and `aliases`."""
-        operations = []
+        operations: list[Operation] = []
         while self.position < len(self.text) and not self.ahead("{-#"):
             if alias := self.match(ALIAS):
                 self.expect("=")
@@ -72,6 +73,8 @@ class Parser(AttributeParser):
                     self.locations[alias[0]] = resolve(location, self.locations)
                 elif not isinstance(value := self.attribute(), list | dict):  # those could double with each alias
                     self.aliases[alias[0]] = value
+            elif operations and only_prose_follows(self.text, self.position):
+                break
             else:
                 operations.append(self._operation())
         return operations

@@ -17,8 +17,9 @@ from pyxla.formats.stablehlo.syntax import Operation
 from pyxla.ir import Alias, Builder, Computation, Extra, Module
 
 
-def read_module(text: str, file: str) -> Module:
+def read_module(text: str, file: str, start: int) -> Module:
     parser = Parser(text, file)
+    parser.move_to(start)
     operations, name = parser.document(), "main"
     extras: tuple[Extra, ...] = ()
     while len(operations) == 1 and operations[0].name == "builtin.module" and operations[0].regions:
