@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pyxla import formats
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, Instruction, Literal, Module, ops, rewrite
+from pyxla.ir.ops.control import HOST_CALLBACK
 
 if TYPE_CHECKING:
     from pyxla.frontend.jax_bridge import Lowered
@@ -40,7 +41,7 @@ def _attach_callback(build: Builder, instruction: Instruction) -> Instruction | 
     index = re.search(r"\bindex = (\d+)", op.config)
     if index is None:
         raise UnsupportedError(f"{instruction.place}: this JAX names its callbacks in an unknown way: {op.config!r}")
-    callback = ops.CustomCall("pyxla_host_callback", config=index[1], side_effect=op.side_effect)
+    callback = ops.CustomCall(HOST_CALLBACK, config=index[1], side_effect=op.side_effect)
     return build.emit(callback, *instruction.operands, shape=instruction.shape, name=instruction.name)
 
 

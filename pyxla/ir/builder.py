@@ -20,7 +20,7 @@ from pyxla.ir.verifier import infer, verify
 Operand = Instruction | bool | int | float | complex
 """Elementwise methods take Python numbers and scalars beside arrays, and broadcast them.
 
-A number is cast to the array's element type.
+A number is cast to the array's element type, so beside integers it must be whole.
 """
 
 Rule = Callable[["Builder", Instruction], Instruction | None]
@@ -162,6 +162,8 @@ class Builder:
         if not arrays:
             raise VerifyError("one operand must be an instruction, to give the element type")
         like = max(arrays, key=lambda each: each.shape.rank).shape
+        if like.element_type.is_integer and any(isinstance(x, float) and not x.is_integer() for x in operands):
+            raise VerifyError(f"a number beside {like} must be whole; convert the array to a float type first")
         like = like if like.rank or not dimensions else like.with_dimensions(tuple(dimensions))
         return [x if isinstance(x, Instruction) and x.shape.rank else self.full(like, x) for x in operands]
 

@@ -14,6 +14,7 @@ MATRIX = Shape.parse("f32[2,3]")
         (lambda build, x: build.apply("exp", x), "'exp' is not one of .* exponential"),
         (lambda build, x: build.reduce(x, 0, [0], "max"), "'max' is not one of .* maximum"),
         (lambda build, x: build.element(build.pack([x]), 1), "index=1 is outside"),
+        (lambda build, x: build.multiply(build.convert(x, ElementType.S32), 0.5), "must be whole"),
         (lambda build, x: build.slice_along(x, 2, 0, 1), "no dimension 2"),
         (lambda build, x: build.reshape(x, [-2, -3]), "%reshape.*negative dimension"),
         (lambda build, x: build.parameter(Shape(ElementType.F32, [2])), "must be a tuple, not a list"),

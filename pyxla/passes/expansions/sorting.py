@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyxla.errors import UnsupportedError
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
 from pyxla.passes.expansions.flatten_tuples import nest
 from pyxla.passes.expansions.sort_keys import Key, find_keys, unsigned_key
@@ -26,10 +25,9 @@ def expand_sorting(build: Builder, instruction: Instruction) -> Instruction:
 
 
 def _top_k(build: Builder, x: Instruction, op: ops.TopK) -> list[Instruction]:
-    if x.shape.element_type.is_complex:
-        raise UnsupportedError("complex numbers have no order for topk to go by")
+    shapes = op.infer([x.shape], x.shape).elements  # which also refuses what has no order
     if not x.shape.size or not op.k:
-        return [build.full(shape, 0) for shape in op.infer([x.shape], x.shape).elements]
+        return [build.full(shape, 0) for shape in shapes]
     order = _top_positions(build, x, op.k, op.largest)
     return [_take(build, x, order, x.shape.rank - 1), order]
 
