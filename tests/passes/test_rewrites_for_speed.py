@@ -1,5 +1,7 @@
 """Rewrites that exist only for speed or memory give what XLA gives, and do what they are for."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,6 +56,37 @@ def test_a_transposed_convolution_does_not_multiply_zeros(size, dilation, paddin
 
     found = check(fn, normal(2, 12, 12, 12), normal(size, size, 12, 9))
     assert not any(each.interior for pad in of_kind(found, ops.Pad) for each in pad.op.padding)
+
+
+def test_an_infinity_reaches_only_its_own_outputs_of_a_transposed_convolution():
+    image, kernel = normal(2, 12, 12, 12), np.abs(normal(3, 5, 12, 9))
+    image[1, 5, 6, 7] = np.inf
+    fn = functools.partial(lax.conv_transpose, strides=(2, 3), padding="SAME")
+    found, wanted = pyxla.jit(fn)(image, kernel), jax.jit(fn)(image, kernel)
+    assert np.isinf(wanted).sum() == kernel[:, :, 0].size
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32])
+@pytest.mark.parametrize(
+    ("pick", "indices"),
+    [
+        (lambda grid, y, x: grid.at[y, x].get(mode="clip"), 1),
+        (lambda grid, y, x: grid.at[:, x, y].get(mode="fill", fill_value=7), 1),
+        (lambda grid, y, x: grid.transpose(2, 0, 1)[:, y, x], 1),
+        (lambda grid, y, x: jax.vmap(lambda plane, x: plane[y, x])(grid[:2] + 1, jnp.stack([x, y])), 1),
+        (lambda grid, y, x: grid[y, :, x], 2),
+    ],
+)
+def test_a_gather_of_many_points_gets_one_index_where_its_axes_are_neighbours(pick, indices, dtype):
+    y, x = np.random.default_rng(0).integers(-40, 120, (2, 300)).astype(dtype)
+    (gather,) = of_kind(check(pick, normal(30, 100, 20), y, x), ops.Gather)
+    assert len(gather.op.start_index_map) == indices
+
+
+def test_an_index_that_was_clipped_is_not_tested_again():
+    found = check(lambda x, i: jnp.take(x, jnp.clip(i, 0, 9) * 2 + 1), normal(20), np.arange(-5, 15, dtype=np.int32))
+    assert not of_kind(found, ops.Compare) and not of_kind(found, ops.Select)
 
 
 def test_convolutions_and_their_gradients_get_their_features_last():

@@ -1,4 +1,4 @@
-"""Simplification: algebra, cheaper scatters and convolutions, constant folding and common subexpressions.
+"""Simplification: algebra, ranges of integers, cheaper indexing and convolutions, constants and common subexpressions.
 
 Each file here holds one of those rules, and one traversal applies them all.
 """
@@ -10,6 +10,8 @@ from pyxla.passes.simplify.algebra import simplify_algebra
 from pyxla.passes.simplify.common_subexpressions import merging_rule
 from pyxla.passes.simplify.convolutions import simplify_convolution
 from pyxla.passes.simplify.fold_constants import fold_constant
+from pyxla.passes.simplify.gathers import simplify_gather
+from pyxla.passes.simplify.ranges import range_rule
 from pyxla.passes.simplify.scatters import simplify_scatter
 
 
@@ -19,10 +21,11 @@ def simplify(module: Module) -> Module:
 
 def simplifying_rule() -> Rule:
     """All the rules as one, which has seen nothing yet. Another pass may build with it, to keep what it adds simple."""
+    rules = [simplify_algebra, simplify_gather, simplify_scatter, simplify_convolution, fold_constant, range_rule()]
     merge = merging_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        for each in (simplify_algebra, simplify_scatter, simplify_convolution, fold_constant):
+        for each in rules:
             if simpler := each(build, instruction):
                 return simpler
         return merge(build, instruction)
