@@ -33,7 +33,7 @@ def precise(x: Array) -> Array:
 
 
 def convert(x: Array, target: ElementType) -> Array:
-    """XLA's conversion: integers wrap, floats round once to the nearest, and casts from floats saturate."""
+    """XLA's conversion: integers wrap, floats round to the nearest, and casts from floats saturate."""
     if x.dtype == target.dtype and target.bits > 1:  # a 1-bit integer may share its dtype with the 8-bit one
         return x
     x = widen(np.asarray(x))
@@ -47,7 +47,8 @@ def convert(x: Array, target: ElementType) -> Array:
             spare = 8 - target.bits
             x = np.asarray((x.astype(np.int8 if target.is_signed else np.uint8) << spare) >> spare)
     elif target.bits < 32:
-        x = _round_to_odd(x)
+        # XLA goes from f64 straight to the 8-bit floats, but to the 16-bit ones by way of f32.
+        x = _round_to_odd(x) if x.dtype == np.float64 and target.bits <= 8 else x.astype(np.float32, copy=False)
     return x.astype(target.dtype)
 
 
@@ -59,15 +60,8 @@ def _saturate(x: Array, target: ElementType) -> Array:
     return np.where(too_high, holder.type(high), inside.astype(holder))
 
 
-def _round_to_odd(x: Array) -> Array:
-    """`x` as f32, with the last bit set if it is inexact. Rounding that to fewer bits is as good as rounding `x`."""
-    if x.dtype.itemsize < 4 or x.dtype == np.float32:
-        return x.astype(np.float32, copy=False)
-    if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
-        # The same trick first makes them fit an f64: the lowest 11 bits go, and set the 12th if any was set.
-        sticky = ((x | ((x & 0x7FF) + 0x7FF)) >> 11) << 11
-        x = np.where(np.abs(x.astype(np.float64)) < 2.0**53, x, sticky)
-    exact = x.astype(np.float64, copy=False)
+def _round_to_odd(exact: Array) -> Array:
+    """An f64 as f32, with the last bit set if inexact. Rounding that to fewer bits is as good as rounding once."""
     nearest = exact.astype(np.float32)
     toward_zero = nearest.view(np.uint32) - (np.abs(nearest) > np.abs(exact))
     return np.asarray(toward_zero | ((nearest != exact) & ~np.isnan(exact))).view(np.float32)

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import ml_dtypes
 import numpy as np
 import pytest
@@ -87,8 +88,8 @@ def test_floats_round_to_narrow_floats(kind, wide):
     check_exact(lambda build, x: build.convert(x, kind), np.append(around_ties(kind, wide), wide(np.nan)))
 
 
-@pytest.mark.parametrize("kind", [each for each in NARROW_FLOATS if each is not T.F8E8M0FNU], ids=str)
-def test_f64_is_rounded_only_once(kind):
+@pytest.mark.parametrize("kind", [x for x in NARROW_FLOATS if x.bits <= 8 and x is not T.F8E8M0FNU], ids=str)
+def test_f64_is_rounded_only_once_to_the_smallest_floats(kind):
     values = every_value(kind)[: 2 ** (kind.bits - 1)]
     values = values[np.isfinite(values.astype(np.float32))].astype(np.float64)
     middle = (values[1:] + values[:-1]) / 2
@@ -97,12 +98,25 @@ def test_f64_is_rounded_only_once(kind):
             np.testing.assert_array_equal(np.array(results).astype(np.float64), [nearest, nearest])
 
 
-@pytest.mark.parametrize(("dtype", "power"), [(np.int32, 30), (np.uint32, 31), (np.int64, 62), (np.uint64, 63)])
-def test_large_integers_are_rounded_only_once(dtype, power):
-    low, high = 2**power, 2**power + 2 ** (power - 7)
-    x = np.array([(low + high) // 2 + step for step in (-1, 0, 1)], dtype)
-    for results in before_and_after(lambda build, x: build.convert(x, T.BF16), x):
-        assert [[int(each) for each in result.astype(np.float64)] for result in results] == [[low, low, high]] * 2
+@pytest.mark.parametrize(
+    ("dtype", "kind", "low"),
+    [
+        *((dtype, T.BF16, 2**30) for dtype in (np.int32, np.uint32, np.int64, np.uint64, np.float64)),
+        *((np.float64, kind, 4) for kind in (T.F16, T.F8E5M2, T.F8E4M3FN)),
+    ],
+)
+def test_a_number_just_beside_a_tie_rounds_as_in_xla(dtype, kind, low):
+    tie = low * (1 + float(ml_dtypes.finfo(kind.dtype).eps) / 2)
+    x = (tie + low * 2.0**-30 * np.array([-1, 0, 1])).astype(dtype)
+    # Where the processor has an instruction from f64 to f16, XLA may use it.
+    expected = x.astype(np.float32).astype(kind.dtype) if kind is T.F16 else in_xla(x, kind.dtype)
+    for results in before_and_after(lambda build, x: build.convert(x, kind), x):
+        assert [result.tobytes() for result in results] == [expected.tobytes()] * 2
+
+
+def in_xla(x, dtype):
+    with jax.enable_x64():
+        return np.asarray(jax.jit(lambda x: x.astype(dtype))(x))
 
 
 @pytest.mark.parametrize("source", [T.PRED, T.F32, T.F64, *INTEGERS], ids=str)

@@ -123,16 +123,10 @@ def saturate(x: Term, kind: ElementType) -> Term:
 
 
 def _to_f32(x: Term, kind: ElementType) -> Term:
-    """An f32 that rounds to `kind` as `x` would: where it is inexact its last bit is set, so it is never a tie."""
-    source = x.element_type
-    if source is not F64:
-        overflows_first = float(ml_dtypes.finfo(kind.dtype).max) < 2**_MANTISSA
-        if source is F32 or source.bits < 32 or overflows_first:
-            return x.convert(F32)
-        if source.bits == 64:  # the same trick first makes it fit an f64
-            x = where(abs(x.convert(F64)) < 2.0**53, x, (x | ((x & 0x7FF) + 0x7FF)) & ~0x7FF)
-        x = x.convert(F64)
+    """As in XLA, only an f64 goes straight to an 8-bit float. Its f32 is odd if inexact, and so is no tie."""
     nearest = x.convert(F32)
+    if x.element_type is not F64 or kind.bits > 8:
+        return nearest
     back = nearest.convert(F64)
     toward_zero = nearest.bitcast(U32) - (abs(back) > abs(x)).convert(U32)
     return (toward_zero | back.differs(x).convert(U32)).bitcast(F32)
