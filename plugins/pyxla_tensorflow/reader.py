@@ -7,7 +7,7 @@ import numbers
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ def read(path: Path, **options: Any) -> Module:
         raise ArgumentError(f"a TensorFlow model has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
     options = {name: value for name, value in options.items() if value is not None}
     try:
-        return replace(_read(path, **options), file=str(path))
+        return _read(path, **options)
     except Error as error:
         raise type(error)(f"{path}: {error}") from None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,11 @@ def from_proto(data: bytes, *, verify: bool = True) -> Module:
     return verifier.verify(module) if verify else module
 
 
-def parse(source: str | bytes, *, file: str = "") -> Module:
-    """The verified module in `source`, which is HLO or StableHLO, as text or binary. Messages call it `file`."""
-    if not isinstance(source, str | bytes | bytearray | memoryview):
-        raise ArgumentError(f"parse takes text or bytes, not {type(source).__name__}; to read a file, use load")
-    return _parse(source if isinstance(source, str) else bytes(source), file, list(_FORMATS))
+def parse(text_or_bytes: str | bytes) -> Module:
+    """The verified module in HLO or StableHLO, as text or binary."""
+    if not isinstance(text_or_bytes, str | bytes | bytearray | memoryview):
+        raise ArgumentError(f"parse takes text or bytes, not {type(text_or_bytes).__name__}; to read a file, use load")
+    return _parse(text_or_bytes if isinstance(text_or_bytes, str) else bytes(text_or_bytes), "", list(_FORMATS))
 
 
 def load(path: str | os.PathLike[str], *, format: str | None = None, **options: Any) -> Module:
@@ -83,7 +84,7 @@ def _reader_for(path: Path) -> Reader | None:
 
 
 def _read_with(reader: Reader, path: Path, options: dict[str, Any]) -> Module:
-    return verifier.verify(reader.read(path, **options))
+    return verifier.verify(replace(reader.read(path, **options), file=str(path)))
 
 
 def _parse(content: _Content, file: str, formats: list[str]) -> Module:

@@ -43,7 +43,7 @@ def check_backend(backend: str, case: str, **backend_options: Any) -> None:
     """
     if case not in _PROGRAMS:
         raise ArgumentError(f"there is no case named {case!r}; pyxla.testing.CASES lists them")
-    module = formats.parse(_PROGRAMS[case], file=case)
+    module = formats.parse(_PROGRAMS[case])
     oracle = api.compile(module, backend="interpreter")
     rounds = [_arguments(module, seed) for seed in range(4)]
     expected = [_call(oracle, module, arguments) for arguments in rounds]

@@ -1,7 +1,6 @@
-"""What is public is promised for good, so a change to it must also be a change to this file."""
+"""What is public is promised for good. docs/public.md lists it, so that a change to it must also change that page."""
 
 import dataclasses
-import importlib
 import inspect
 import pkgutil
 import re
@@ -12,60 +11,71 @@ from pathlib import Path
 import pytest
 
 import pyxla
-import pyxla.plugin
+from pyxla.plugin import Tracer
 
-MANUAL = "\n".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
-PROMISED = {
-    "pyxla": """
-        compile export jit load parse plan resource_ops
-        AliasAnalysis Builder ConstantPool ElementType Executable Layout Literal Module Shape Tile
-        Error ArgumentError CompileError ExecutionError OutOfMemoryError ParseError PluginError UnsupportedError
-        VerifyError""",
-    "pyxla.plugin": """
-        hookimpl Backend Program CustomCall CFunction Reader Schema
-        Computation Instruction Metadata ops special
-        Access Items Resource ResourceCall ResourceKind ResourceOp Tracer Update""",
-    "pyxla.testing": "CASES check_backend",
+PAGE = (Path(__file__).parents[2] / "docs" / "public.md").read_text()
+LISTINGS = dict(re.findall(r"(?s)## `([\w.]+)`.*?```text\n(.*?)```", PAGE))
+SCALAR = pyxla.Shape.parse("f32[]")
+BUILD = pyxla.Builder()
+MODULE = BUILD.module(BUILD.parameter(SCALAR))
+# For the classes that set some of their members only when one is made.
+INSTANCES = {
+    pyxla.AliasAnalysis: pyxla.AliasAnalysis(MODULE),
+    pyxla.Builder: BUILD,
+    pyxla.ElementType: pyxla.ElementType.F32,
+    Tracer: Tracer("tracer"),
 }
 
 
-@pytest.mark.parametrize("name", PROMISED)
-def test_the_public_names_are_those_promised_and_the_manual_has_each(name):
-    module = importlib.import_module(name)
-    assert sorted(module.__all__) == sorted(PROMISED[name].split())
-    assert all(hasattr(module, each) for each in module.__all__)
-    assert [each for each in module.__all__ if not re.search(rf"\b{each}\b", MANUAL)] == []
+def entries(listing):
+    """Each name and its parameters, if it has any. A member's name starts with a dot."""
+    return [entry.partition("(")[::2] for entry in re.split(r"\s{2,}|\n", listing.strip())]
 
 
-@pytest.mark.parametrize(
-    ("function", "parameters"),
-    [
-        (pyxla.load, "path format options"),
-        (pyxla.compile, "module donate_argnums backend backend_options"),
-        (pyxla.export, "module directory name donate_argnums backend backend_options"),
-        (pyxla.plan, "module optimize"),
-        (
-            pyxla.jit,
-            "fn static_argnums static_argnames donate_argnums donate_argnames axis_name backend backend_options",
-        ),
-    ],
-)
-def test_a_function_keeps_its_parameters(function, parameters):
-    assert list(inspect.signature(function).parameters) == parameters.split()
+def spelled(parameter):
+    return str(parameter.replace(annotation=parameter.empty))
 
 
-@pytest.mark.parametrize(
-    ("record", "fields"),
-    [
-        (pyxla.plugin.Backend, "name compile export core_only processes"),
-        (pyxla.plugin.Reader, "name recognizes read"),
-        (pyxla.plugin.CustomCall, "target expand evaluate c_source"),
-        (pyxla.plugin.CFunction, "name sources sizes tasks scratch_bytes cost failure"),
-        (pyxla.plugin.ResourceOp, "name access resource lower outputs"),
-    ],
-)
-def test_a_record_keeps_its_fields_in_order(record, fields):
-    assert [each.name for each in dataclasses.fields(record)] == fields.split()
+def require_parameters(function, listed):
+    """Those that the page lists come first, and any others are optional."""
+    promised = inspect.signature(eval(f"lambda {listed.removesuffix(')')}: None")).parameters.values()
+    actual = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for wanted, found in zip(promised, actual[: len(promised)], strict=True):
+        assert spelled(wanted) == spelled(found.replace(default=...) if wanted.default is ... else found), function
+    assert all(each.default is not each.empty for each in actual[len(promised) :]), function
+
+
+def has_member(owner, name):
+    fields = [each.name for each in dataclasses.fields(owner)] if dataclasses.is_dataclass(owner) else []
+    return name in fields or hasattr(owner, name) or hasattr(INSTANCES.get(owner), name)
+
+
+@pytest.mark.parametrize("name", ["pyxla", "pyxla.plugin", "pyxla.plugin.special", "pyxla.testing"])
+def test_the_exported_names_are_those_listed(name):
+    listed = [each for each, _ in entries(LISTINGS[name]) if not each.startswith(".")]
+    assert sorted(pkgutil.resolve_name(name).__all__) == sorted(listed)
+
+
+@pytest.mark.parametrize("name", LISTINGS)
+def test_what_is_listed_has_its_members_and_parameters(name):
+    module, owner = pkgutil.resolve_name(name), None
+    for each, parameters in entries(LISTINGS[name]):
+        if each.startswith("."):
+            assert has_member(owner, each[1:]), (owner, each)
+            found = getattr(owner, each[1:], None)
+        else:
+            found = owner = getattr(module, each)
+        if parameters:
+            require_parameters(found, parameters)
+
+
+def test_what_the_functions_give_has_its_members():
+    plan, fast = pyxla.plan(MODULE), pyxla.jit(abs)
+    kinds = "argument output alias temp scratch"
+    assert list(vars(plan.memory_analysis())) == [f"{kind}_size_in_bytes" for kind in kinds.split()]
+    assert all(
+        map(callable, [plan.memory_report().to_json, plan.memory_report().to_html, fast.lower, fast.clear_cache])
+    )
 
 
 def test_no_submodule_has_the_name_of_a_public_function():

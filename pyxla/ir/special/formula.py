@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -99,8 +98,7 @@ def where(condition: Term, on_true: Term | float, on_false: Term | float) -> Ter
 def formula(function: Callable[..., Term]) -> Callable[..., Instruction]:
     """Turn a function of f32 or f64 terms into one of `(builder, *instructions)` of any floating-point type."""
 
-    @functools.wraps(function)
-    def emit(build: Builder, *operands: Instruction) -> Instruction:
+    def emit(build: Builder, /, *operands: Instruction) -> Instruction:
         kind = operands[0].shape.element_type
         if not kind.is_float or any(each.shape.element_type is not kind for each in operands):
             shapes = " and ".join(str(each.shape) for each in operands)
@@ -109,4 +107,5 @@ def formula(function: Callable[..., Term]) -> Callable[..., Instruction]:
         result = function(*(Term(build, build.convert(each, wide)) for each in operands))
         return build.convert(result.instruction, kind)
 
+    emit.__name__, emit.__doc__ = function.__name__, function.__doc__  # `wraps` would hide the builder from help()
     return emit
