@@ -42,6 +42,26 @@ def test_terms_and_columns_that_come_in_several_blocks(options):
     check_compiled(together(cases), copy=fenced, **options)
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_few_rows_times_columns_that_end_inside_a_panel(options):
+    cases = [product(rows, terms, columns) for rows, terms in [(5, 40), (14, 9)] for columns in (33, 65, 127, 200)]
+    cases += [product(1, 530, 1001), product(6, 300, 1000, "f64"), product(4, 3000, 70)]
+    check_compiled(together(cases), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_columns_that_lie_along_several_short_dimensions(options):
+    def resized(build, weights, image):
+        y = build.dot(weights, image, ([0], [2]))
+        return build.add(y, build.broadcast(build.iota(pyxla.Shape.parse("f32[3]")), y.shape.dimensions, [3]))
+
+    def contracted(build, x, y):
+        return build.dot(x, y, ([1, 2], [2, 0]))
+
+    cases = [(resized, "f32[11,140] f32[7,2,11,3]"), (contracted, "f32[410,3,4] f32[4,6,3,5]")]
+    check_compiled(together(cases), copy=fenced, **options)
+
+
 def test_products_with_a_vector_and_batches_of_small_ones():
     def batched(build, x, y):
         return build.dot(x, y, ([2], [1]), ([0], [0]))

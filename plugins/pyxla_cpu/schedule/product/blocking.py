@@ -63,7 +63,7 @@ class Blocking:
     panels: int
     block_panels: int
     terms: TermBlocks
-    packs: bool  # whether the right operand is copied into panels
+    packs: bool  # whether the right operand is copied into panels; if not, the last panel moves back to fit
 
     @property
     def groups(self) -> int:
@@ -153,7 +153,7 @@ def _cut_terms(variables: Sequence[Var], most: int) -> TermBlocks:
 def _is_worth_packing(product: Product, tiles: int, panel_columns: int) -> bool:
     """Packing pays unless the panels lie in memory nearly so already, or are used only a few times."""
     right, columns = product.right, product.columns
-    if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent % panel_columns:
+    if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent < panel_columns:
         return True
     is_compact = abs(right.index.stride(product.terms[-1]) or 0) <= 4 * panel_columns
     return tiles > (9 if is_compact else 4)  # even a compact one is seldom aligned to cache lines

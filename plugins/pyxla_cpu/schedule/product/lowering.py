@@ -113,7 +113,11 @@ class _Lowering:
         if self.packed:
             rights: list[Scalar] = [Load(self.packed, self._packed_offset(Index.of(panel), each)) for each in in_panel]
         else:
-            rights = [Substitution(self.outer | self._column(each)).scalar(product.right) for each in columns]
+            start = self.first_column + Index.of(panel) * blocking.panel_columns
+            if product.columns.extent % blocking.panel_columns:
+                start = start.clamp(0, product.columns.extent - blocking.panel_columns)
+            points = [self.outer | {product.columns: start + each} for each in in_panel]
+            rights = [Substitution(point).scalar(product.right) for point in points]
 
         sums: list[tuple[Local, Scalar]] = []
         stores: list[Store] = []
@@ -156,7 +160,10 @@ class _Lowering:
         if self.sums is None:
             return []
         row, columns = Var(self.blocking.tile.rows), self.product.columns
-        total = Load(self.sums, self._sum_offset(Index.of(row), Index.of(columns) - self.first_column))
+        in_block = Index.of(columns) - self.first_column
+        if not self.packed and (moved := -columns.extent % self.blocking.panel_columns):
+            in_block += Index.of(columns) // (columns.extent + moved - self.blocking.panel_columns) * moved
+        total = Load(self.sums, self._sum_offset(Index.of(row), in_block))
         stores = self._epilogue(self._row(Index.of(row)), total)
         rows = For(row, self._over_columns(Nest((columns,), stores), {}), start=self.repeated_rows)
         return [Switch(self._is_term_block(self.terms.number.extent - 1), [[rows], []])]

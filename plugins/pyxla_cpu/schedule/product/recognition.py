@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyxla.loops import rules
-from pyxla.loops.index import Var, volume
+from pyxla.loops.index import Index, Var, extents, unflatten, volume
 from pyxla.loops.nest import Nest
 from pyxla.loops.scalar import Apply, Load, Scalar, walk
-from pyxla_cpu.schedule.normalize import by_stride
+from pyxla_cpu.rounding import round_up
+from pyxla_cpu.schedule.normalize import by_stride, in_step
 from pyxla_cpu.target import Target
 
 _FEWEST_PRODUCTS = 2048
@@ -18,6 +19,7 @@ _FEWEST_COLUMNS = 3
 _FEWEST_LANES = 4
 _FAR_BYTES = 2 << 20
 _LONG_ROW = 256
+_PACKING_CYCLES = 3  # for an element, in each of which two whole vectors could be multiplied
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ def as_product(nest: Nest, target: Target) -> Product | None:
     fold = nest.fold
     if not fold or fold.combine is not rules.add or not nest.variables:
         return None
-    assert isinstance(fold.terms[0], Apply)
+    nest = _with_fuller_vectors(nest, target.lanes(fold.terms[0].type.byte_width))
+    fold = nest.fold
+    assert fold and isinstance(fold.terms[0], Apply)
     *others, columns = nest.variables
     left, right = sorted(fold.terms[0].operands, key=lambda factor: columns in factor.free)
     if columns in left.free:
@@ -65,6 +69,27 @@ def as_product(nest: Nest, target: Target) -> Product | None:
     terms = by_stride(fold.variables, [each.index for each in walk([left]) if isinstance(each, Load)])
     product = Product(nest, left, right, batch, rows, columns, terms, width)
     return product if _fills_tiles(product) else None
+
+
+def _with_fuller_vectors(nest: Nest, width: int) -> Nest:
+    """The nest with its last variables joined into the columns, if the last alone would leave many lanes idle.
+
+    The right operand is then packed an element at a time, which takes enough rows to repay.
+    """
+    assert nest.fold and isinstance(nest.fold.terms[0], Apply)
+    *others, last = nest.variables
+    left, right = sorted(nest.fold.terms[0].operands, key=lambda factor: last in factor.free)
+    rows = volume([each for each in others if each not in right.free])
+    if last in left.free or rows * (round_up(last.extent, width) / last.extent - 1) < _PACKING_CYCLES * 2 * width:
+        return nest
+    joined, offsets = [last], [store.offset for store in nest.stores]
+    while others and others[-1] not in left.free and in_step(others[-1], joined[0], offsets):
+        joined.insert(0, others.pop())
+    if len(joined) == 1:
+        return nest
+    columns = Var(volume(joined))
+    position = unflatten(Index.of(columns), extents(joined))
+    return nest.rebound(dict(zip(joined, position, strict=True)), [*others, columns])
 
 
 def _fills_tiles(product: Product) -> bool:
