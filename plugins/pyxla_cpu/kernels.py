@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyxla.ir import Computation, Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, structure, term_count
+from pyxla.ir.patterns import ELEMENTWISE_OPS, structure, term_count, uniform_value
 from pyxla.loops.index import Index, Var
 from pyxla.loops.nest import Nest, nests
 from pyxla.loops.scalar import Array
@@ -69,7 +69,7 @@ def record_size(computation: Computation) -> int:
 def _is_record(instruction: Instruction) -> bool:
     if not isinstance(instruction.op, ops.Concatenate | ops.Pad) or instruction.shape.size > _LARGEST_RECORD:
         return False
-    return all(each.shape.size == 1 for each in instruction.operands)
+    return all(each.shape.size == 1 or uniform_value(each) is not None for each in instruction.operands)
 
 
 def describe(instruction: Instruction) -> str:

@@ -28,7 +28,7 @@ from pyxla_cpu.frames import Frame
 from pyxla_cpu.kernels import Kernel, Kernels, describe, record_size, work
 from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.width import suited_target
-from pyxla_cpu.target import Target
+from pyxla_cpu.target import LINE_PAIR_BYTES, Target
 
 _NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast, ops.OptimizationBarrier)
 _LONGEST_LOOP = 400  # kernels in one function
@@ -36,7 +36,6 @@ _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10
 _INLINED_WORK = 4096
 _TIMED_COPY_BYTES = 4096
-_SCRATCH_ALIGNMENT = 128  # so that no two threads share a pair of cache lines
 
 
 @dataclass
@@ -187,7 +186,7 @@ class _Generator:
             self._listed.add(name)
             program.functions.append(kernel.function)
         frame.calls[name] = kernel.function
-        program.scratch_bytes = max(program.scratch_bytes, round_up(kernel.scratch_bytes, _SCRATCH_ALIGNMENT))
+        program.scratch_bytes = max(program.scratch_bytes, round_up(kernel.scratch_bytes, LINE_PAIR_BYTES))
         if kernel.steps == 1:
             return f"RUN({name}, 1, {_names(arrays)})"
         program.threads = self._threads

@@ -13,6 +13,7 @@ from pyxla.errors import ArgumentError
 from pyxla_cpu.rounding import ceil_div
 
 NARROWEST_VECTOR_BYTES = 16  # that every vector unit has
+LINE_PAIR_BYTES = 128  # processors fetch cache lines in pairs, so threads should not write to the same one
 _MOST_LANES = 16
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -28,6 +29,8 @@ _FOR_KERNELS = ("-O1", "-fexpensive-optimizations")
 _FRUITLESS = ("tree-bit-ccp", "tree-pta", "tree-dse", "dse", "tree-reassoc", "tree-sink", "tree-slsr")
 # Less bookkeeping for error messages, and fewer collections of garbage.
 _QUICKER_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
+# At -O2 gcc clamps an index in a vector register, and the way there and back takes longer than the clamp.
+_SCALARS_STAY = ("-mno-stv",) if platform.machine() == "x86_64" else ()
 
 _LONGEST_MESSAGE = 2000  # bytes
 
@@ -62,7 +65,7 @@ class Compiler:
             return Compiler(
                 tuple(command),
                 kernel_flags=(*_FOR_KERNELS, *_QUICKER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
-                general_flags=("-O2", *_QUICKER_GCC),
+                general_flags=("-O2", *_QUICKER_GCC, *_SCALARS_STAY),
             )
         return Compiler(tuple(command))
 

@@ -52,7 +52,7 @@ def apply(function: str, *operands: Scalar) -> Scalar:
         if function.startswith("shift"):
             return _shift(function, *operands)
         if function in ("maximum", "minimum"):
-            return select(Apply("GT" if function == "maximum" else "LT", PRED, *operands), *operands)
+            return Apply("larger" if function == "maximum" else "smaller", x.type, *operands)
         if function == "abs":
             return select(_compare(x, "LT", 0), Apply("negate", x.type, x), x) if x.type.is_signed else x
     elif function in ("maximum", "minimum"):

@@ -53,9 +53,11 @@ def _first_place(build: Builder, search: Instruction, extreme: Instruction) -> I
     axes, is_maximum = search.op.dimensions, first_extreme(search) == "GT"
     kept = [d for d in range(values.shape.rank) if d not in axes]
     bound = build.broadcast(_next_short_of(build, extreme, is_maximum), values.shape.dimensions, kept)
-    nowhere = int(np.iinfo(places.shape.element_type.dtype).max)
-    candidates = build.select(build.compare(values, "LE" if is_maximum else "GE", bound), nowhere, places)
-    return build.reduce(candidates, nowhere, axes, "minimum")
+    # With every bit set for "nowhere", the selection is one `or` with the comparison's mask.
+    unsigned = ElementType.integer(places.shape.element_type.bits, signed=False)
+    nowhere, falls_short = 2**unsigned.bits - 1, build.compare(values, "LE" if is_maximum else "GE", bound)
+    candidates = build.select(falls_short, nowhere, build.convert(places, unsigned))
+    return build.convert(build.reduce(candidates, nowhere, axes, "minimum"), places.shape.element_type)
 
 
 def _next_short_of(build: Builder, extreme: Instruction, is_maximum: bool) -> Instruction:

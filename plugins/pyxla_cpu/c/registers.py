@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pyxla.loops.index import Index, Lane
 from pyxla.loops.scalar import Array, Load, Scalar, computed_scalars, walk
-from pyxla.loops.statements import Assign, Body, Switch, Verbatim, While, Write, flattened
+from pyxla.loops.statements import Assign, Body, Statement, Switch, Verbatim, While, Write, flattened
 
 
 class Piece(NamedTuple):
@@ -27,7 +28,10 @@ Registers = dict[Array, list[Piece]]
 
 
 def assign_registers(body: Body, arrays: Collection[Array]) -> Registers:
-    """The pieces follow the vectors that are stored, or else those that are loaded, so that they pass as they are."""
+    """The pieces follow the vectors that are stored, or else those that are loaded, so that they pass as they are.
+
+    Inner loops have the first say, since they run most often.
+    """
     if not arrays:
         return {}
     accesses: dict[Array, list[Index]] = {array: [] for array in arrays}
@@ -43,7 +47,7 @@ def assign_registers(body: Body, arrays: Collection[Array]) -> Registers:
 def _accesses(body: Body) -> Iterator[tuple[Array, Index | None]]:
     """The stores, and then the loads, those of vectors first; None where the array's address is taken."""
     roots: list[Scalar] = []
-    for statement in flattened(body):
+    for statement in _inner_loops_first(body):
         match statement:
             case Write(stores):
                 yield from ((store.array, store.offset) for store in stores)
@@ -56,6 +60,12 @@ def _accesses(body: Body) -> Iterator[tuple[Array, Index | None]]:
                 yield from ((array, None) for array in arrays)
     loads = [each for each in walk(roots) if isinstance(each, Load)]
     yield from ((each.array, each.index) for each in sorted(loads, key=lambda each: -len(each.index.terms)))
+
+
+def _inner_loops_first(body: Body) -> list[Statement]:
+    statements = list(flattened(body))
+    depths = Counter(id(inner) for each in statements if isinstance(each, While) for inner in flattened([each]))
+    return sorted(statements, key=lambda each: -depths[id(each)])
 
 
 def _is_known(offset: Index) -> bool:

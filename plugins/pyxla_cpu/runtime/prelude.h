@@ -80,6 +80,14 @@ SCALAR_TYPE(f64, double);
 #define HAS_MASKS(bytes) 0
 #endif
 
+#if defined(__FMA__)
+#define HAS_FMA(bytes) HAS_AVX(bytes)
+#elif defined(__aarch64__)
+#define HAS_FMA(bytes) ((bytes) == 16)
+#else
+#define HAS_FMA(bytes) 0
+#endif
+
 /* gcc takes many instructions to change the size of a vector's integers, where one will do. */
 #define RESIZE(V, instruction, x) __extension__({ V resized; __asm__(instruction " %1, %0" : "=v"(resized) : "v"(x)); resized; })
 #if defined(__AVX2__) && defined(__x86_64__) && !defined(__clang__)
@@ -93,6 +101,22 @@ SCALAR_TYPE(f64, double);
 #define RESIZE_AVX512(V, instruction, x, portably) (portably)
 #endif
 
+/* Nor does it see a maximum or a minimum in a selection by mask. */
+#if defined(__AVX2__) && !defined(__clang__)
+#define HAS_INTEGER_EXTREMES(bytes, bits) ((bits) < 64 ? HAS_AVX(bytes) : HAS_MASKS(bytes))
+#else
+#define HAS_INTEGER_EXTREMES(bytes, bits) 0
+#endif
+
+/* How the names of instructions end, for each type. */
+#define X86_s8 "sb"
+#define X86_s16 "sw"
+#define X86_s32 "sd"
+#define X86_s64 "sq"
+#define X86_u8 "ub"
+#define X86_u16 "uw"
+#define X86_u32 "ud"
+#define X86_u64 "uq"
 #define X86_f32 "ps"
 #define X86_f64 "pd"
 #define ARM_f32 ".4s"

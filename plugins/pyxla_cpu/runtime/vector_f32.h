@@ -15,19 +15,21 @@ INLINE V log_tail_V(V z) { return 0.6666668522f + z * (0.3998871607f + z * 0.295
 
 INLINE V sine_limit_V(void) { return splat_V(8192); }
 
-/* x - n pi. A fused multiply-add takes each product whole; else all parts of pi but the last are short, to be exact. */
-INLINE V less_pis_V(V x, V n) {
-#if (HAS_AVX(BYTES) && defined(__FMA__)) || (defined(__aarch64__) && BYTES == 16)
-    return fma_V(n, splat_V(3.4302490200117637e-15f), fma_V(n, splat_V(8.742277657347586e-08f), fma_V(n, splat_V(-3.1415927410125732f), x)));
+/* sin(x - n pi), for a difference within pi / 2. A fused multiply-add takes each product whole; else the parts of pi are
+ * short, to be exact. The last part counts only where the sine is tiny, so the higher powers do not wait for it. */
+INLINE V sine_less_pis_V(V x, V n) {
+#if HAS_FMA(BYTES)
+    V r = fma_V(n, splat_V(8.742277657347586e-08f), fma_V(n, splat_V(-3.1415927410125732f), x));
 #else
-    return (((x - n * 3.140625f) - n * 9.675025939941406e-4f) - n * 1.5099067240953445e-07f) - n * 5.126688303189038e-12f;
+    V r = (((x - n * 3.140625f) - n * 9.675025939941406e-4f) - n * 1.5099067240953445e-07f) - n * 5.126688303189038e-12f;
 #endif
-}
-
-/* (sin(r) / r - 1) / z, for z = r^2 and |r| <= pi / 2. */
-INLINE V sine_tail_V(V z) {
-    V square = z * z;
-    return (-0.1666666666f + z * 0.008333332736f) + square * ((-1.984107957e-4f + z * 2.753598323e-6f) + square * -2.406990927e-8f);
+    V z = r * r, cube = r * z, square = z * z;
+    V low = -0.1666666666f + z * 0.008333332736f, high = (-1.984107957e-4f + z * 2.753598323e-6f) + square * -2.406990927e-8f;
+#if HAS_FMA(BYTES)
+    return ((r + n * 3.4302490200117637e-15f) + cube * low) + cube * square * high;
+#else
+    return r + cube * (low + square * high);
+#endif
 }
 
 /* A rational function for |x| <= 9. The result is exactly 1 beyond that, and never more. */

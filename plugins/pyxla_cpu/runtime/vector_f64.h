@@ -18,15 +18,12 @@ INLINE V log_tail_V(V z) {
 
 INLINE V sine_limit_V(void) { return splat_V(1e6); }
 
-INLINE V less_pis_V(V x, V n) {
-    return ((x - n * 3.1415926534682512) - n * 1.2154201012607932e-10) - n * 4.044532497591901e-21;
-}
-
-INLINE V sine_tail_V(V z) {
-    V z2 = z * z, z4 = z2 * z2;
+INLINE V sine_less_pis_V(V x, V n) {
+    V r = ((x - n * 3.1415926534682512) - n * 1.2154201012607932e-10) - n * 4.044532497591901e-21;
+    V z = r * r, z2 = z * z, z4 = z2 * z2;
     V low = (-0.166666666666666667 + z * 8.3333333333333333e-3) + z2 * (-1.98412698412698035e-4 + z * 2.7557319223970369e-6);
     V middle = (-2.50521083822433295e-8 + z * 1.60590434661198451e-10) + z2 * (-7.64713846120206637e-13 + z * 2.8104517045083183e-15);
-    return low + z4 * (middle + z4 * -8.00428002742558212e-18);
+    return r + r * z * (low + z4 * (middle + z4 * -8.00428002742558212e-18));
 }
 
 static inline V tanh_V(V x) {
@@ -37,7 +34,7 @@ static inline V tanh_V(V x) {
 /* exp(y log(x)), with the logarithm in two parts. Whole powers go to libm, which gets them exact where they can be. */
 static inline V pow_V(V x, V y) {
     M odd = ~((M)(x > 1e-300) & (M)(x < 1e300) & (M)(fabs_V(y) < 64) & (M)(y != rint_V(y)));
-#if HAS_AVX(BYTES) && defined(__FMA__) || defined(__aarch64__) && BYTES == 16
+#if HAS_FMA(BYTES)
     V n, f = log_parts_V(x, &n);
     V t = f + 2, inverse = 1 / t, s = f * inverse, z = s * s;
     V rest = 2 * (fma_V(-s, t, f) - s * (f - (t - 2))) * inverse * (1 + z) + s * z * log_tail_V(z) - n * 4.2009150726810846e-11;

@@ -40,7 +40,8 @@ INLINE V smaller_V(V a, V b) {
 #endif
 }
 
-/* The two orders differ only for a NaN, whose bits survive an or, and for zeros, of which -0 is the lesser. */
+/* The two orders differ only for a NaN and for zeros of both signs. A sum gets those right, and a part of one order
+ * that is too small to survive rounding changes nothing else. */
 INLINE V maximum_V(V a, V b) {
 #if HAS_MASKS(BYTES) && defined(__AVX512DQ__)
     /* This instruction orders the zeros, but passes over a NaN. */
@@ -50,11 +51,11 @@ INLINE V maximum_V(V a, V b) {
             : "=&v"(result), "=&Yk"(unordered) : "v"(a), "v"(b));
     return result;
 #else
-    U one = (U)larger_V(a, b), other = (U)larger_V(b, a);
-    return (V)((one | other) ^ ((one ^ other) & (U)splat_V((T)-0.0)));
+    return larger_V(a, b) * (T)0x1p-60 + larger_V(b, a);
 #endif
 }
 
+/* The bits of a NaN survive an or, and so does the sign of -0. */
 INLINE V minimum_V(V a, V b) { return (V)((U)smaller_V(a, b) | (U)smaller_V(b, a)); }
 
 INLINE V sqrt_V(V x) {
@@ -176,11 +177,11 @@ INLINE V within_one_V(V x) {
 INLINE V sine_or_cosine_V(V x, int is_cosine) {
     V size = fabs_V(x), turns = size * (T)0.31830988618379067;
     V shifted = (is_cosine ? turns + (T)0.5 : turns) + rounder_V(), n = shifted - rounder_V();
-    V r = less_pis_V(size, is_cosine ? n - (T)0.5 : n), z = r * r;
     U sign = (U)shifted << (BITS - 1);
     if (!is_cosine) sign ^= (U)x ^ (U)size;
-    V result = (V)((U)within_one_V(r + r * z * sine_tail_V(z)) ^ sign);
-    return __builtin_expect(any_M(~(M)(size <= sine_limit_V())), 0) ? far_sine_V(result, x, is_cosine) : result;
+    V result = (V)((U)within_one_V(sine_less_pis_V(size, is_cosine ? n - (T)0.5 : n)) ^ sign);
+    M is_far = (M)size > (M)sine_limit_V(); /* or NaN */
+    return __builtin_expect(any_M(is_far), 0) ? far_sine_V(result, x, is_cosine) : result;
 }
 
 static inline V sin_V(V x) { return sine_or_cosine_V(x, 0); }
@@ -242,7 +243,7 @@ static __attribute__((noinline)) V odd_fmod_V(V result, V x, V y, M odd) {
 
 /* Exact, as libm's is: the nearest whole quotient is at most one too large, and a fused multiply-add rounds nothing. */
 static inline V fmod_V(V x, V y) {
-#if HAS_AVX(BYTES) && defined(__FMA__) || defined(__aarch64__) && BYTES == 16
+#if HAS_FMA(BYTES)
     V size = fabs_V(x), period = fabs_V(y), quotient = size / period;
     V rest = fma_V(rounder_V() - (quotient + rounder_V()), period, size);
     V result = with_sign_V(fabs_V(choose_V((M)(rest < 0), rest + period, rest)), x);

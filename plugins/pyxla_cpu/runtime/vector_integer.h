@@ -1,5 +1,25 @@
 /* Templates for vectors of integers. c/library.py explains the placeholders. */
 
+INLINE V larger_V(V a, V b) {
+#if HAS_INTEGER_EXTREMES(BYTES, BITS)
+    V result;
+    __asm__("vpmax" X86_T " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+#else
+    return SELECT((M)(a > b), a, b);
+#endif
+}
+
+INLINE V smaller_V(V a, V b) {
+#if HAS_INTEGER_EXTREMES(BYTES, BITS)
+    V result;
+    __asm__("vpmin" X86_T " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+#else
+    return SELECT((M)(a < b), a, b);
+#endif
+}
+
 INLINE V popcnt_V(V x) {
     U ones = ~(U){0}, n = (U)x;
     n = n - ((n >> 1) & ones / 3);

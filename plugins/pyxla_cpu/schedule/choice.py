@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pyxla.loops.index import Var, volume
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
-from pyxla.loops.scalar import Indexed, Within, computed_scalars, walk
+from pyxla.loops.scalar import Indexed, Scalar, Within, computed_scalars, walk
 from pyxla_cpu.c.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.costs import (
@@ -18,17 +18,18 @@ from pyxla_cpu.schedule.costs import (
     code_size,
     combining_size,
     function_costs,
+    longest_chain,
     size,
     step_cost,
     transposed_along,
 )
 from pyxla_cpu.schedule.loops import vector_first
 from pyxla_cpu.schedule.weave import fields_of
-from pyxla_cpu.target import Target
+from pyxla_cpu.target import LINE_PAIR_BYTES, Target
 
 # In instructions:
-_LONG_CHAIN = 60
-_WORTH_INTERLEAVING = 1000
+_LONG_CHAIN = 24
+_MOST_INTERLEAVED = 1600
 _CHEAP_FIELD, _CHEAP_FUNCTION_OF_FIELDS = 40, 16
 
 # In statements:
@@ -39,6 +40,7 @@ _LARGEST_TRANSPOSING_BODY = 128
 _LARGEST_WOVEN_BODY = 384
 
 _RUNNING_TOTALS = 8  # independent ones that keep two four-cycle adders busy
+_MOST_CHAINS = 20  # side by side; more of them crowd the registers
 _MANY_UPDATES = 64
 _MASK_BYTES = 4  # of a lane of a condition on the position
 
@@ -69,18 +71,25 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
     if nest.scatters:
         return replace(best, copies=_scatter_copies(nest, best))
     if nest.fold:
-        return replace(best, copies=_fold_copies(nest, nest.fold, best, combining))
+        copies = _fold_copies(nest, nest.fold, best, combining)
+        return replace(best, copies=copies, interleaved=max(map(_chains, (nest.inner, nest.outer))) > 1)
     if best.vector is None:
         return best
     if fields := _woven_fields(nest, best.vector):
         return replace(best, copies={fields: fields.extent}, interleaved=True)
     if across := transposed_along(nest.outer, best.vector, nest.variables):
         return replace(best, copies={across: _transposed_columns(nest, across)})
-    is_long = best.cost >= _WORTH_INTERLEAVING and best.vector.extent >= 4 * best.width
-    if is_long and arithmetic_cost(nest.outer) >= _LONG_CHAIN:
-        # The processor looks ahead less far than one long chain, so it is given two side by side.
-        return replace(best, copies={best.vector: 2}, interleaved=True)
+    if (chains := min(_chains(nest.outer), best.vector.extent // best.width)) > 1:
+        return replace(best, copies={best.vector: chains}, interleaved=True)
     return best
+
+
+def _chains(scalars: Sequence[Scalar]) -> int:
+    """The processor looks ahead less far than one long chain of operations, so it is given several side by side."""
+    longest, cost = longest_chain(scalars), arithmetic_cost(scalars)
+    if longest < _LONG_CHAIN:
+        return 1
+    return next((count for count in (4, 2) if count * cost <= min(_MOST_CHAINS * longest, _MOST_INTERLEAVED)), 1)
 
 
 def is_better_scalar(nest: Nest, most_points: int) -> bool:
@@ -170,6 +179,8 @@ def _fold_copies(nest: Nest, fold: Fold, schedule: Schedule, combining: int) -> 
     # Several totals for one result have to be combined at the end, which a short loop does not repay.
     inner = schedule.along or fold.variables[-1]
     copies[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
+    if math.prod(copies.values()) < (chains := _chains(nest.inner)):
+        copies[inner] = _even_share(steps[inner], chains * copies[inner] // math.prod(copies.values()))
     if schedule.vector and (across := transposed_along(nest.inner, schedule.vector, fold.variables)):
         copies[across] = BLOCK_SIDE
     return copies
@@ -180,7 +191,13 @@ def _scatter_copies(nest: Nest, schedule: Schedule) -> dict[Var, int]:
     ordered = [each for each in nest.variables if not nest.separates(each)]
     if not ordered or ordered[-1] is schedule.vector or ordered[-1].extent < _MANY_UPDATES:
         return {}
-    return {ordered[-1]: 8 if size(nest.outer) <= _SHORT_UPDATE else 4}
+    windows = 8 if size(nest.outer) <= _SHORT_UPDATE else 4
+    if not schedule.vector:
+        return {ordered[-1]: windows}
+    # Threads share a row by its steps. Two that wrote to one pair of cache lines would keep taking it from each other.
+    vector_bytes = schedule.width * nest.stores[0].array.type.byte_width
+    vectors = min(LINE_PAIR_BYTES // vector_bytes, ceil_div(schedule.vector.extent, schedule.width))
+    return {ordered[-1]: max(windows // vectors, 2), schedule.vector: vectors}
 
 
 def _even_share(steps: int, most: int) -> int:

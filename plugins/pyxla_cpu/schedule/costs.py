@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
-from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, walk
+from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, operands_first, walk
 from pyxla_cpu.c.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
 
 # For a whole vector. Any other function takes one.
@@ -47,6 +47,14 @@ def function_costs(scalars: Iterable[Scalar]) -> list[int]:
 
 def arithmetic_cost(scalars: Iterable[Scalar]) -> int:
     return sum(function_costs(scalars))
+
+
+def longest_chain(scalars: Sequence[Scalar]) -> int:
+    """The most instructions in a row of which each waits for the one before."""
+    lengths: dict[Scalar, int] = {}
+    for each in operands_first(scalars):
+        lengths[each] = arithmetic_cost([each]) + max(lengths.get(x, 0) for x in each.children())
+    return max(lengths.values(), default=0)
 
 
 def step_cost(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> float:

@@ -8,7 +8,7 @@ from pyxla.loops.index import Index, Lane
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Local, Scalar, Shuffle, Substitution, at_lane, select, within
 from pyxla.loops.statements import Assign, Hint, Statement
-from pyxla_cpu.schedule.loops import Loops, Point, lane_of
+from pyxla_cpu.schedule.loops import Loops, Point, in_turns, lane_of
 
 Totals = Sequence[Scalar]
 """One for each result of the fold."""
@@ -39,13 +39,13 @@ def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Sta
 
     def step(terms: list[Point]) -> list[Statement]:
         pairs: list[tuple[Local, Scalar]] = []
-        for point, totals in zip(points, running, strict=True):
+        changes = [[Substitution(point | term) for term in terms] for point in points]
+        for point, totals, own in zip(points, running, changes, strict=True):
             width = _width(point, loops)
             while len(totals) < len(terms):
                 totals.append([Local(each.type, width) for each in fold.initials])
                 values.update(zip(totals[-1], fold.initials, strict=True))
-            for term, variables in zip(terms, totals, strict=False):
-                change = Substitution(point | term)
+            for term, change, variables in zip(terms, own, totals, strict=False):
                 old = [values[each] for each in variables] if is_straight else variables
                 new = fold.step(old, [change.scalar(each) for each in fold.terms])
                 if loops.vector:  # the lanes beyond a tail keep their totals
@@ -53,10 +53,11 @@ def _accumulate(fold: Fold, loops: Loops, points: list[Point]) -> tuple[list[Sta
                     used = within(Index.of(Lane(width, width)), lane.extent if lane else 1)
                     new = [select(used, *pair) for pair in zip(new, old, strict=True)]
                 pairs += zip(variables, new, strict=True)
+        order = [in_turns(fold.terms, [each for own in changes for each in own])] if loops.interleaved else []
         if not is_straight:
-            return [Assign(pairs)]
+            return [*order, Assign(pairs)]
         values.update(pairs)
-        return [Hint([value for _, value in pairs])]
+        return [*order, Hint([value for _, value in pairs])]
 
     statements = loops.write(step)
     assign = Assign(list(values.items()))

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Load, Scalar, Substitution, at_lane, computed_scalars, operands_first
+from pyxla.loops.scalar import Load, Scalar, Substitution, at_lane, computed_scalars
 from pyxla.loops.statements import Body, Hint, Statement, Switch, Write
 from pyxla_cpu.schedule.choice import Schedule
 from pyxla_cpu.schedule.costs import code_size, combining_size, size
 from pyxla_cpu.schedule.folds import write_fold
-from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps
+from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps, in_turns
 from pyxla_cpu.schedule.weave import weave
 from pyxla_cpu.target import NARROWEST_VECTOR_BYTES, Target
 
@@ -41,7 +41,7 @@ def lower_general(
         _share(nest, loops, steps)
     folding = None
     if nest.fold:
-        folding = Loops(nest.fold.variables, along, width, width, schedule.copies)
+        folding = Loops(nest.fold.variables, along, width, width, schedule.copies, interleaved=schedule.interleaved)
         term_size = code_size(nest, nest.inner, along or vector, width) + combining_size(nest.fold)
         folding.cut_at_edges(nest.inner, term_size)
         if vector and along:  # each lane has a fold of its own, and then they are gathered
@@ -101,9 +101,8 @@ def _hints(nest: Nest, changes: Sequence[Substitution]) -> list[Statement]:
 def _stores(nest: Nest, changes: Sequence[Substitution], interleaved: bool) -> list[Statement]:
     """The nest's stores, at each of the points that `changes` put in."""
     if interleaved and len(changes) > 1:
-        operations = operands_first([store.value for store in nest.stores])
-        in_turns = Hint([change.scalar(each) for each in operations for change in changes])
-        return [in_turns, *weave([store.replaced(change) for change in changes for store in nest.stores])]
+        stores = [store.replaced(change) for change in changes for store in nest.stores]
+        return [in_turns([store.value for store in nest.stores], changes), *weave(stores)]
     statements: list[Statement] = []
     for change in changes:
         write = Write([store.replaced(change) for store in nest.stores])

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pyxla.loops.index import Index, Lane, Var
-from pyxla.loops.scalar import Scalar, Within
-from pyxla.loops.statements import For, Statement
+from pyxla.loops.scalar import Scalar, Substitution, Within, operands_first
+from pyxla.loops.statements import For, Hint, Statement
 from pyxla_cpu.rounding import ceil_div
 
 Point = dict[Var, Index]
@@ -137,6 +137,11 @@ class Loops:
                 yield _Stretch(start, steps, (width,) * copies)
             if rest:
                 yield _Stretch(stop - rest, 1, tuple(min(width, rest - done) for done in range(0, rest, width)))
+
+
+def in_turns(scalars: Sequence[Scalar], changes: Sequence[Substitution]) -> Hint:
+    """Has the scalars computed at several points side by side: one operation at all of them, and then the next."""
+    return Hint([change.scalar(each) for each in operands_first(scalars) for change in changes])
 
 
 def vector_first(variables: Sequence[Var], vector: Var | None) -> list[Var]:
