@@ -59,6 +59,8 @@ def apply(function: str, *operands: Scalar) -> Scalar:
         for bound, other in operands, operands[::-1]:
             if isinstance(bound, Const) and not np.isnan(bound.value):
                 return _bounded(other, bound, function == "maximum")
+    elif function == "divide" and (argument := _logistic_argument(*operands)):
+        return Apply("logistic", x.type, argument)
     return Apply(function, x.type, *operands)
 
 
@@ -88,6 +90,16 @@ def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
     if bound.value == 0 and np.signbit(bound.value) != below:
         return select(Apply("LE" if below else "GE", PRED, x, bound), bound, x)
     return Apply("larger" if below else "smaller", x.type, bound, x)  # x, unless the bound is strictly beyond it
+
+
+def _logistic_argument(dividend: Scalar, divisor: Scalar) -> Scalar | None:
+    """The x of `1 / (1 + exp(-x))`, which is how JAX spells a function that is quicker to compute as a whole."""
+    match divisor:
+        case Apply(function="add", operands=(Const() as one, power) | (power, Const() as one)):
+            are_ones = isinstance(dividend, Const) and dividend.value == one.value == 1
+            if are_ones and isinstance(power, Apply) and power.function == "exponential":
+                return Apply("negate", power.type, *power.operands)
+    return None
 
 
 def _as_index(x: Scalar) -> Index | None:

@@ -33,7 +33,22 @@ _LIBM_NAMES = {
 }
 # One lane of our own vector code is quicker than a call to libm, which also spills every register.
 _VECTOR_EVEN_FOR_ONE = frozenset(
-    ["sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh", "erf", "atan2"]
+    [
+        "sqrt",
+        "maximum",
+        "minimum",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "sin",
+        "cos",
+        "tan",
+        "tanh",
+        "erf",
+        "atan2",
+        "logistic",
+    ]
 )
 
 
@@ -219,6 +234,8 @@ class Operations:
 def _scalar_call(function: str, kind: ElementType, arguments: Sequence[str]) -> str:
     if function in ("maximum", "minimum", "larger", "smaller"):
         return f"{function.upper()}({', '.join(arguments)})"
+    if function == "logistic":
+        return f"1 / (1 + {_scalar_call('exp', kind, [f'-{arguments[0]}'])})"
     if kind.is_integer:
         return f"({kind}){function.upper()}(({unsigned(kind.bits)}){arguments[0]}, {kind.bits})"
     return f"__builtin_{function}{'f' if kind is F32 else ''}({', '.join(arguments)})"

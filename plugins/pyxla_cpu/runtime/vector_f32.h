@@ -10,6 +10,11 @@ INLINE V exp_tail_V(V r) {
     return (0.4999999952f + r * 0.166665737f) + square * ((0.04166686354f + r * 0.008363739501f) + square * 0.001390132076f);
 }
 
+/* In that range exp(r) is also (even + r odd) / (even - r odd), for z = r^2. This is Pade's approximation. */
+INLINE V exp_even_V(V z) { return 1 + z * (1.0f / 10); }
+
+INLINE V exp_odd_V(V z) { return 0.5f + z * (1.0f / 120); }
+
 /* (2 atanh(s) / s - 2) / z, for z = s^2 <= 0.0295. */
 INLINE V log_tail_V(V z) { return 0.6666668522f + z * (0.3998871607f + z * 0.2958269445f); }
 

@@ -10,6 +10,10 @@ INLINE V exp_tail_V(V r) {
     return low + r4 * (middle + r4 * high);
 }
 
+INLINE V exp_even_V(V z) { return 1 + z * ((5.0 / 44 + z * (1.0 / 792)) + z * z * (1.0 / 665280)); }
+
+INLINE V exp_odd_V(V z) { return 0.5 + z * (1.0 / 66 + z * (1.0 / 15840)); }
+
 INLINE V log_tail_V(V z) {
     V z2 = z * z;
     V low = (0.666666666666666974 + z * 0.399999999998979186) + z2 * (0.285714286266815998 + z * 0.222222110215664843);
@@ -26,9 +30,11 @@ INLINE V sine_less_pis_V(V x, V n) {
     return r + r * z * (low + z4 * (middle + z4 * -8.00428002742558212e-18));
 }
 
+/* (exp(2 x) - 1) / (exp(2 x) + 1), with the exponential's own quotient multiplied out. */
 static inline V tanh_V(V x) {
-    V grown = expm1_V(2 * smaller_V(splat_V(20), fabs_V(x)));
-    return with_sign_V(grown / (grown + 2), x);
+    V shifted, r = exp_rest_V(2 * smaller_V(splat_V(20), fabs_V(x)), &shifted), power = power_of_two_V(shifted);
+    V even = exp_even_V(r * r), odd = r * exp_odd_V(r * r), less = power - 1, more = power + 1;
+    return with_sign_V(smaller_V(splat_V(1), (less * even + more * odd) / (more * even + less * odd)), x);
 }
 
 /* exp(y log(x)), with the logarithm in two parts. Whole powers go to libm, which gets them exact where they can be. */

@@ -100,12 +100,20 @@ INLINE V floor_V(V x) {
 
 INLINE V ceil_V(V x) { return -floor_V(-x); }
 
-/* Gives the p with exp(x) = 2^n (1 + p), and sets *shifted to n plus the rounder. */
-INLINE V exp_parts_V(V x, V *shifted) {
+/* Gives the least r with exp(x) = 2^n exp(r), and sets *shifted to n plus the rounder. */
+INLINE V exp_rest_V(V x, V *shifted) {
     *shifted = x * (T)1.4426950408889634 + rounder_V();
-    V r = less_logs_of_two_V(x, *shifted - rounder_V());
+    return less_logs_of_two_V(x, *shifted - rounder_V());
+}
+
+/* Likewise, the p with exp(x) = 2^n (1 + p). */
+INLINE V exp_parts_V(V x, V *shifted) {
+    V r = exp_rest_V(x, shifted);
     return r + r * r * exp_tail_V(r);
 }
+
+/* 2^n, from the least normal number up to infinity. */
+INLINE V power_of_two_V(V shifted) { return (V)(((U)shifted << MANTISSA) + (U)splat_V(1)); }
 
 /* Two factors of 2^n. Taken one at a time, they overflow and underflow just when the result does. */
 INLINE V half_power_V(V shifted) { return (V)(((U)shifted >> 1 << MANTISSA) + (U)splat_V(1)); }
@@ -128,6 +136,14 @@ static inline V expm1_V(V x) {
     V shifted, p = exp_parts_V(smaller_V(splat_V(BITS == 32 ? 150 : 1000), larger_V(splat_V(-50), x)), &shifted);
     V half = half_power_V(shifted), other = other_half_power_V(shifted), inverse = (V)(2 * (U)splat_V(1) - (U)other);
     return choose_V((M)(x == 0), x, (p * half + (half - inverse)) * other);
+}
+
+/* 1 / (1 + exp(-x)), with the exponential's own quotient multiplied out. */
+static inline V logistic_V(V x) {
+    V limited = smaller_V(splat_V(BITS == 32 ? 89 : 710), larger_V(splat_V(-50), -x));
+    V shifted, r = exp_rest_V(limited, &shifted), even = exp_even_V(r * r), odd = exp_odd_V(r * r);
+    V below = even - r * odd;
+    return below / (below + power_of_two_V(shifted) * (even + r * odd));
 }
 
 /* Gives the f with x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) from 1, and sets *n. For a normal x > 0. */

@@ -14,7 +14,7 @@ from pyxla_cpu.c.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide
 _INSTRUCTIONS = {
     **dict.fromkeys(("divide", "sqrt"), 8),
     **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
-    **dict.fromkeys(("log", "log-plus-one", "sine", "cosine"), 24),
+    **dict.fromkeys(("logistic", "log", "log-plus-one", "sine", "cosine"), 24),
     **dict.fromkeys(("remainder", "tan", "atan2"), 40),
     "cbrt": 200,
     "power": 120,
