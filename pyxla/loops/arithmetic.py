@@ -59,6 +59,8 @@ def apply(function: str, *operands: Scalar) -> Scalar:
         for bound, other in operands, operands[::-1]:
             if isinstance(bound, Const) and not np.isnan(bound.value):
                 return _bounded(other, bound, function == "maximum")
+    elif function == "power" and _is_modest_exponent(operands[1]):
+        return Apply("modest-power", x.type, *operands)
     elif function == "divide" and (argument := _logistic_argument(*operands)):
         return Apply("logistic", x.type, argument)
     return Apply(function, x.type, *operands)
@@ -90,6 +92,11 @@ def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
     if bound.value == 0 and np.signbit(bound.value) != below:
         return select(Apply("LE" if below else "GE", PRED, x, bound), bound, x)
     return Apply("larger" if below else "smaller", x.type, bound, x)  # x, unless the bound is strictly beyond it
+
+
+def _is_modest_exponent(exponent: Scalar) -> bool:
+    """Whether a logarithm of ordinary precision will do: its error is not magnified, and no result need be exact."""
+    return isinstance(exponent, Const) and abs(exponent.value) <= 2.5 and float(exponent.value) * 32 % 1 != 0
 
 
 def _logistic_argument(dividend: Scalar, divisor: Scalar) -> Scalar | None:

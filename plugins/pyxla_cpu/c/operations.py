@@ -13,7 +13,7 @@ from pyxla_cpu.c.code import Code, Value
 from pyxla_cpu.c.library import Library, signed, unsigned
 from pyxla_cpu.target import NARROWEST_VECTOR_BYTES, Target
 
-PRED, F32 = ElementType.PRED, ElementType.F32
+PRED, F32, F64 = ElementType.PRED, ElementType.F32, ElementType.F64
 
 _X86_SIZES = {8: "b", 16: "w", 32: "d", 64: "q"}
 _WRAPPING = {"add": "+", "subtract": "-", "multiply": "*", "shift-left": "<<"}
@@ -25,6 +25,7 @@ _LIBM_NAMES = {
     "exponential": "exp",
     "exponential-minus-one": "expm1",
     "log-plus-one": "log1p",
+    "modest-power": "modest_pow",
     "power": "pow",
     "remainder": "fmod",
     "round-nearest-even": "rint",
@@ -32,24 +33,11 @@ _LIBM_NAMES = {
     "count-leading-zeros": "clz",
 }
 # One lane of our own vector code is quicker than a call to libm, which also spills every register.
-_VECTOR_EVEN_FOR_ONE = frozenset(
-    [
-        "sqrt",
-        "maximum",
-        "minimum",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "sin",
-        "cos",
-        "tan",
-        "tanh",
-        "erf",
-        "atan2",
-        "logistic",
-    ]
-)
+_VECTOR_EVEN_FOR_ONE = {
+    F32: {"sqrt", "tanh", "modest_pow", "logistic", "maximum", "minimum"}
+    | {"exp", "expm1", "log", "log1p", "sin", "cos", "tan", "erf", "atan2"},
+    F64: {"sqrt", "tanh", "modest_pow"},
+}
 
 
 def literal(element_type: ElementType, value: Any) -> str:
@@ -225,7 +213,7 @@ class Operations:
             calls = [_scalar_call(function, kind, [f"{x.text}[{i}]" for x in operands]) for i in range(width)]
             return self.lanes(calls, kind, width, *operands)
         narrowest = NARROWEST_VECTOR_BYTES // kind.byte_width
-        if self.target.vector_bytes and function in _VECTOR_EVEN_FOR_ONE and (kind is F32 or function == "sqrt"):
+        if self.target.vector_bytes and function in _VECTOR_EVEN_FOR_ONE.get(kind, ()):
             vector = self._call(function, [self.widened(each, kind, narrowest) for each in operands])
             return self.shuffle(vector, vector, [0])
         return self.define(_scalar_call(function, kind, [each.text for each in operands]), kind, 1, *operands)
@@ -238,7 +226,7 @@ def _scalar_call(function: str, kind: ElementType, arguments: Sequence[str]) -> 
         return f"1 / (1 + {_scalar_call('exp', kind, [f'-{arguments[0]}'])})"
     if kind.is_integer:
         return f"({kind}){function.upper()}(({unsigned(kind.bits)}){arguments[0]}, {kind.bits})"
-    return f"__builtin_{function}{'f' if kind is F32 else ''}({', '.join(arguments)})"
+    return f"__builtin_{function.removeprefix('modest_')}{'f' if kind is F32 else ''}({', '.join(arguments)})"
 
 
 def _conversion_step(source: ElementType, target: ElementType) -> ElementType:

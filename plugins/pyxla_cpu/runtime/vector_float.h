@@ -140,11 +140,13 @@ static inline V expm1_V(V x) {
 
 /* 1 / (1 + exp(-x)), with the exponential's own quotient multiplied out. */
 static inline V logistic_V(V x) {
-    V limited = smaller_V(splat_V(BITS == 32 ? 89 : 710), larger_V(splat_V(-50), -x));
-    V shifted, r = exp_rest_V(limited, &shifted), even = exp_even_V(r * r), odd = exp_odd_V(r * r);
+    V limited = smaller_V(splat_V(50), larger_V(splat_V(BITS == 32 ? -89 : -710), x));
+    V shifted, r = exp_rest_V(-limited, &shifted), even = exp_even_V(r * r), odd = exp_odd_V(r * r);
     V below = even - r * odd;
     return below / (below + power_of_two_V(shifted) * (even + r * odd));
 }
+
+INLINE V least_normal_V(void) { return (V)(((U){0} + 1) << MANTISSA); }
 
 /* Gives the f with x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) from 1, and sets *n. For a normal x > 0. */
 INLINE V log_parts_V(V x, V *n) {
@@ -155,7 +157,7 @@ INLINE V log_parts_V(V x, V *n) {
 
 /* With s = f / (2 + f), log(1 + f) is an odd series in s. A subnormal number counts as zero. */
 static inline V log_V(V x) {
-    V infinity = splat_V(__builtin_inff()), least_normal = (V)(((U){0} + 1) << MANTISSA);
+    V infinity = splat_V(__builtin_inff()), least_normal = least_normal_V();
     V n, f = log_parts_V(x, &n), s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5;
     V result = less_logs_of_two_V(f - (half_square - s * (half_square + z * log_tail_V(z))), -n);
     V edge = (V)((M)choose_V((M)(x < least_normal), -infinity, x) | (M)(x < 0));
@@ -227,6 +229,21 @@ static __attribute__((noinline)) V odd_pow_V(V result, V x, V y, M odd) {
         if (odd[lane]) result[lane] = BITS == 32 ? (T)__builtin_powf((float)x[lane], (float)y[lane]) : (T)__builtin_pow(x[lane], y[lane]);
     }
     return result;
+}
+
+/* For a constant |y| <= 2.5: x^y = 2^k exp((y n - k) log(2) + y log(1 + f)), where a rough logarithm chooses k.
+ * The first part of y is short, so its product with n is exact. */
+static inline V modest_pow_V(V x, V y) {
+    V short_y = (y + rounder_V() / 4096) - rounder_V() / 4096, log_2 = splat_V((T)0.6931471805599453);
+    V n, f = log_parts_V(x, &n), s = f / (f + 2), z = s * s;
+    V rough = y * n + y * f * ((T)1.485 - f * (T)0.7), shifted = rough + rounder_V();
+    V fraction = (short_y * n - (shifted - rounder_V())) + (y - short_y) * n;
+    V r = (fraction * log_2 + 2 * y * s) + y * s * z * log_tail_V(z);
+    V power = (r + r * r * exp_tail_V(r)) * power_of_two_V(shifted) + power_of_two_V(shifted);
+    M is_usual = (M)(x >= least_normal_V()) & (M)(x < __builtin_inff()) & (M)(fabs_V(rough) < (BITS == 32 ? 100 : 950));
+    M is_zero = (M)(x == 0), odd = ~(is_usual | is_zero);
+    power = choose_V(is_zero, splat_V(y[0] > 0 ? 0 : __builtin_inff()), power);
+    return __builtin_expect(any_M(odd), 0) ? odd_pow_V(power, x, y, odd) : power;
 }
 
 static inline V tan_V(V x) { return sin_V(x) / cos_V(x); }

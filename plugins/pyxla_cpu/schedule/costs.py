@@ -15,7 +15,7 @@ _INSTRUCTIONS = {
     **dict.fromkeys(("divide", "sqrt"), 8),
     **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
     **dict.fromkeys(("logistic", "log", "log-plus-one", "sine", "cosine"), 24),
-    **dict.fromkeys(("remainder", "tan", "atan2"), 40),
+    **dict.fromkeys(("remainder", "tan", "atan2", "modest-power"), 40),
     "cbrt": 200,
     "power": 120,
     "bitcast": 0,

@@ -214,6 +214,9 @@ def _cheaper_function(build: Builder, instruction: Instruction, op: ops.Elementw
         return build.multiply(x, float(1 / value))  # as XLA does
     if op.function == "power" and 0 < abs(value) <= _LARGEST_POWER and value % 0.5 == 0:
         return _small_power(build, x, float(value))
+    if op.function == "power" and x.op == ops.Elementwise("sqrt") and math.isfinite(value) and value % 1 != 0:
+        (square,) = x.operands  # of the negative numbers, only minus infinity has such a power that is not NaN
+        return build.power(build.select(build.compare(square, "EQ", -math.inf), math.nan, square), float(value) / 2)
     return None
 
 
