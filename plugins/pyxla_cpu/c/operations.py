@@ -92,7 +92,15 @@ class Operations:
             return self.convert(x, element_type)
         text = f"-({element_type}){x.text}" if x.type is PRED else x.text
         vector = self.library.type(element_type, width)
-        return self.define(f"SPLAT({vector}, ({element_type}){text})", element_type, width, x)
+        # A row's short tail shares the splat of its whole vectors, which then is a single load.
+        key = "splat", element_type, text
+        wider = self.code.known.get(key)
+        if wider and wider.width > width >= NARROWEST_VECTOR_BYTES // element_type.byte_width:
+            return self.define(f"NARROW_SPLAT({vector}, {wider.text})", element_type, width, wider)
+        splat = self.define(f"SPLAT({vector}, ({element_type}){text})", element_type, width, x)
+        if not wider and text.isidentifier() and width * element_type.byte_width <= self.target.vector_bytes:
+            self.code.remember(key, splat)
+        return splat
 
     def lanes(self, texts: Sequence[str], element_type: ElementType, width: int, *uses: Value) -> Value:
         """A vector from its first lanes; the rest are 0."""

@@ -101,6 +101,13 @@ SCALAR_TYPE(f64, double);
 #define RESIZE_AVX512(V, instruction, x, portably) (portably)
 #endif
 
+/* It would also fill a short vector anew, where the low lanes of a longer one hold the same. */
+#if defined(__AVX2__) && !defined(__clang__)
+#define NARROW_SPLAT(V, wide) __extension__({ V low; __asm__("" : "=v"(low) : "0"(wide)); low; })
+#else
+#define NARROW_SPLAT(V, wide) SPLAT(V, (wide)[0])
+#endif
+
 /* Nor does it see a maximum or a minimum in a selection by mask. */
 #if defined(__AVX2__) && !defined(__clang__)
 #define HAS_INTEGER_EXTREMES(bytes, bits) ((bits) < 64 ? HAS_AVX(bytes) : HAS_MASKS(bytes))

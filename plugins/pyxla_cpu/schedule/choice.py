@@ -40,6 +40,7 @@ _LARGEST_TRANSPOSING_BODY = 128
 _LARGEST_WOVEN_BODY = 384
 
 _RUNNING_TOTALS = 8  # independent ones that keep two four-cycle adders busy
+_FEW_TOTALS = 6  # twice as many still fit in 16 registers
 _MOST_CHAINS = 20  # side by side; more of them crowd the registers
 _MANY_UPDATES = 64
 _MASK_BYTES = 4  # of a lane of a condition on the position
@@ -178,6 +179,8 @@ def _fold_copies(nest: Nest, fold: Fold, schedule: Schedule, combining: int) -> 
             wanted, affordable = wanted // copies[variable], affordable // copies[variable]
     # Several totals for one result have to be combined at the end, which a short loop does not repay.
     inner = schedule.along or fold.variables[-1]
+    if not schedule.along and len(fold.terms) * math.prod(copies.values()) <= _FEW_TOTALS and term <= _SHORT_TERM:
+        wanted = max(wanted, 2)
     copies[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
     if math.prod(copies.values()) < (chains := _chains(nest.inner)):
         copies[inner] = _even_share(steps[inner], chains * copies[inner] // math.prod(copies.values()))
