@@ -73,6 +73,13 @@ def test_a_loop_of_more_kernels_than_one_function_takes():
     check_compiled(built(lambda build, x: repeat(build, 2, step, x), "s32[5]"))
 
 
+def test_small_products_in_a_loop_whose_rows_end_in_a_shorter_vector():
+    def powers(build, x):
+        return repeat(build, 9, lambda inner, i, y, x: [inner.remainder(inner.dot(x, y, ([1], [0])), 7), x], x, x)[0]
+
+    check_compiled(together([(powers, each) for each in ("f64[6,6]", "f32[12,12]", "s32[10,10]", "f32[20,20]")]))
+
+
 def test_a_scan_writes_one_row_a_step():
     def scan(build, rows, carry):
         def step(inner, i, rows, carry):

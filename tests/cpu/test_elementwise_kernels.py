@@ -121,6 +121,16 @@ def test_negative_zero_is_less_than_zero(kind, target):
     assert negative == ["0001", "0000", "0000", "0101", "0101", "0111", "0101", "0101", "1111", "1111"]
 
 
+@pytest.mark.parametrize("target", ["native", "portable"])
+@pytest.mark.parametrize("kind", [T.F32, T.F64], ids=str)
+def test_a_maximum_is_one_of_its_operands_to_the_last_bit(kind, target):
+    limits = np.finfo(kind.dtype)
+    sizes = [limits.max, limits.tiny, 1 + limits.eps, 1 - limits.epsneg, 1, np.inf, np.nan]
+    x, y = np.meshgrid(*[np.array([*sizes, *np.negative(sizes)], kind.dtype)] * 2)
+    module = built(lambda build, x, y: build.maximum(x, y), f"{kind}[14,14] " * 2)
+    np.testing.assert_array_equal(run_on("cpu", module, [x, y], target=target)[0], np.maximum(x, y), strict=True)
+
+
 def test_equal_expressions_of_different_types_stay_apart():
     def program(build, wide, narrow):
         positive = build.compare(wide, "GT", 0)

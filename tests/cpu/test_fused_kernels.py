@@ -76,6 +76,22 @@ def test_a_donated_array_is_not_overwritten_while_other_rows_need_it():
 def test_scatters_with_repeated_and_stray_indices(options):
     cases = [(scatter, "f32[6] s32[20001] f32[20001]"), (scatter, "f32[5,300] s64[403] f32[403,300]")]
     cases += [(lambda *given: scatter(*given, "maximum"), "s32[7,3] s8[100] s32[100,3]")]
+    cases += [(scatter, f"{kind}[6,{row}] s32[3001] {kind}[3001,{row}]") for kind, row in [("f32", 45), ("u8", 200)]]
+    check_compiled(together(cases), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_long_chains_that_take_turns_before_and_after_a_fold(options):
+    def chain(build, x):
+        for step in range(15):
+            x = build.xor(build.multiply(x, 2 * step + 3), step)
+        return x
+
+    def program(build, x):
+        terms = chain(build, x)
+        return [terms, *(chain(build, build.reduce(chain(build, build.add(x, d)), 0, [d])) for d in (0, 1))]
+
+    cases = [(program, f"s32[{rows},{columns}]") for rows, columns in [(3, 67), (131, 43), (9, 1001)]]
     check_compiled(together(cases), copy=fenced, **options)
 
 

@@ -43,6 +43,12 @@ def test_terms_and_columns_that_come_in_several_blocks(options):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_left_operand_that_lies_transposed(options):
+    sizes = [(64, 30, 200), (73, 257, 197), (97, 601, 450), (301, 300, 200), (35, 270, 100, "f64")]
+    check_compiled(together([product(*each, flipped=(True, False)) for each in sizes]), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_a_few_rows_times_columns_that_end_inside_a_panel(options):
     cases = [product(rows, terms, columns) for rows, terms in [(5, 40), (14, 9)] for columns in (33, 65, 127, 200)]
     cases += [product(1, 530, 1001), product(6, 300, 1000, "f64"), product(4, 3000, 70)]

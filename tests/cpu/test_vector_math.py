@@ -141,6 +141,32 @@ def test_functions_of_two_arguments_follow_the_c_library(kind, target):
         np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]), err_msg=name)
 
 
+@pytest.mark.parametrize("target", WIDTHS)
+@pytest.mark.parametrize("kind", DTYPES)
+@pytest.mark.parametrize("count", [COUNT, 1])
+def test_powers_with_a_constant_exponent(kind, target, count):
+    exponents = [DTYPES[kind](each) for each in (-1 / 3, 1e-3, 1 / 2.4, 1.3, -2.2, 2.49)]
+
+    def program(build, x):
+        return [build.power(base, float(each)) for base in (x, build.sqrt(x)) for each in exponents]
+
+    run = pyxla.compile(together([(program, f"{kind}[{count}]")]), target=target)
+    limits = np.finfo(DTYPES[kind])
+    for x in samples(DTYPES[kind]).reshape(-1, count)[:40]:
+        with np.errstate(all="ignore"):
+            wide = x.astype(np.longdouble)
+            expected = [np.power(base, each).astype(x.dtype) for base in (wide, np.sqrt(wide)) for each in exponents]
+        for found, wanted in zip(run(x), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=3 * limits.eps, atol=limits.tiny)
+            assert not np.signbit(found[wanted == 0]).any()
+
+
+@pytest.mark.parametrize("kind", DTYPES)
+def test_a_power_that_can_be_exact_is(kind):
+    run = pyxla.compile(together([(lambda build, x: [build.power(x, 0.25), build.power(x, 0.75)], f"{kind}[]")]))
+    assert [*map(float, run(DTYPES[kind](81)))] == [3, 27]
+
+
 @pytest.mark.parametrize("kind", DTYPES)
 def test_a_divisor_that_a_row_shares_gives_the_quotient_that_division_does(kind):
     def program(build, x, divisors):

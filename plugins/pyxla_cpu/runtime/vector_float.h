@@ -51,7 +51,7 @@ INLINE V maximum_V(V a, V b) {
             : "=&v"(result), "=&Yk"(unordered) : "v"(a), "v"(b));
     return result;
 #else
-    return larger_V(a, b) * (T)0x1p-60 + larger_V(b, a);
+    return larger_V(a, b) * (T)0x1p-70 + larger_V(b, a);
 #endif
 }
 

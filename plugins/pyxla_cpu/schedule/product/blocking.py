@@ -17,6 +17,9 @@ _TALLEST_TILE = 8
 _PACKED_VECTORS = 7168
 _PANELS_IN_A_BLOCK = 6  # to leave room for, if the terms have to be cut anyway
 _WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
+_TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand, and those crowd into few sets
+_TILES_IN_A_STRIP = 4
+_PANELS_WORTH_A_STRIP = 3
 _STREAMS = 16  # runs of memory that a processor can follow at once
 _TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
 
@@ -64,6 +67,7 @@ class Blocking:
     block_panels: int
     terms: TermBlocks
     packs: bool  # whether the right operand is copied into panels; if not, the last panel moves back to fit
+    strip_rows: int  # how many rows of the left operand are copied at a time, into a strip; 0 to read it in place
 
     @property
     def groups(self) -> int:
@@ -92,6 +96,8 @@ def choose_blocking(product: Product, target: Target, threads: int) -> Blocking:
         # With a single panel to a block, each row of the left operand would come from afar for little work.
         if volume(product.terms) * panel_columns * min(panels, 2) > room:
             most_terms //= min(panels, _PANELS_IN_A_BLOCK)
+        if product.left_is_transposed:
+            most_terms = min(most_terms, _TRANSPOSED_TERMS)
     terms = _cut_terms(product.terms, max(most_terms, 1))
 
     most_columns = min(room // volume(terms.variables), most_columns)
@@ -104,7 +110,8 @@ def choose_blocking(product: Product, target: Target, threads: int) -> Blocking:
     if terms.are_several:  # between them, the sums of a whole group of tiles wait in scratch
         group_tiles = min(max(room // (tile.rows * block_panels * panel_columns), 1), tiles)
     packs = _is_worth_packing(product, tiles, panel_columns)
-    return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs)
+    strip_rows = _strip_rows(product, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
+    return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows)
 
 
 def _choose_tile(product: Product, target: Target) -> Tile:
@@ -148,6 +155,12 @@ def _cut_terms(variables: Sequence[Var], most: int) -> TermBlocks:
     length = (Index(cut.extent) - start).clamp(0, piece.extent) if cut.extent % piece.extent else Index(piece.extent)
     point = dict(zip(outer, outer_position, strict=True)) | {cut: start + Index.of(piece)}
     return TermBlocks(number, [piece, *inner], length, point)
+
+
+def _strip_rows(product: Product, tile: Tile) -> int:
+    """In place, a tile would use a few elements of each cache line of a transposed operand, and fetch it again."""
+    rows = _TILES_IN_A_STRIP * tile.rows
+    return rows if product.left_is_transposed and len(product.rows) == 1 and tile.run >= rows else 0
 
 
 def _is_worth_packing(product: Product, tiles: int, panel_columns: int) -> bool:

@@ -78,6 +78,11 @@ class _Lowering:
             self.sums = scratch.take(Array("sums", kind, waiting_tiles * tile.rows * blocking.block_columns))
         if blocking.packs:
             self.packed = scratch.take(Array("packed", kind, volume(self.terms.variables) * blocking.block_columns))
+        self.strip: Array | None = None
+        if length := blocking.strip_rows:
+            self.strip = scratch.take(Array("strip", kind, volume(self.terms.variables) * length))
+            self.first_in_strip = (number * tile.rows // length * length).clamp(0, tile.run - length)
+            self.tile_in_strip = number % (length // tile.rows)
 
     def write(self, steps: Steps | None) -> Body:
         count = self.blocking.group_tiles
@@ -88,7 +93,9 @@ class _Lowering:
             done = Index.of(self.group) * count
             start = (steps.begin - done).clamp(0, count)
             stop -= (stop - (steps.end - done)).clamp(0, count)  # the lesser of the two
-        tiles = For(self.tile_in_group, [self._sum_panels(), *self._finish_rows()], start, stop)
+        tiles = For(
+            self.tile_in_group, [*self._fill_strip(start), self._sum_panels(), *self._finish_rows()], start, stop
+        )
         return [For(self.group, [For(self.terms.number, [*self._pack(), tiles])], first_group, last_group)]
 
     def _pack(self) -> Body:
@@ -103,6 +110,17 @@ class _Lowering:
         if across and self.terms.length.is_constant:
             return self._over_columns(Nest((columns, *self.terms.variables), stores), {across: BLOCK_SIDE})
         return self._over_terms(self._over_columns(Nest((columns,), stores), {columns: blocking.tile.vectors}))
+
+    def _fill_strip(self, start: Index) -> Body:
+        """The first of the tiles that share a strip copies it. So does the tile at `start`, where a thread begins."""
+        if self.strip is None:
+            return []
+        product, row = self.product, Var(self.blocking.strip_rows)
+        left = Substitution(self.outer | {product.rows[0]: self.first_in_strip + Index.of(row)}).scalar(product.left)
+        nest = Nest((row,), (Store(self.strip, self._strip_offset(Index.of(row)), left),))
+        copy = write_nest(nest, Loops([row], row, product.width, product.width, unrolled={row}))
+        firsts = [within(each, 1) for each in (self.tile_in_strip, Index.of(self.tile_in_group) - start)]
+        return [Switch(arithmetic.apply("or", *firsts), [self._over_terms(copy), []])]
 
     def _sum_panels(self) -> Statement:
         """For each panel of the block: the tile's sums over this block of terms, and their stores."""
@@ -123,7 +141,10 @@ class _Lowering:
         stores: list[Store] = []
         for row in map(Index, range(blocking.tile.rows)):
             point = self._row(row)
-            left = Substitution(point).scalar(product.left)
+            if self.strip:
+                left: Scalar = Load(self.strip, self._strip_offset(self.first_row + row - self.first_in_strip))
+            else:
+                left = Substitution(point).scalar(product.left)
             for column, right in zip(columns, rights, strict=True):
                 total = Local(zero.type, product.width)
                 sums.append((total, arithmetic.apply("add", total, arithmetic.apply("multiply", left, right))))
@@ -208,6 +229,10 @@ class _Lowering:
     def _packed_offset(self, panel: Index, column: Index) -> Index:
         sizes = [self.blocking.block_panels, *extents(self.terms.variables), self.blocking.panel_columns]
         return flatten([panel, *map(Index.of, self.terms.variables), column], sizes)
+
+    def _strip_offset(self, row: Index) -> Index:
+        variables = self.terms.variables
+        return flatten([*map(Index.of, variables), row], [*extents(variables), self.blocking.strip_rows])
 
     def _sum_offset(self, row: Index, column: Index) -> Index:
         waiting = Index.of(self.tile_in_group) if self.terms.are_several else Index()

@@ -18,6 +18,7 @@ _FEWEST_ROWS = 4
 _FEWEST_COLUMNS = 3
 _FEWEST_LANES = 4
 _FAR_BYTES = 2 << 20
+_FAR_TERM_BYTES = 256
 _LONG_ROW = 256
 _PACKING_CYCLES = 3  # for an element, in each of which two whole vectors could be multiplied
 
@@ -38,6 +39,13 @@ class Product:
     @property
     def cost(self) -> float:
         return volume([*self.nest.variables, *self.terms]) / self.width
+
+    @property
+    def left_is_transposed(self) -> bool:
+        """Whether the left operand's rows lie side by side, and its terms far apart, as in the gradient of a weight."""
+        if not isinstance(self.left, Load) or not self.rows or self.left.index.stride(self.rows[-1]) != 1:
+            return False
+        return abs(self.left.index.stride(self.terms[-1]) or 0) * self.left.type.byte_width >= _FAR_TERM_BYTES
 
     @property
     def right_is_far(self) -> bool:
