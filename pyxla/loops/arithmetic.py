@@ -20,8 +20,10 @@ def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
             return apply(function, *operands)
         case ops.Compare(direction) if known := _compare_positions(direction, *operands):
             return known
+        case ops.Compare(direction) if operands[0].type is PRED:
+            return _compare_preds(direction, *operands)
         case ops.Compare(direction):
-            return Apply(direction, PRED, *(convert(x, ElementType.U8) if x.type is PRED else x for x in operands))
+            return Apply(direction, PRED, *operands)
         case ops.Select():
             return select(*operands)
         case ops.Convert():
@@ -76,6 +78,8 @@ def convert(x: Scalar, target: ElementType) -> Scalar:
         return select(x, Const(target, 1), Const(target, 0))
     if target is PRED:
         return _compare(x, "NE", 0)
+    if x.type.is_unsigned and x.type.bits < target.bits and _is_converted_from(target, x) and target.is_integer:
+        return Apply("and", target, *x.children(), Const(target, 2**x.type.bits - 1))  # it need not change lanes twice
     if not (x.type.is_float and target.is_integer):
         return Apply("convert", target, x)
     limits = np.iinfo(target.dtype)
@@ -83,6 +87,10 @@ def convert(x: Scalar, target: ElementType) -> Scalar:
     above_low = select(_compare(x, "LT", float(limits.min)), Const(x.type, float(limits.min)), x)
     in_range = select(_compare(x, "LT", float(limits.max + 1)), above_low, Const(x.type, 0))  # NaN gives 0 too
     return select(too_high, Const(target, limits.max), Apply("convert", target, in_range))
+
+
+def _is_converted_from(source: ElementType, x: Scalar) -> bool:
+    return isinstance(x, Apply) and x.function == "convert" and x.operands[0].type is source
 
 
 def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
@@ -147,6 +155,16 @@ def _compare_positions(direction: str, left: Scalar, right: Scalar) -> Scalar | 
     nearest_zero = min(max(0, gap.low), gap.high)
     outcomes = {holds(each, 0) for each in (gap.low, nearest_zero, gap.high)}
     return Const(PRED, outcomes.pop()) if len(outcomes) == 1 else None
+
+
+def _compare_preds(direction: str, x: Scalar, y: Scalar) -> Scalar:
+    """As logic, which vectors do on masks as they are. False is less than true."""
+    if direction in ("GT", "GE"):
+        x, y = y, x
+    not_x = Apply("not", PRED, x)
+    if direction in ("EQ", "NE"):
+        return Apply("xor", PRED, x if direction == "NE" else not_x, y)
+    return Apply("and" if direction in ("LT", "GT") else "or", PRED, not_x, y)
 
 
 def _compare(x: Scalar, direction: str, value: float) -> Scalar:

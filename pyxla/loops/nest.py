@@ -80,7 +80,7 @@ class Nest:
         if not self.scatters:
             return True
         offset = self.stores[0].offset
-        if not (stride := offset.stride(variable)) or stride < 0:
+        if (stride := offset.terms.get(variable, 0)) <= 0:
             return False
         # Like a digit of a number: the finer terms span less than one step of it, and the coarser step over all of it.
         others = {atom: c for atom, c in offset.terms.items() if atom is not variable}

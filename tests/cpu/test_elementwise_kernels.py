@@ -131,6 +131,15 @@ def test_a_maximum_is_one_of_its_operands_to_the_last_bit(kind, target):
     np.testing.assert_array_equal(run_on("cpu", module, [x, y], target=target)[0], np.maximum(x, y), strict=True)
 
 
+@pytest.mark.parametrize("kind", [T.S32, T.U32], ids=str)
+def test_quotients_at_and_beside_multiples_of_the_divisor(kind):
+    rng = np.random.default_rng(0)
+    y = (2 ** rng.uniform(0, 32, 30_001)).astype(np.int64) * rng.choice([-1, 1], 30_001)
+    x = rng.integers(-(2**31), 2**32, y.size) // y * y + rng.integers(-1, 2, y.size)
+    module = built(lambda build, x, y: [build.divide(x, y), build.remainder(x, y)], f"{kind}[{y.size}] " * 2)
+    check_compiled(module, [x.astype(kind.dtype), y.astype(kind.dtype)])
+
+
 def test_equal_expressions_of_different_types_stay_apart():
     def program(build, wide, narrow):
         positive = build.compare(wide, "GT", 0)

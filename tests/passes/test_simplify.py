@@ -103,6 +103,15 @@ def test_a_histogram_keeps_its_counts(count):
     assert any(each.op.operand_batching_dims for each in module.entry.instructions if each.opcode == "scatter")
 
 
+def test_a_histogram_drops_what_falls_just_outside_it():
+    def histogram(build, bins, indices, weights):
+        return build.emit(ops.Scatter(build.reducer("add", T.S32), (1,), (0,), (0,), 1), bins, indices, weights)
+
+    indices = np.arange(20_000, dtype=np.int32) % 100 - 30
+    arguments = [np.zeros((5, 3), np.int32), indices, np.ones((20_000, 3), np.int32)]
+    checked_pass(simplify, built(histogram, "s32[5,3] s32[20000] s32[20000,3]"), arguments)
+
+
 def test_a_histogram_leaves_a_negative_zero_that_no_update_reaches():
     def histogram(build, bins, indices, weights):
         return build.emit(ops.Scatter(build.reducer("add", T.F32), (), (0,), (0,), 1), bins, indices, weights)

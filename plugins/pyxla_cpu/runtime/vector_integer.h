@@ -20,6 +20,31 @@ INLINE V smaller_V(V a, V b) {
 #endif
 }
 
+/* The quotients of the low halves of 64-bit lanes, in the same places. A number joins the bits of 2^52 to become an f64.
+ * Nearly half of the divisor is taken off first, so that rounding to the nearest whole number rounds down. */
+INLINE V half_of_quotients_V(V x, V y) {
+    typedef u64 pairs __attribute__((vector_size(BYTES)));
+    pairs large = (pairs)SPLAT(D, 0x1p52), low = (pairs){0} + 0xffffffff;
+    D a = (D)(((pairs)x & low) | large) - 0x1p52, b = (D)(((pairs)y & low) | large) - 0x1p52;
+    return (V)((pairs)((a + (0.25 - 0.5 * b)) / b + 0x3p51) & low);
+}
+
+/* For 32 bits. No instruction divides vectors of integers. A constant divisor is left to the C compiler, which multiplies. */
+INLINE V quotient_V(V x, V y) {
+#if HAS_FMA(BYTES)
+    typedef u64 pairs __attribute__((vector_size(BYTES)));
+    if (!__builtin_constant_p(y[0])) {
+        U x_sign = (U)(x < 0), y_sign = (U)(y < 0), sign = x_sign ^ y_sign;
+        pairs a = (pairs)(((U)x ^ x_sign) - x_sign), b = (pairs)(((U)y ^ y_sign) - y_sign);
+        pairs even = (pairs)half_of_quotients_V((V)a, (V)b), odd = (pairs)half_of_quotients_V((V)(a >> 32), (V)(b >> 32));
+        return (V)(((U)(even | odd << 32) ^ sign) - sign);
+    }
+#endif
+    return x / y;
+}
+
+INLINE V rest_V(V x, V y) { return __builtin_constant_p(y[0]) ? x % y : x - quotient_V(x, y) * y; }
+
 INLINE V popcnt_V(V x) {
     U ones = ~(U){0}, n = (U)x;
     n = n - ((n >> 1) & ones / 3);

@@ -15,6 +15,7 @@ _MANY_UPDATES = 1 << 14
 _SMALL_BYTES = 64 << 10
 _TINY = 16  # elements, which are all chosen at once
 _PARTS = 4
+_GAP_BYTES = 128
 
 
 def simplify_scatter(build: Builder, scatter: Instruction) -> Instruction | None:
@@ -78,7 +79,11 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruct
         return None
     if update.shape.size < max(_MANY_UPDATES, 2 * _PARTS * whole.shape.size) or count < _PARTS:
         return None
-    if whole.shape.element_type is ElementType.PRED or whole.shape.byte_size > _SMALL_BYTES:
+    if (
+        whole.shape.element_type is ElementType.PRED
+        or not whole.shape.rank
+        or not 0 < whole.shape.byte_size <= _SMALL_BYTES
+    ):
         return None
 
     def shifted(dimensions: tuple[int, ...]) -> tuple[int, ...]:
@@ -100,10 +105,14 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruct
     kind = whole.shape.element_type
     # Adding +0 would change a -0 that no update reaches.
     neutral = build.constant(-0.0 if monoid.function == "add" and kind.is_float else monoid.identity, kind)
+    rows, *others = whole.shape.dimensions
+    # Rows to spare keep threads out of each other's cache lines. An update that lands in them is dropped afterwards.
+    spare = math.ceil(_GAP_BYTES * rows / whole.shape.byte_size) if 0 in op.inserted_window_dims else 0
     apart = build.emit(
-        batched, build.broadcast(neutral, (_PARTS, *whole.shape.dimensions)), parts(indices), parts(update)
+        batched, build.broadcast(neutral, (_PARTS, rows + spare, *others)), parts(indices), parts(update)
     )
-    total = build.apply(monoid.function, whole, build.reduce(apart, neutral, [0], monoid.function))
+    joined = build.reduce(build.slice_along(apart, 1, 0, rows), neutral, [0], monoid.function)
+    total = build.apply(monoid.function, whole, joined)
     if count % _PARTS == 0:
         return total
     return build.emit(op, total, *(build.slice_along(x, 0, count - count % _PARTS, count) for x in (indices, update)))
