@@ -3,11 +3,12 @@
 import jax
 import numpy as np
 import pytest
-from built_programs import built, check_compiled, needs_clang, together
+from built_programs import WIDTHS, built, check_compiled, needs_clang, together
 from jax import lax
 from random_programs.running import assert_same, fenced, run_on
 
 import pyxla
+from pyxla.ir import ElementType
 
 OPTIONS = [{"threads": 3}, {"threads": 1, "target": "portable"}, {"threads": 2, "target": "none"}]
 
@@ -28,6 +29,15 @@ def ragged_products():
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_rows_and_columns_that_do_not_fill_their_tiles(options):
     check_compiled(ragged_products(), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("target", WIDTHS)
+def test_an_epilogue_in_a_wider_type_than_the_product(target):
+    def program(build, x, y):
+        wide = build.convert(build.dot(x, y, ([1], [0])), ElementType.F64)
+        return [build.convert(wide, each) for each in (ElementType.S32, ElementType.U8, ElementType.S64)]
+
+    check_compiled(built(program, "f32[20,30] f32[30,70]"), target=target)
 
 
 @needs_clang

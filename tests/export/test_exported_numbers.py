@@ -96,6 +96,17 @@ def test_the_makefile_builds_for_the_target(name, tmp_path):
     check(results)
 
 
+def test_code_for_the_widest_vectors_builds_for_a_narrower_machine(tmp_path):
+    def program(x, y):
+        return (x @ y).astype(jnp.int32) // y[0].astype(jnp.int32), x.sum(1, keepdims=True) ** (y[0] > 4).astype(x.dtype)
+
+    x, y = (NOISE.integers(1, 9, size).astype(np.float32) for size in [(4000, 3), (3, 20)])
+    expected = jax.jit(program)(x, y)
+    pyxla.export(pyxla.jit(program).lower(x, y), tmp_path / "out", target="avx512")
+    for found, wanted in zip(run_as_program(tmp_path / "out", [x, y], expected, "gcc"), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
 @pytest.mark.parametrize("machine", ["gcc", "aarch64", "i686"])
 def test_subnormals_are_flushed_as_xla_flushes_them(machine, tmp_path):
     x = np.array([1e-30, 1.0], np.float32)

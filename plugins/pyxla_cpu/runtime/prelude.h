@@ -101,14 +101,19 @@ SCALAR_TYPE(f64, double);
 #define RESIZE_AVX512(V, instruction, x, portably) (portably)
 #endif
 
-/* It would also fill a short vector anew, where the low lanes of a longer one hold the same. */
+/* gcc 12 crashes on a selection from a vector that is longer than the machine's, if it sees that one converted to f64. */
+#define OPAQUE(x) __extension__({ volatile __typeof__(x) held = (x); held; })
+#define TO_F64(V, x) (sizeof(V) <= 16 || HAS_AVX(sizeof(V)) ? __builtin_convertvector(x, V) : OPAQUE(__builtin_convertvector(x, V)))
+
+/* gcc would also fill a short vector anew, where the low lanes of a longer one hold the same. */
 #if defined(__AVX2__) && !defined(__clang__)
-#define NARROW_SPLAT(V, wide) __extension__({ V low; __asm__("" : "=v"(low) : "0"(wide)); low; })
+#define LOW_LANES(V, wide) __extension__({ V low; __asm__("" : "=v"(low) : "0"(wide)); low; })
+#define NARROW_SPLAT(V, wide) (HAS_AVX(sizeof(wide)) ? LOW_LANES(V, wide) : SPLAT(V, (wide)[0]))
 #else
 #define NARROW_SPLAT(V, wide) SPLAT(V, (wide)[0])
 #endif
 
-/* Nor does it see a maximum or a minimum in a selection by mask. */
+/* gcc does not see a maximum or a minimum in a selection by mask. */
 #if defined(__AVX2__) && !defined(__clang__)
 #define HAS_INTEGER_EXTREMES(bytes, bits) ((bits) < 64 ? HAS_AVX(bytes) : HAS_MASKS(bytes))
 #else

@@ -59,8 +59,8 @@ static inline V erf_V(V x) {
 static inline V pow_V(V x, V y) {
     typedef T half __attribute__((vector_size(BYTES / 2)));
     union { V whole; half halves[2]; } base = {x}, exponent = {y}, power;
-    D low = __builtin_convertvector(exponent.halves[0], D) * log_D(__builtin_convertvector(base.halves[0], D));
-    D high = __builtin_convertvector(exponent.halves[1], D) * log_D(__builtin_convertvector(base.halves[1], D));
+    D low = TO_F64(D, exponent.halves[0]) * log_D(TO_F64(D, base.halves[0]));
+    D high = TO_F64(D, exponent.halves[1]) * log_D(TO_F64(D, base.halves[1]));
     power.halves[0] = __builtin_convertvector(exp_D(low), half);
     power.halves[1] = __builtin_convertvector(exp_D(high), half);
     M odd = (M)(power.whole != power.whole) | (M)((M)x < 0);
