@@ -98,7 +98,8 @@ def test_the_makefile_builds_for_the_target(name, tmp_path):
 
 def test_code_for_the_widest_vectors_builds_for_a_narrower_machine(tmp_path):
     def program(x, y):
-        return (x @ y).astype(jnp.int32) // y[0].astype(jnp.int32), x.sum(1, keepdims=True) ** (y[0] > 4).astype(x.dtype)
+        powers = x.sum(1, keepdims=True) ** (y[0] > 4).astype(x.dtype)
+        return (x @ y).astype(jnp.int32) // y[0].astype(jnp.int32), powers
 
     x, y = (NOISE.integers(1, 9, size).astype(np.float32) for size in [(4000, 3), (3, 20)])
     expected = jax.jit(program)(x, y)

@@ -34,8 +34,10 @@ _LIBM_NAMES = {
 }
 # One lane of our own vector code is quicker than a call to libm, which also spills every register.
 _VECTOR_EVEN_FOR_ONE = {
-    F32: {"sqrt", "tanh", "modest_pow", "logistic", "maximum", "minimum"}
-    | {"exp", "expm1", "log", "log1p", "sin", "cos", "tan", "erf", "atan2"},
+    F32: {
+        *("sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "logistic", "modest_pow"),
+        *("sin", "cos", "tan", "tanh", "erf", "atan2"),
+    },
     F64: {"sqrt", "tanh", "modest_pow"},
 }
 

@@ -79,11 +79,9 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruct
         return None
     if update.shape.size < max(_MANY_UPDATES, 2 * _PARTS * whole.shape.size) or count < _PARTS:
         return None
-    if (
-        whole.shape.element_type is ElementType.PRED
-        or not whole.shape.rank
-        or not 0 < whole.shape.byte_size <= _SMALL_BYTES
-    ):
+    if whole.shape.element_type is ElementType.PRED or whole.shape.byte_size > _SMALL_BYTES:
+        return None
+    if not whole.shape.rank or not whole.shape.size:
         return None
 
     def shifted(dimensions: tuple[int, ...]) -> tuple[int, ...]:

@@ -93,9 +93,8 @@ class _Lowering:
             done = Index.of(self.group) * count
             start = (steps.begin - done).clamp(0, count)
             stop -= (stop - (steps.end - done)).clamp(0, count)  # the lesser of the two
-        tiles = For(
-            self.tile_in_group, [*self._fill_strip(start), self._sum_panels(), *self._finish_rows()], start, stop
-        )
+        each_tile = [*self._fill_strip(start), self._sum_panels(), *self._finish_rows()]
+        tiles = For(self.tile_in_group, each_tile, start, stop)
         return [For(self.group, [For(self.terms.number, [*self._pack(), tiles])], first_group, last_group)]
 
     def _pack(self) -> Body:
@@ -183,6 +182,7 @@ class _Lowering:
         row, columns = Var(self.blocking.tile.rows), self.product.columns
         in_block = Index.of(columns) - self.first_column
         if not self.packed and (moved := -columns.extent % self.blocking.panel_columns):
+            # The last panel moved back, so its own columns lie that much further on among the sums.
             in_block += Index.of(columns) // (columns.extent + moved - self.blocking.panel_columns) * moved
         total = Load(self.sums, self._sum_offset(Index.of(row), in_block))
         stores = self._epilogue(self._row(Index.of(row)), total)
