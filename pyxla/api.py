@@ -12,8 +12,8 @@ from pyxla import registry
 from pyxla.donation import donate
 from pyxla.errors import ArgumentError, UnsupportedError
 from pyxla.executable import Executable
+from pyxla.expand import expand
 from pyxla.ir import Module
-from pyxla.passes.expansions import expand
 from pyxla.planning import require_module
 from pyxla.plugin import Backend
 

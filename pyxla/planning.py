@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyxla import passes
+from pyxla import lower
 from pyxla.errors import ArgumentError
 from pyxla.ir import Module
 from pyxla.memory import Plan, plan_memory
@@ -12,7 +12,7 @@ def plan(module: Module, *, optimize: bool = False) -> Plan:
     """The memory plan of the module as written or, with `optimize`, as `compile` would fuse and schedule it."""
     require_module(module, "plan")
     if optimize:
-        module = passes.optimize(module, strict=False)
+        module = lower.optimize(module, strict=False)
     return plan_memory(module, reschedule=optimize)
 
 

@@ -32,9 +32,9 @@ _RECORDS: dict[str, type] = {
     "pyxla_resource_ops": ResourceOp,
 }
 _BUILT_IN = (
-    ("interpreter", "pyxla.evaluator.backend", "pyxla_backends"),
+    ("interpreter", "pyxla.interpreter.backend", "pyxla_backends"),
     ("routines", "pyxla.routines", "pyxla_custom_calls"),
-    ("annotations", "pyxla.passes.expansions.annotations", "pyxla_custom_calls"),
+    ("annotations", "pyxla.expand.annotations", "pyxla_custom_calls"),
     ("checks", "pyxla.resources.checks", "pyxla_custom_calls"),
 )
 _LOCK = threading.RLock()

@@ -7,7 +7,7 @@ from random_programs.running import assert_same, random_arguments, run_on, runna
 
 from pyxla.donation import donate
 from pyxla.ir import Builder, Instruction, Shape
-from pyxla_cpu.target import runnable_targets
+from pyxla_cpu.targets import runnable_targets
 
 WIDTHS = list({each.vector_bytes: each.name for each in runnable_targets()}.values())
 """A target that this machine can run for each width of vector."""

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from pyxla.errors import ArgumentError
 from pyxla.ir import Module
-from pyxla_cpu import cache, toolchain
-from pyxla_cpu.artifact import Artifact
-from pyxla_cpu.executable import Executable
-from pyxla_cpu.fingerprint import file_versions, fingerprint, is_self_contained, literals
-from pyxla_cpu.target import Target, available_cores, find_target, runnable_targets
+from pyxla_cpu.build import cache, toolchain
+from pyxla_cpu.build.artifact import Artifact
+from pyxla_cpu.build.fingerprint import file_versions, fingerprint, is_self_contained, literals
+from pyxla_cpu.runtime.executable import Executable
+from pyxla_cpu.targets import Target, available_cores, find_target, runnable_targets
 
 if TYPE_CHECKING:
     from pyxla.memory import Plan
-    from pyxla_cpu.profile import Profile
-    from pyxla_cpu.program import Program
+    from pyxla_cpu.codegen.program import Program
+    from pyxla_cpu.runtime.profile import Profile
 
 _LINES_WORTH_A_FILE = 150
 _LINES_IN_A_LARGE_FILE = 20_000
@@ -57,15 +57,15 @@ class Compilation:
         return artifact
 
     def generate(self, watch: Callable[[str, Module], None] | None = None, profiled: bool = False) -> Program:
+        from pyxla.lower import optimize
         from pyxla.memory import plan_memory
-        from pyxla.passes import optimize
-        from pyxla_cpu.program import generate
+        from pyxla_cpu.codegen.program import generate
 
         plan = plan_memory(optimize(self.module, watch=watch), reschedule=True)
         return generate(plan, self.target, self.threads, profiled=profiled)
 
     def sources(self, program: Program, files: int) -> list[toolchain.Source]:
-        from pyxla_cpu.c.files import deal, file_text
+        from pyxla_cpu.codegen.files import deal, file_text
 
         sources = []
         for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
@@ -130,7 +130,7 @@ class CompiledModule(Executable):
         return {f"{number:02}_{name}": text for number, (name, text) in enumerate(texts.items())}
 
     def profile(self, *leaves: Any) -> Profile:
-        from pyxla_cpu.profile import measure
+        from pyxla_cpu.runtime.profile import measure
 
         program = self._compilation.generate(profiled=True)
         return measure(self._compilation.module, program, self._compilation.build(program), self.context, leaves)

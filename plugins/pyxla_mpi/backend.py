@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyxla.ir import Module
 from pyxla.plugin import Program
-from pyxla_cpu.artifact import Artifact
 from pyxla_cpu.backend import Compilation, CompiledModule, compile_module, runnable_target
-from pyxla_cpu.c.files import Function
-from pyxla_cpu.executable import DeclinedError
-from pyxla_cpu.fingerprint import literals, meaning
+from pyxla_cpu.build.artifact import Artifact
+from pyxla_cpu.build.fingerprint import literals, meaning
+from pyxla_cpu.codegen.files import Function
+from pyxla_cpu.runtime.executable import DeclinedError
 from pyxla_mpi.calls import RUNTIME
 from pyxla_mpi.combining import combine_all_reduces
 from pyxla_mpi.cores import own_cores, own_threads
@@ -25,7 +25,7 @@ from pyxla_mpi.launch import end_job, find_communicator
 from pyxla_mpi.lowering import lower_collectives
 
 if TYPE_CHECKING:
-    from pyxla_cpu import program
+    from pyxla_cpu.codegen import program
     from pyxla_mpi.world import Intent, World
 
 Value = TypeVar("Value")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from pyxla_cpu.target import available_cores
+from pyxla_cpu.targets import available_cores
 from pyxla_mpi.launch import local_ranks
 
 Cores = frozenset[int]

@@ -9,8 +9,8 @@ from pathlib import Path
 from pyxla.errors import ArgumentError
 from pyxla.ir import Module
 from pyxla.ir.limits import MAX_DEVICES
+from pyxla_cpu.build.fingerprint import meaning
 from pyxla_cpu.export import Context, export_module
-from pyxla_cpu.fingerprint import meaning
 from pyxla_mpi.calls import RUNTIME
 from pyxla_mpi.combining import combine_all_reduces
 from pyxla_mpi.grid import Groups

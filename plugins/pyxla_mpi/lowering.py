@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla.errors import ArgumentError, UnsupportedError, VerifyError
-from pyxla.evaluator.runnable import HARMLESS_ATTRIBUTES
+from pyxla.expand.flatten_tuples import leaves, nest
+from pyxla.interpreter.runnable import HARMLESS_ATTRIBUTES
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Literal, Module, Shape, ops, rewrite
 from pyxla.ir.irregular import regularize
-from pyxla.passes.expansions.flatten_tuples import leaves, nest
 from pyxla_mpi import PREFIX
 from pyxla_mpi.calls import Call, look_up, own_rank
 from pyxla_mpi.grid import Grid, Groups, find_grid

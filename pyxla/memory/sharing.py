@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyxla.fusion import RowFusion
 from pyxla.ir import Computation, Instruction, Shape, ops
 from pyxla.ir.op import Ints
-from pyxla.passes.fusion import RowFusion
 
 _POINTWISE = frozenset({
     ops.Elementwise, ops.Compare, ops.Select, ops.Clamp, ops.Convert, ops.BitcastConvert, ops.StochasticConvert,

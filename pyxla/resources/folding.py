@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from pyxla.evaluator import evaluate, evaluate_instruction
+from pyxla.interpreter import evaluate, evaluate_instruction
 from pyxla.ir import Builder, ElementType, Instruction, Module, Shape, ops
 from pyxla.resources.regions import Branch, Closer, Loop, Result, reachable, result_of
 

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import pyxla
-from pyxla_cpu import backend, cache, toolchain
+from pyxla_cpu import backend
+from pyxla_cpu.build import cache, toolchain
 
 TEXT = """HloModule shifted
 ENTRY main {

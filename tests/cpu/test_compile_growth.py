@@ -7,7 +7,7 @@ from built_programs import built, repeat
 
 from pyxla.ir import ElementType, Shape, ops
 from pyxla_cpu.backend import Compilation
-from pyxla_cpu.target import TARGETS
+from pyxla_cpu.targets import TARGETS
 
 
 def chain(step, shape):

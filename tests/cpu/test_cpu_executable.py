@@ -12,8 +12,8 @@ from built_programs import built, repeat
 import pyxla
 from pyxla.errors import CompileError, OutOfMemoryError
 from pyxla.ir import ElementType, Shape
-from pyxla_cpu import toolchain
-from pyxla_cpu.target import TARGETS, runnable_targets
+from pyxla_cpu.build import toolchain
+from pyxla_cpu.targets import TARGETS, runnable_targets
 
 SIZE = 50_000
 INCREMENT = built(lambda build, x: build.add(x, 1.0), f"f32[{SIZE}]")

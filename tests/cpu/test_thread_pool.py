@@ -10,8 +10,8 @@ import pytest
 from built_programs import built
 
 import pyxla
-from pyxla_cpu import toolchain
-from pyxla_cpu.c.library import RUNTIME
+from pyxla_cpu.build import toolchain
+from pyxla_cpu.codegen.library import RUNTIME
 
 SIZE = 1 << 19
 SHRINK = built(lambda build, x: build.multiply(x, 2.0**-40), f"f32[{SIZE}]")

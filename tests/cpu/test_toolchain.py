@@ -2,8 +2,8 @@
 
 import pytest
 
-from pyxla_cpu import toolchain
-from pyxla_cpu.target import TARGETS
+from pyxla_cpu.build import toolchain
+from pyxla_cpu.targets import TARGETS
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pyxla
 from pyxla import registry
+from pyxla.expand import expand
+from pyxla.expand.core_set import COMPUTING_OPS
 from pyxla.formats.hlo.attributes import PLANNED_ONLY
 from pyxla.ir import asynchronous, ops
 from pyxla.ir.op import OPS
-from pyxla.passes.expansions import expand
-from pyxla.passes.supported import COMPUTING_OPS
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "operations.md"
 TYPES = ("pred", "s4", "s32", "u32", "f8e4m3fn", "bf16", "f32", "c64")

@@ -6,11 +6,11 @@ import scipy.special
 from random_programs.running import assert_same, random_arguments, run_on, run_on_xla
 
 import pyxla
+from pyxla.expand import expand
+from pyxla.expand.flatten_tuples import is_flat
+from pyxla.expand.scalar_functions import is_elementwise
 from pyxla.ir import ops, verify
-from pyxla.passes.expansions import expand
-from pyxla.passes.expansions.flatten_tuples import is_flat
-from pyxla.passes.expansions.scalar_functions import is_elementwise
-from pyxla.passes.pipeline import optimize
+from pyxla.lower import optimize
 
 FUNCTIONS = """
 add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] add(a, b) }

@@ -7,13 +7,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from pyxla.evaluator import evaluate
-from pyxla.evaluator.machine import leaves
+from pyxla.expand import expand
+from pyxla.expand.complex import lower_complex
+from pyxla.expand.complex_functions import FUNCTIONS
+from pyxla.expand.narrow import lower_narrow_types
+from pyxla.interpreter import evaluate
+from pyxla.interpreter.evaluation import leaves
 from pyxla.ir import Builder, ElementType, Shape, ops, verify
-from pyxla.passes.expansions import expand
-from pyxla.passes.expansions.complex import lower_complex
-from pyxla.passes.expansions.complex_functions import FUNCTIONS
-from pyxla.passes.expansions.narrow import lower_narrow_types
 
 T = ElementType
 NARROW_FLOATS = [each for each in T if each.is_float and each.bits < 32]

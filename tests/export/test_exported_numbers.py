@@ -11,7 +11,7 @@ from exported_models import MACHINES, Loaded, require, run, run_as_program
 from jax import lax
 
 import pyxla
-from pyxla_cpu.target import TARGETS, runnable_targets
+from pyxla_cpu.targets import TARGETS, runnable_targets
 
 NOISE = np.random.default_rng(0)
 WEIGHTS = NOISE.normal(size=(24, 40)).astype(np.float32) / 5

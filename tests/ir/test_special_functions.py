@@ -4,7 +4,7 @@ import pytest
 from scipy import special as oracle
 
 import pyxla
-from pyxla.evaluator import evaluate
+from pyxla.interpreter import evaluate
 from pyxla.ir import Builder, ElementType, Shape, special
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, np.inf, -np.inf, np.nan]

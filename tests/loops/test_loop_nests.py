@@ -11,7 +11,7 @@ from pyxla.ir import ops
 from pyxla.loops.index import Computed, Var, extents
 from pyxla.loops.nest import Share, nests
 from pyxla.loops.scalar import Array, Load
-from pyxla.passes import optimize
+from pyxla.lower import optimize
 
 
 def nests_of(module):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyxla.evaluator import evaluate_instruction
+from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import ops
 from pyxla.memory import Space
 

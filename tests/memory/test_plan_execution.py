@@ -18,7 +18,7 @@ from planned_programs import (
     update,
 )
 
-from pyxla.evaluator import evaluate
+from pyxla.interpreter import evaluate
 from pyxla.ir import Shape, ops, verify
 from pyxla.memory import Space, plan_memory
 

@@ -8,7 +8,7 @@ from mpi4py import MPI
 from ranks import report
 
 import pyxla
-from pyxla_cpu import toolchain
+from pyxla_cpu.build import toolchain
 
 world = MPI.COMM_WORLD
 rank, seen = world.rank, {}

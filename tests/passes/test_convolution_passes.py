@@ -6,7 +6,7 @@ import pytest
 from built_programs import built, checked_pass
 
 from pyxla.ir import ops
-from pyxla.passes.simplify import convolutions, simplify
+from pyxla.optimize.simplify import convolutions, simplify
 
 
 def random_convolution(rng):

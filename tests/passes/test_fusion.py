@@ -9,13 +9,13 @@ from built_programs import built, checked_pass, opcodes
 from random_programs.generator import generate
 from random_programs.running import random_array
 
-from pyxla.evaluator import evaluate_instruction
+from pyxla.fusion import RowFusion
+from pyxla.fusion.clusters import Clusters
+from pyxla.fusion.locality import locality
+from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import ElementType, Instruction, Shape, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS
-from pyxla.passes import optimize
-from pyxla.passes.fusion import RowFusion
-from pyxla.passes.fusion.clusters import Clusters
-from pyxla.passes.fusion.locality import locality
+from pyxla.lower import optimize
 
 
 def kernels(function, shapes):

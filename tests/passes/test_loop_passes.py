@@ -6,9 +6,9 @@ from built_programs import built, checked_pass, opcodes, repeat
 
 from pyxla.ir import ops
 from pyxla.ir.patterns import term_count
-from pyxla.passes import optimize
-from pyxla.passes.split_reductions import split_reductions
-from pyxla.passes.while_loops.invariants import hoist_invariants
+from pyxla.lower import optimize
+from pyxla.optimize.split_reductions import split_reductions
+from pyxla.optimize.while_loops.invariants import hoist_invariants
 
 
 def loops_in(computation):

@@ -7,7 +7,7 @@ import pytest
 from built_programs import built, checked_pass, opcodes
 
 from pyxla.ir import ElementType
-from pyxla.passes.simplify import simplify
+from pyxla.optimize.simplify import simplify
 
 FUNCTIONS = ["add", "subtract", "multiply", "maximum", "minimum", "and", "remainder", "divide", "shift-right-logical"]
 DIRECTIONS = ["EQ", "NE", "LT", "LE", "GT", "GE"]

@@ -10,8 +10,8 @@ from jax import lax
 
 import pyxla
 from pyxla.ir import ops
-from pyxla.passes import optimize
-from pyxla.passes.while_loops.outputs import NEVER_READ
+from pyxla.lower import optimize
+from pyxla.optimize.while_loops.outputs import NEVER_READ
 
 
 def normal(*shape):

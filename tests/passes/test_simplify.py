@@ -6,7 +6,7 @@ from built_programs import built, checked_pass, opcodes
 from random_programs.running import run_on
 
 from pyxla.ir import ElementType, Shape, ops
-from pyxla.passes.simplify import simplify
+from pyxla.optimize.simplify import simplify
 
 T = ElementType
 

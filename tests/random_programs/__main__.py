@@ -17,8 +17,8 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import pyxla
-from pyxla.passes.expansions import expand
-from pyxla.passes.pipeline import optimize
+from pyxla.expand import expand
+from pyxla.lower import optimize
 from random_programs.generator import generate
 from random_programs.running import (
     assert_same,
@@ -87,7 +87,7 @@ def isolated_fault(subject, module, options, seconds):
 
 def lower_thresholds(factor):
     """Has small programs take the paths that are meant for large ones, by dividing every large tuning constant."""
-    tuned = "pyxla.passes.", "pyxla_cpu.schedule.", "pyxla_cpu.kernels", "pyxla_cpu.program"
+    tuned = "pyxla.optimize.", "pyxla_cpu.schedule.", "pyxla_cpu.codegen.kernels", "pyxla_cpu.codegen.program"
     for name, module in list(sys.modules.items()):
         if name.startswith(tuned) and "expansions" not in name:
             for constant, value in vars(module).items():

@@ -7,9 +7,9 @@ import numpy as np
 
 import pyxla
 from pyxla.executable import leaves_of, nest
+from pyxla.fusion import RowFusion
 from pyxla.ir import ops, rewrite
-from pyxla.passes.fusion import RowFusion
-from pyxla_cpu.target import runnable_targets
+from pyxla_cpu.targets import runnable_targets
 
 SMALL = 8
 """No argument, nor part of a complex one, is larger in magnitude."""

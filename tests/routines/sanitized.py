@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 import pyxla
-from pyxla.passes.expansions import expand
+from pyxla.expand import expand
 from pyxla.routines.routine import Routine
 
 FLAGS = "-std=gnu11 -O0 -Wall -Wextra -Wno-psabi -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"

@@ -8,8 +8,8 @@ from jax import lax
 from jax.experimental import sparse
 
 import pyxla
+from pyxla.expand import expand
 from pyxla.ir import ops
-from pyxla.passes.expansions import expand
 
 
 def least_squares_and_spectra(a, b):

@@ -4,7 +4,7 @@ import pytest
 from jax import lax
 
 import pyxla
-from pyxla.passes.expansions import expand
+from pyxla.expand import expand
 
 UFUNCS = {"cumsum": np.add, "cumprod": np.multiply, "cummax": np.maximum, "cummin": np.minimum}
 

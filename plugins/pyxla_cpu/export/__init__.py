@@ -15,9 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyxla.ir import Module
+from pyxla.lower import optimize
 from pyxla.memory import plan_memory
-from pyxla.passes import optimize
-from pyxla_cpu.c.files import deal, file_text
+from pyxla_cpu.codegen.files import deal, file_text
+from pyxla_cpu.codegen.program import Program, generate
 from pyxla_cpu.export.building import Recipe, example_text
 from pyxla_cpu.export.entry import entry_text, threads_text
 from pyxla_cpu.export.folder import Content, Folder
@@ -26,8 +27,7 @@ from pyxla_cpu.export.interface import Context, Interface, private_prefix, requi
 from pyxla_cpu.export.refusals import require_exportable
 from pyxla_cpu.export.text import source_file
 from pyxla_cpu.export.weights import weight_files
-from pyxla_cpu.program import Program, generate
-from pyxla_cpu.target import Target, find_target
+from pyxla_cpu.targets import Target, find_target
 
 __all__ = ["Context", "export_module"]
 

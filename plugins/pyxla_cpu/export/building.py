@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pyxla_cpu.export.interface import Interface
 from pyxla_cpu.export.text import listed, template
-from pyxla_cpu.target import Target
+from pyxla_cpu.targets import Target
 
 SPEED_FLAGS = ("-ffp-contract=fast", "-fno-math-errno")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import re
 
-from pyxla_cpu.c.library import runtime_text
+from pyxla_cpu.codegen.library import runtime_text
+from pyxla_cpu.codegen.program import Program
 from pyxla_cpu.export.interface import Interface, private_prefix
 from pyxla_cpu.export.text import listed, source_file, template
-from pyxla_cpu.program import Program
 
 _LOCAL_INCLUDE = re.compile(r'^#include "([\w.]+)"\n', re.MULTILINE)
 _MOST_OVERLAP_CHECKS = 256

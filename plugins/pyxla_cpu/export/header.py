@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyxla.ir import ElementType
-from pyxla_cpu.c.code import harmless
+from pyxla_cpu.codegen.code import harmless
+from pyxla_cpu.codegen.program import Program
 from pyxla_cpu.export.building import SPEED_FLAGS
 from pyxla_cpu.export.interface import ALIGNMENT, Interface, Leaf
 from pyxla_cpu.export.text import listed, prose, table, template
-from pyxla_cpu.program import Program
-from pyxla_cpu.target import Target
+from pyxla_cpu.targets import Target
 
 
 def header_text(interface: Interface, program: Program, target: Target) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pyxla.arguments import Signature
 from pyxla.errors import ArgumentError
 from pyxla.ir import ElementType, Module, Shape, ops
-from pyxla_cpu.program import Program
+from pyxla_cpu.codegen.program import Program
 from pyxla_cpu.rounding import round_up
 
 ALIGNMENT = 64

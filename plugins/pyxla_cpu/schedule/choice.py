@@ -10,7 +10,7 @@ from pyxla.loops.index import Var, volume
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Indexed, Scalar, Within, computed_scalars, walk
-from pyxla_cpu.c.gathers import BLOCK_SIDE
+from pyxla_cpu.codegen.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.costs import (
     access_cost,
@@ -25,7 +25,7 @@ from pyxla_cpu.schedule.costs import (
 )
 from pyxla_cpu.schedule.loops import vector_first
 from pyxla_cpu.schedule.weave import fields_of
-from pyxla_cpu.target import LINE_PAIR_BYTES, Target
+from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
 # In instructions:
 _LONG_CHAIN = 24

@@ -8,7 +8,7 @@ from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Fold
 from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, operands_first, walk
-from pyxla_cpu.c.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
+from pyxla_cpu.codegen.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
 
 # For a whole vector. Any other function takes one.
 _INSTRUCTIONS = {

@@ -13,7 +13,7 @@ from pyxla_cpu.schedule.costs import code_size, combining_size, size
 from pyxla_cpu.schedule.folds import write_fold
 from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps, in_turns
 from pyxla_cpu.schedule.weave import weave
-from pyxla_cpu.target import NARROWEST_VECTOR_BYTES, Target
+from pyxla_cpu.targets import NARROWEST_VECTOR_BYTES, Target
 
 CHUNKS = 4  # runs of steps that a thread's share is usually cut into, so that others can take some of it over
 _ENOUGH_STEPS = 16  # to share evenly

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from pyxla.ir import Computation, Instruction, Module, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS, is_fold, term_count, uniform_value
-from pyxla.passes.while_loops.state import counter_of
-from pyxla_cpu.target import Target
+from pyxla.optimize.while_loops.state import counter_of
+from pyxla_cpu.targets import Target
 
 _WIDE, _NARROW = 64, 32  # bytes
 _WORTH_THE_CLOCK = 1.35  # times fewer instructions

@@ -1,0 +1,46 @@
+"""Custom calls whose plugin gives C, as kernels."""
+
+from __future__ import annotations
+
+from pyxla import registry
+from pyxla.errors import PluginError
+from pyxla.ir import Instruction, ops
+from pyxla_cpu.codegen.code import comment
+from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
+from pyxla_cpu.codegen.kernels import WORTH_SHARING, Kernel, describe
+
+_MOST_SCRATCH_BYTES = 1 << 20
+
+
+class Calls:
+    def __init__(self, threads: int, prefix: str) -> None:
+        self._threads, self._prefix = threads, prefix
+        self._functions: dict[object, Function] = {}
+
+    def kernel(self, call: Instruction) -> Kernel | None:
+        """None for a call that has to run in Python."""
+        assert isinstance(call.op, ops.CustomCall)
+        meaning = registry.custom_call(call.op.target)
+        if meaning is None or meaning.c_source is None:
+            return None
+        source = meaning.c_source(call)
+        if source.scratch_bytes > _MOST_SCRATCH_BYTES:
+            raise PluginError(f"{call.place}: the C of {call.op.target!r} asks for more than 1 MiB of scratch")
+        shared = self._threads > 1 and source.tasks * source.cost >= 4 * WORTH_SHARING
+        first, limit = ("begin", "end") if shared else (0, source.tasks)
+        lines = [
+            f"static const int64_t sizes[] = {{{', '.join(map(str, source.sizes or [0]))}}};",
+            f"pyxla_call call = {{(const void *const *)arrays, arrays + {len(call.operands)}, sizes, 0, scratch, "
+            "frame->context};",
+            *([] if shared else ["(void)begin, (void)end;"]),
+            f"for (call.task = {first}; call.task < {limit}; call.task++) {{",
+            f"    if ({source.name}(&call) != 0) return 1;",
+            "}",
+            "return 0;",
+        ]
+        name = f"{self._prefix}call{len(self._functions)}"
+        needs = {text: text for text in source.sources}
+        function = Function(name, KERNEL_PARAMETERS, lines, needs, comment=comment(describe(call)), is_foreign=True)
+        function = self._functions.setdefault((*lines, *source.sources), function)
+        steps = source.tasks if shared else 1
+        return Kernel(function, steps, scratch_bytes=source.scratch_bytes, failure=source.failure)

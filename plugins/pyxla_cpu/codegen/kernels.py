@@ -1,0 +1,162 @@
+"""Kernels: a fusion as statements to inline, or as a C function that threads can share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyxla.fusion import RowFusion
+from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir.patterns import ELEMENTWISE_OPS, structure, term_count, uniform_value
+from pyxla.loops.index import Index, Var
+from pyxla.loops.nest import Nest, nests
+from pyxla.loops.scalar import Array
+from pyxla.loops.statements import Block, For, Statement
+from pyxla_cpu.codegen.code import comment, pointer
+from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
+from pyxla_cpu.codegen.library import Library
+from pyxla_cpu.codegen.printer import print_body
+from pyxla_cpu.rounding import ceil_div
+from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scalar
+from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
+from pyxla_cpu.schedule.loops import Steps
+from pyxla_cpu.schedule.matmul import as_product, lower_product
+from pyxla_cpu.schedule.normalize import normalize
+from pyxla_cpu.schedule.prefetch import fetch_next_task
+from pyxla_cpu.schedule.rows import task_nests
+from pyxla_cpu.schedule.scratch import Scratch
+from pyxla_cpu.targets import Target
+
+WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
+_LARGEST_RECORD = 8
+_PAGE_BYTES = 4096
+_UNROLLING = 24  # statements that unrolling may bring a kernel to
+_INLINED_UNROLLING = 240  # more, since only arrays that are read at known offsets stay in registers
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function that takes an instruction's operands and then its results. Threads may share its `steps`."""
+
+    function: Function
+    steps: int = 1
+    chunks: int = CHUNKS
+    scratch_bytes: int = 0
+    failure: str = ""  # what it means if a custom call's does not return 0
+
+
+def work(function: Computation) -> int:
+    """About how many operations on scalars a fused computation takes."""
+    total = 0
+    for each in function.instructions:
+        if isinstance(each.op, ops.Fusion):
+            total += work(each.op.function)
+        elif isinstance(each.op, ops.DynamicUpdateSlice):
+            total += each.operands[1].shape.size
+        elif isinstance(each.op, ops.Scatter):
+            total += each.operands[-1].shape.size
+        elif isinstance(each.op, ELEMENTWISE_OPS) or term_count(each) > 1 or each is function.root:
+            total += sum(leaf.size for _, leaf in each.shape.leaves()) * term_count(each)
+    return total
+
+
+def record_size(computation: Computation) -> int:
+    """The size of the largest small array that is put together from scalars, as a state of named quantities is."""
+    functions = [each.op.function for each in computation.instructions if isinstance(each.op, ops.Fusion)]
+    return max((each.shape.size for body in functions for each in body.instructions if _is_record(each)), default=0)
+
+
+def _is_record(instruction: Instruction) -> bool:
+    if not isinstance(instruction.op, ops.Concatenate | ops.Pad) or instruction.shape.size > _LARGEST_RECORD:
+        return False
+    return all(each.shape.size == 1 or uniform_value(each) is not None for each in instruction.operands)
+
+
+def describe(instruction: Instruction) -> str:
+    return " ".join(filter(None, [f"%{instruction.name}", instruction.metadata.source, str(instruction.shape)]))
+
+
+class Kernels:
+    """Lowers fusions. Those that do the same share one function."""
+
+    def __init__(self, target: Target, threads: int, prefix: str) -> None:
+        self._target, self._threads, self._prefix = target, threads, prefix
+        self._by_structure: dict[object, Kernel] = {}
+        self._by_text: dict[object, Function] = {}
+
+    def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Block:
+        """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""
+        body: list[Statement] = []
+        for nest in map(normalize, nests(fusion.callees[0], operands, results)):
+            schedule = Schedule() if is_better_scalar(nest, record) else choose_schedule(nest, self._target)
+            body += lower_general(nest, schedule, self._target, _INLINED_UNROLLING).body
+        return Block(body, results, describe(fusion))
+
+    def kernel(self, fusion: Instruction) -> Kernel:
+        key = structure(fusion.callees[0]), fusion.op.tasks if isinstance(fusion.op, RowFusion) else 0
+        if key not in self._by_structure:
+            self._by_structure[key] = self._build(fusion)
+        return self._by_structure[key]
+
+    def copy(self, copy: Instruction) -> Kernel:
+        """A copy of a large array, which threads can share."""
+        size = copy.shape.byte_size
+        lines = [
+            f"size_t start = (size_t)begin * {_PAGE_BYTES}, stop = AT_MOST({size}u, (size_t)end * {_PAGE_BYTES});",
+            "__builtin_memcpy((char *)arrays[1] + start, (char *)arrays[0] + start, stop - start);",
+        ]
+        return Kernel(self._function(copy, lines, Library()), steps=ceil_div(size, _PAGE_BYTES), chunks=2)
+
+    def _function(self, instruction: Instruction, lines: Sequence[str], library: Library) -> Function:
+        name, note = f"{self._prefix}kernel{len(self._by_text)}", comment(describe(instruction))
+        function = Function(name, KERNEL_PARAMETERS, [*lines, "return 0;"], library.definitions, comment=note)
+        return self._by_text.setdefault(tuple(lines), function)
+
+    def _build(self, fusion: Instruction) -> Kernel:
+        operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
+        results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
+        scratch = Scratch()
+        begin, end = Var(2**31), Var(2**31)  # the function's parameters
+        steps = Steps(Index.of(begin), Index.of(end))
+        if isinstance(fusion.op, RowFusion):
+            lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)
+        else:
+            found = list(nests(fusion.callees[0], operands, results))
+            parts = [self._lower(nest, scratch, steps if len(found) == 1 else None) for nest in found]
+            lowered = replace(parts[0], body=[statement for part in parts for statement in part.body])
+
+        library = Library()
+        lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
+        lines += [pointer(each, f"(scratch + {offset})") for each, offset in scratch.offsets.items()]
+        lines += print_body(lowered.body, library, self._target, {begin: "begin", end: "end"})
+        return Kernel(self._function(fusion, lines, library), lowered.steps, lowered.chunks, scratch.peak)
+
+    def _lower(self, nest: Nest, scratch: Scratch, steps: Steps | None = None) -> Lowered:
+        """With `steps`, the nest runs only that range of its steps, provided that it is worth sharing."""
+        nest, top = normalize(nest), scratch.top
+        if self._threads == 1:
+            steps = None
+        if product := as_product(nest, self._target):
+            threads = self._threads if steps and product.cost >= WORTH_SHARING else 1
+            lowered = lower_product(product, self._target, scratch, threads, steps if threads > 1 else None)
+        else:
+            schedule = choose_schedule(nest, self._target)
+            steps = steps if schedule.cost >= WORTH_SHARING else None
+            lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
+        written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
+        return replace(lowered, body=[Block(lowered.body, written)])
+
+    def _lower_rows(
+        self,
+        op: RowFusion,
+        operands: Sequence[Array],
+        results: Sequence[Array],
+        scratch: Scratch,
+        steps: Steps,
+    ) -> Lowered:
+        task = Var(op.tasks)
+        found = fetch_next_task(task_nests(op.function, operands, results, scratch, task), task)
+        body = [statement for nest in found for statement in self._lower(nest, scratch).body]
+        if self._threads == 1:
+            return Lowered([For(task, body)])
+        return Lowered([For(task, body, *steps)], op.tasks)

@@ -1,0 +1,209 @@
+"""A planned module as C functions: its control flow, with small kernels inlined and the others called.
+
+A loop of moderate size is one function, whose small arrays are variables. Longer stretches are cut into parts, since
+a C compiler's time grows faster than the length of a function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pyxla.errors import UnsupportedError
+from pyxla.expand.core_set import CORE_TYPES
+from pyxla.fusion import RowFusion
+from pyxla.ir import Computation, Instruction, Literal, ops
+from pyxla.ir.patterns import uniform_value
+from pyxla.loops.index import Index
+from pyxla.loops.scalar import Array, Const, Load
+from pyxla.loops.statements import Copy, Statement, Store, Switch, Verbatim, While, Write
+from pyxla.memory import Plan
+from pyxla.optimize.while_loops.outputs import NEVER_READ
+from pyxla_cpu.codegen.calls import Calls
+from pyxla_cpu.codegen.code import comment
+from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
+from pyxla_cpu.codegen.frames import Frame
+from pyxla_cpu.codegen.kernels import Kernel, Kernels, describe, record_size, work
+from pyxla_cpu.codegen.library import Library
+from pyxla_cpu.codegen.printer import print_body
+from pyxla_cpu.rounding import round_up
+from pyxla_cpu.schedule.width import suited_target
+from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
+
+_NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast, ops.OptimizationBarrier)
+_LONGEST_LOOP = 400  # kernels in one function
+_LONGEST_PART = 100
+_SHARED_COPY_BYTES = 128 << 10
+_INLINED_WORK = 4096
+_TIMED_COPY_BYTES = 4096
+
+
+@dataclass
+class Program:
+    """`functions` come callees first, and the last is the `pyxla_program`."""
+
+    plan: Plan
+    target: Target
+    functions: list[Function] = field(default_factory=list)
+    constants: dict[Literal, int] = field(default_factory=dict)
+    calls: list[Instruction] = field(default_factory=list)  # the custom calls; status n + 1 says that call n failed
+    failures: list[str] = field(default_factory=list)  # what to tell the user then
+    host_calls: list[int] = field(default_factory=list)  # the numbers of those that run in Python
+    parts: list[Instruction] = field(default_factory=list)  # what each number that it marks stands for
+    scratch_bytes: int = 0  # for each thread
+    threads: int = 1  # that it can use
+
+    @property
+    def full_plan(self) -> Plan:
+        return replace(self.plan, scratch_bytes=self.scratch_bytes * self.threads)
+
+
+def generate(plan: Plan, target: Target, threads: int, *, prefix: str = "pyxla_", profiled: bool = False) -> Program:
+    """The C for a plan of an optimized module. Every name that it defines starts with `prefix`."""
+    return _Generator(plan, suited_target(plan.module, target), threads, prefix, profiled).program
+
+
+class _Generator:
+    def __init__(self, plan: Plan, target: Target, threads: int, prefix: str, profiled: bool) -> None:
+        self.program, self._target, self._threads = Program(plan, target), target, threads
+        self._prefix, self._profiled = prefix, profiled
+        self._kernels, self._calls = Kernels(target, threads, prefix), Calls(threads, prefix)
+        self._lengths: dict[Computation, int] = {}
+        self._record = 0  # see `record_size`
+        self._listed: set[str] = set()
+        self._loop: int | None = None  # the number, as a part, of the loop that is being written as one function
+        for computation in plan.module.computations:
+            self._lengths[computation] = sum(map(self._length, computation.instructions))
+        frame = self._frame()
+        main = self._function("main", frame, self._sequence(plan.module.entry, frame))
+        self.program.functions[-1] = replace(main, is_public=True)
+
+    def _length(self, instruction: Instruction) -> int:
+        """How many kernels and other steps the instruction becomes."""
+        if isinstance(instruction.op, ops.While | ops.Conditional):
+            return 1 + sum(self._lengths[each] for each in instruction.callees)
+        if isinstance(instruction.op, ops.Fusion) and NEVER_READ in instruction.op.function.root.extras:
+            return 0
+        return 0 if isinstance(instruction.op, _NO_CODE) else 1
+
+    def _frame(self) -> Frame:
+        return Frame(self.program.plan, self.program.constants)
+
+    def _function(
+        self, name: str, frame: Frame, body: Sequence[Statement], local: Sequence[Array] = (), note: str = ""
+    ) -> Function:
+        library = Library()
+        lines = [*frame.pointers(set(local)), *print_body(body, library, self._target, local=local), "return 0;"]
+        callees = list(frame.calls.values())
+        function = Function(
+            self._prefix + name, PROGRAM_PARAMETERS, lines, library.definitions, callees, note, is_loop=bool(local)
+        )
+        self.program.functions.append(function)
+        return function
+
+    def _call(self, function: Function, frame: Frame) -> Statement:
+        frame.calls[function.name] = function
+        return Verbatim(f"{{ int status = {function.name}(frame); if (status) return status; }}")
+
+    def _sequence(self, computation: Computation, frame: Frame) -> list[Statement]:
+        instructions = list(filter(self._length, computation.instructions))
+        if self._loop is not None:
+            outer, self._record = self._record, record_size(computation)
+            statements = self._statements(instructions, frame)
+            self._record = outer
+            return statements
+        if len(instructions) <= _LONGEST_PART:
+            return self._statements(instructions, frame)
+        calls = []
+        for start in range(0, len(instructions), _LONGEST_PART):
+            inner = self._frame()
+            body = self._statements(instructions[start : start + _LONGEST_PART], inner)
+            calls.append(self._call(self._function(f"part{len(self.program.functions)}", inner, body), frame))
+        return calls
+
+    def _statements(self, instructions: Sequence[Instruction], frame: Frame) -> list[Statement]:
+        return [statement for each in instructions for statement in self._instruction(each, frame)]
+
+    def _instruction(self, instruction: Instruction, frame: Frame) -> Iterator[Statement]:
+        match op := instruction.op:
+            case ops.While() if self._loop is None and self._length(instruction) <= _LONGEST_LOOP:
+                yield self._call(self._loop_function(instruction), frame)
+            case ops.While(condition, body):
+                test = self._sequence(condition, frame)
+                yield While(test, Load(frame.array(condition.root), Index()), self._sequence(body, frame))
+            case ops.Conditional(branches):
+                selector = Load(frame.array(instruction.operands[0]), Index())
+                yield Switch(selector, [self._sequence(each, frame) for each in branches])
+            case ops.Copy():
+                copy = self._copy(instruction, frame)
+                yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
+            case ops.Fusion(function=function):
+                operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
+                if self._loop is not None and not isinstance(op, RowFusion) and work(function) <= _INLINED_WORK:
+                    yield self._kernels.inline(instruction, operands, results, self._record)
+                else:
+                    call = self._run(self._kernels.kernel(instruction), operands + results, frame)
+                    yield from self._timed(instruction, [Verbatim(f"{{ {call}; }}", operands + results)])
+            case ops.CustomCall():
+                yield from self._timed(instruction, [self._custom_call(instruction, op, frame)])
+            case _:
+                raise UnsupportedError(f"{instruction.place}: the cpu backend cannot compile {instruction.opcode}")
+
+    def _loop_function(self, loop: Instruction) -> Function:
+        self._loop, frame = self._part(loop), self._frame()
+        body, local = frame.localize(loop, [*self._instruction(loop, frame), *self._mark(self._loop)])
+        self._loop = None
+        return self._function(f"loop{len(self.program.functions)}", frame, body, local, comment(describe(loop)))
+
+    def _copy(self, copy: Instruction, frame: Frame) -> list[Statement]:
+        plan = self.program.plan
+        if not copy.shape.byte_size or (self._loop is None and plan.location(copy) == plan.location(copy.operands[0])):
+            return []
+        (source,), (target,) = copy.operands, frame.results(copy)
+        if self._threads > 1 and copy.shape.byte_size >= _SHARED_COPY_BYTES:
+            arrays = [frame.array(source), target]
+            return [Verbatim(f"{{ {self._run(self._kernels.copy(copy), arrays, frame)}; }}", arrays)]
+        if copy.shape.element_type in CORE_TYPES and (value := uniform_value(source)) is not None:
+            return [Write([Store(target, Index(), Const(target.type, value))])]
+        return [Copy(target, frame.array(source))]
+
+    def _custom_call(self, call: Instruction, op: ops.CustomCall, frame: Frame) -> Statement:
+        arrays, number = [*map(frame.array, call.operands), *frame.results(call)], len(self.program.calls)
+        self.program.calls.append(call)
+        failure = f"{call.place}: the custom call {op.target!r} failed"
+        if kernel := self._calls.kernel(call):
+            text, failure = self._run(kernel, arrays, frame), kernel.failure or failure
+        else:
+            self.program.host_calls.append(number)
+            text = f"HOST({number}, {_names(arrays)})"
+        self.program.failures.append(failure)
+        return Verbatim(f"if ({text}) return {number + 1};", arrays)
+
+    def _run(self, kernel: Kernel, arrays: Sequence[Array], frame: Frame) -> str:
+        """The C expression that runs a kernel and gives its status."""
+        program, name = self.program, kernel.function.name
+        if name not in self._listed:
+            self._listed.add(name)
+            program.functions.append(kernel.function)
+        frame.calls[name] = kernel.function
+        program.scratch_bytes = max(program.scratch_bytes, round_up(kernel.scratch_bytes, LINE_PAIR_BYTES))
+        if kernel.steps == 1:
+            return f"RUN({name}, 1, {_names(arrays)})"
+        program.threads = self._threads
+        return f"SHARE({name}, {kernel.steps}, {kernel.chunks}, {_names(arrays)})"
+
+    def _timed(self, instruction: Instruction, body: list[Statement]) -> list[Statement]:
+        """What a loop does inline is too quick to time, and is charged to the loop."""
+        before = [] if self._loop is None else self._mark(self._loop)
+        return [*before, *body, *self._mark(self._part(instruction))]
+
+    def _part(self, instruction: Instruction) -> int:
+        self.program.parts.append(instruction)
+        return len(self.program.parts) - 1
+
+    def _mark(self, part: int) -> list[Statement]:
+        return [Verbatim(f"frame->mark(frame, {part});")] if self._profiled else []
+
+
+def _names(arrays: Sequence[Array]) -> str:
+    return ", ".join(each.name for each in arrays) or "0"

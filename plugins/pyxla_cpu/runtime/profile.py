@@ -1,0 +1,88 @@
+"""Where a program's time goes, kernel by kernel."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyxla.ir import Instruction, Module, ops
+from pyxla.ir.patterns import is_fold
+from pyxla_cpu.build.artifact import Artifact
+from pyxla_cpu.codegen.program import Program
+from pyxla_cpu.runtime.executable import Executable
+
+_SECONDS = 0.5
+_FEWEST_CALLS, _MOST_CALLS = 4, 200
+_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    """`seconds` and `runs` are for one call of the program. A loop stands for the small kernels inside it."""
+
+    name: str
+    work: str
+    shape: str
+    source: str | None
+    seconds: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The kernels, slowest first, each with its least time in several calls."""
+
+    kernels: tuple[KernelTime, ...]
+
+    @property
+    def seconds(self) -> float:
+        return sum(each.seconds for each in self.kernels)
+
+    def __str__(self) -> str:
+        total, rest = self.seconds or 1, self.kernels[_SHOWN:]
+        lines = [f"{'us':>10} {'share':>6} {'runs':>6}  {'kernel':<24} {'work':<24} {'result':<28} source"]
+        for each in self.kernels[:_SHOWN]:
+            figures = f"{each.seconds * 1e6:10.1f} {each.seconds / total:6.1%} {each.runs:6}"
+            lines.append(
+                f"{figures}  {each.name:<24.24} {each.work:<24.24} {each.shape:<28.28} {_short(each.source or '')}"
+            )
+        if rest:
+            lines.append(f"{sum(each.seconds for each in rest) * 1e6:10.1f} in {len(rest)} more kernels")
+        return "\n".join([*map(str.rstrip, lines), f"{self.seconds * 1e6:10.1f} in all"])
+
+
+def _short(source: str) -> str:
+    return source.removeprefix(os.getcwd() + os.sep)
+
+
+def measure(module: Module, program: Program, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
+    times = np.zeros(1 + 2 * len(program.parts))  # the time of the last mark; then each part's seconds and runs
+    run, samples = Executable(module, artifact, context, times), list[Any]()
+    deadline = time.perf_counter() + _SECONDS
+    most = 1 if module.entry.has_effect else _MOST_CALLS  # effects are not repeated
+    while len(samples) < most and (len(samples) < _FEWEST_CALLS or time.perf_counter() < deadline):
+        times[:] = 0
+        run(*([np.copy(each) for each in leaves] if module.aliases else leaves))
+        samples.append(times[1:].reshape(-1, 2).copy())
+    kernels = [
+        KernelTime(part.name, _work(part), str(part.shape), part.metadata.source, float(seconds), int(runs))
+        for part, (seconds, runs) in zip(program.parts, np.min(samples, axis=0), strict=True)
+    ]
+    return Profile(tuple(sorted(kernels, key=lambda each: -each.seconds)))
+
+
+def _work(instruction: Instruction) -> str:
+    """The operations that say most about a kernel."""
+    if isinstance(instruction.op, ops.CustomCall):
+        return instruction.op.target
+    if not isinstance(instruction.op, ops.Fusion):
+        return instruction.opcode
+    inside = instruction.op.function.instructions
+    telling = [_work(each) for each in inside if is_fold(each) or isinstance(each.op, ops.Fusion)]
+    last = next(each for each in reversed(inside) if not isinstance(each.op, ops.Tuple))
+    return " ".join(telling) or last.opcode

@@ -1,0 +1,172 @@
+"""Cuts a product into tiles that fit the registers, and blocks that fit the caches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyxla.loops.index import Index, Var, extents, unflatten, volume
+from pyxla.loops.scalar import Load
+from pyxla_cpu.rounding import ceil_div, round_up
+from pyxla_cpu.schedule.loops import Point
+from pyxla_cpu.schedule.matmul.recognition import Product
+from pyxla_cpu.targets import Target
+
+_TALLEST_TILE = 8
+# A block of packed panels should stay in the second-level cache, which is larger where vectors are wider.
+_PACKED_VECTORS = 7168
+_PANELS_IN_A_BLOCK = 6  # to leave room for, if the terms have to be cut anyway
+_WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
+_TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand, and those crowd into few sets
+_TILES_IN_A_STRIP = 4
+_PANELS_WORTH_A_STRIP = 3
+_STREAMS = 16  # runs of memory that a processor can follow at once
+_TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`rows` by `vectors` running totals. Tiles cover each `run` of rows apart; its last tile moves back to fit."""
+
+    rows: int
+    vectors: int
+    run: int
+
+    @property
+    def in_run(self) -> int:
+        return ceil_div(self.run, self.rows)
+
+    def count(self, product: Product) -> int:
+        """How many cover all the rows."""
+        return volume(product.rows) // self.run * self.in_run
+
+
+@dataclass(frozen=True)
+class TermBlocks:
+    """The terms, cut into blocks. `number` runs over the blocks, and `variables` over the terms of one."""
+
+    number: Var
+    variables: Sequence[Var]
+    length: Index  # where the first of the variables stops, which is sooner in a last block
+    point: Point  # the product's variables that were cut, in terms of these
+
+    @property
+    def are_several(self) -> bool:
+        return self.number.extent > 1
+
+
+@dataclass(frozen=True)
+class Blocking:
+    """The rows are `tiles` tiles, in groups. The columns are `panels` panels, each as wide as a tile, in blocks."""
+
+    tile: Tile
+    tiles: int
+    group_tiles: int
+    panel_columns: int
+    panels: int
+    block_panels: int
+    terms: TermBlocks
+    packs: bool  # whether the right operand is copied into panels; if not, the last panel moves back to fit
+    strip_rows: int  # how many rows of the left operand are copied at a time, into a strip; 0 to read it in place
+
+    @property
+    def groups(self) -> int:
+        return ceil_div(self.tiles, self.group_tiles)
+
+    @property
+    def blocks(self) -> int:
+        return ceil_div(self.panels, self.block_panels)
+
+    @property
+    def block_columns(self) -> int:
+        return self.block_panels * self.panel_columns
+
+
+def choose_blocking(product: Product, target: Target, threads: int) -> Blocking:
+    tile = _choose_tile(product, target)
+    tiles, panel_columns = tile.count(product), tile.vectors * product.width
+    panels = ceil_div(product.columns.extent, panel_columns)
+    room = max(target.vector_bytes, 1) * _PACKED_VECTORS // product.left.type.byte_width  # in elements
+
+    if tiles <= 2 and product.right_is_far:
+        # With few rows, time goes to reading the right operand, which is quickest a few whole rows at a time.
+        most_terms, most_columns = _STREAMS, room
+    else:
+        most_terms, most_columns = room // panel_columns, _WIDEST_BLOCK
+        # With a single panel to a block, each row of the left operand would come from afar for little work.
+        if volume(product.terms) * panel_columns * min(panels, 2) > room:
+            most_terms //= min(panels, _PANELS_IN_A_BLOCK)
+        if product.left_is_transposed:
+            most_terms = min(most_terms, _TRANSPOSED_TERMS)
+    terms = _cut_terms(product.terms, max(most_terms, 1))
+
+    most_columns = min(room // volume(terms.variables), most_columns)
+    blocks = ceil_div(panels, max(most_columns // panel_columns, 1))
+    if volume(product.batch) < threads and tiles < _TALL * panels:
+        blocks = min(round_up(blocks, threads), panels)  # so that no two threads pack the same
+    block_panels = ceil_div(panels, blocks)
+
+    group_tiles = tiles
+    if terms.are_several:  # between them, the sums of a whole group of tiles wait in scratch
+        group_tiles = min(max(room // (tile.rows * block_panels * panel_columns), 1), tiles)
+    packs = _is_worth_packing(product, tiles, panel_columns)
+    strip_rows = _strip_rows(product, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
+    return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows)
+
+
+def _choose_tile(product: Product, target: Target) -> Tile:
+    """The quickest of those whose totals leave registers for a row of the right operand and an element of the left."""
+    runs = dict.fromkeys([volume(product.rows[-1:]), volume(product.rows)])
+    tiles = [
+        Tile(rows, vectors, run)
+        for vectors in (2, 4, 3, 1)
+        for run in runs
+        for rows in range(min((target.registers - vectors - 1) // vectors, _TALLEST_TILE, run), 0, -1)
+    ]
+    return min(tiles, key=lambda tile: _cycles(product, tile))
+
+
+def _cycles(product: Product, tile: Tile) -> float:
+    """A cycle takes two multiply-adds, or about three instructions of any kind. A multiply-add takes four cycles."""
+    terms, products = volume(product.terms), tile.rows * tile.vectors
+    loads, counting, storing = tile.rows + tile.vectors, 3, 12
+    step = max(products / 2, (products + loads + counting) / 3, 4)
+    # A tile that spans several variables finds its rows by division, and holds an address for each.
+    finding_rows = 0 if tile.run == volume(product.rows[-1:]) else 6 * tile.rows + terms * 0.2
+    panels = ceil_div(product.columns.extent, tile.vectors * product.width)
+    return tile.count(product) * (panels * (terms * step + storing) + finding_rows)
+
+
+def _cut_terms(variables: Sequence[Var], most: int) -> TermBlocks:
+    """Blocks of at most `most` terms: the inner variables whole, and one variable in pieces.
+
+    Extents of 3, 10 and 8 with at most 50 terms give 3 * 2 blocks of 5 * 8.
+    """
+    at = next(i for i in range(len(variables)) if volume(variables[i + 1 :]) <= most)
+    outer, cut, inner = variables[:at], variables[at], variables[at + 1 :]
+    fewest = ceil_div(cut.extent, most // volume(inner))
+    evenly = (count for count in range(fewest, 2 * fewest) if cut.extent % count == 0)
+    piece = Var(ceil_div(cut.extent, next(evenly, fewest)))
+    pieces = ceil_div(cut.extent, piece.extent)
+
+    number = Var(volume(outer) * pieces)
+    *outer_position, piece_number = unflatten(Index.of(number), [*extents(outer), pieces])
+    start = piece_number * piece.extent
+    length = (Index(cut.extent) - start).clamp(0, piece.extent) if cut.extent % piece.extent else Index(piece.extent)
+    point = dict(zip(outer, outer_position, strict=True)) | {cut: start + Index.of(piece)}
+    return TermBlocks(number, [piece, *inner], length, point)
+
+
+def _strip_rows(product: Product, tile: Tile) -> int:
+    """In place, a tile would use a few elements of each cache line of a transposed operand, and fetch it again."""
+    rows = _TILES_IN_A_STRIP * tile.rows
+    return rows if product.left_is_transposed and len(product.rows) == 1 and tile.run >= rows else 0
+
+
+def _is_worth_packing(product: Product, tiles: int, panel_columns: int) -> bool:
+    """Packing pays unless the panels lie in memory nearly so already, or are used only a few times."""
+    right, columns = product.right, product.columns
+    if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent < panel_columns:
+        return True
+    is_compact = abs(right.index.stride(product.terms[-1]) or 0) <= 4 * panel_columns
+    return tiles > (9 if is_compact else 4)  # even a compact one is seldom aligned to cache lines

@@ -1,0 +1,95 @@
+"""Fuses stages into loop nests: those that depend on each other only pointwise share one, and pass on registers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
+from pyxla.fusion.locality import POINTWISE
+from pyxla.fusion.outline import Outliner, updated_arrays
+from pyxla.fusion.stages import Stages, find_stages
+from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.ir.patterns import dimensions_of, is_fold, is_joined_in_pieces
+
+_LARGEST_NEST = 600
+_WORTH_SHARING_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class _Nest:
+    """What decides whether a cluster can take in another."""
+
+    points: int  # that its loops run over
+    size: int  # how many instructions it computes
+    folds: int
+
+
+def fuse_nests(module: Module) -> Module:
+    """Put every instruction that computes into a fusion that is one loop nest."""
+    return map_sequences(module, _fuse)
+
+
+def _fuse(computation: Computation) -> Computation:
+    stages = find_stages(computation)
+    clusters = _cluster(stages)
+    needed = clusters.read_from_outside(stages.reads)
+    needed.update(stages.inlined.get(computation.root, [computation.root]))
+    outliner = Outliner(computation, stages.inlined)
+    for cluster in clusters:
+        members = cluster.members
+        if members[0] not in stages.sizes:  # control flow, a custom call, or mere storage
+            outliner.keep(members[0])
+        elif updating := next(filter(updated_arrays, members), None):
+            _fuse_update(outliner, updating)
+            for part in members:
+                if part is not updating:
+                    outliner.keep(part)
+        elif results := [each for each in members if each in needed]:
+            outliner.fuse(members, results, partial(ops.Fusion, _kind(members)))
+    return outliner.finish()
+
+
+def _fuse_update(outliner: Outliner, update: Instruction) -> None:
+    paths = [path for path, _ in update.shape.leaves()]
+    aliases = tuple((path, number, ()) for number, path in enumerate(paths))
+    outliner.fuse([update], [update], lambda function: ops.Fusion("kLoop", function, aliases))
+
+
+def _kind(members: list[Instruction]) -> str:
+    """XLA's names: a loop, a reduction of its inputs, or a product with work on its output."""
+    fold = next(filter(is_fold, members), None)
+    if fold is None:
+        return "kLoop"
+    return "kOutput" if isinstance(fold.op, ops.Dot | ops.Convolution) else "kInput"
+
+
+def _cluster(stages: Stages) -> Clusters:
+    """Joins each stage with what it reads pointwise, and with the last stage that read the same large array so."""
+    clusters = Clusters(stages.reads)
+    nests: dict[Cluster, _Nest] = {}
+
+    def join(one: Cluster, other: Cluster) -> None:
+        if one is other or one not in nests or other not in nests or locality_between(one, other) != POINTWISE:
+            return
+        a, b = nests[one], nests[other]
+        fits = a.points == b.points and a.folds + b.folds <= 1 and a.size + b.size <= _LARGEST_NEST
+        if fits and (merged := clusters.merge(one, other)):
+            nests[merged] = _Nest(a.points, a.size + b.size, a.folds + b.folds)
+
+    for stage, size in stages.sizes.items():
+        if isinstance(stage.op, ops.GetTupleElement):
+            clusters.absorb(clusters.of[stage.operands[0]], clusters.of[stage])
+        elif not updated_arrays(stage) and not is_joined_in_pieces(stage):
+            nests[clusters.of[stage]] = _Nest(math.prod(dimensions_of(stage)), size, folds=int(is_fold(stage)))
+
+    last_reader: dict[Instruction, Instruction] = {}
+    for stage in stages.sizes:
+        for source, rows in stages.reads[stage].items():
+            if rows == POINTWISE:
+                join(clusters.of[source], clusters.of[stage])
+                if source.shape.byte_size >= _WORTH_SHARING_BYTES:
+                    join(clusters.of[last_reader.get(source, stage)], clusters.of[stage])
+                    last_reader[source] = stage
+    return clusters

@@ -1,0 +1,189 @@
+"""Decides which values are computed once, as stages, and which are inlined: computed wherever they are read."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from pyxla.fusion.locality import Reads, reads_through
+from pyxla.fusion.outline import updated_arrays
+from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir.patterns import (
+    ELEMENTWISE_OPS,
+    SMALL_CONSTANT,
+    is_fold,
+    is_joined_in_pieces,
+    plain_function,
+    term_count,
+)
+
+_VIEWS = (ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.DynamicSlice, ops.Iota)
+_FOLDS = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution)
+_FUSIBLE = (
+    *ELEMENTWISE_OPS,
+    *_VIEWS,
+    *_FOLDS,
+    ops.Concatenate,
+    ops.Pad,
+    ops.Gather,
+    ops.DynamicUpdateSlice,
+    ops.Scatter,
+)
+_CHEAP_FUNCTIONS = frozenset(
+    ["add", "subtract", "multiply", "fma", "negate", "abs", "maximum", "minimum", "and", "or", "xor", "not"]
+)
+
+_SLOW = 16  # the cost of a division or a transcendental function, in additions
+_WORTH_REPEATING = 3  # the cost up to which computing a value again is cheaper than storing it
+_MOST_REPEATED_TRAFFIC = 2.5  # bytes that computing it again may read, for each of its own
+_CACHE_LINE_BYTES = 64
+_PACKED_SIZE = 1024  # a product's right operand with more elements is packed
+_MANY_UPDATES = 1 << 14
+_LARGEST_TREE = 200  # bounds the size of a kernel's C
+_DEEPEST_TREE = 40  # bounds the recursion of the element rules
+_MOST_REGROUPINGS = 4  # each spells every index with all those before it, so that they grow exponentially
+
+
+@dataclass
+class Stages:
+    """`reads` has every instruction that is not inlined, in program order; `sizes` has those that become fusions."""
+
+    reads: dict[Instruction, Reads] = field(default_factory=dict)
+    sizes: dict[Instruction, int] = field(default_factory=dict)  # how many instructions it computes
+    inlined: dict[Instruction, Reads] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class _Tree:
+    """An instruction together with the inlined ones beneath it, counted once for each path."""
+
+    cost: int = 0
+    size: int = 0
+    depth: int = 0
+    is_storage: bool = False  # it is stored, or only reshapes what is
+    has_edges: bool = False  # it chooses among its operands by position
+    regroupings: int = 0  # the most on one path
+
+
+_STORED = _Tree(is_storage=True)
+
+
+def find_stages(computation: Computation) -> Stages:
+    stages, trees = Stages(), dict[Instruction, _Tree]()
+    for each in computation.instructions:
+        if isinstance(each.op, ops.Constant) and each.op.literal and 0 < each.shape.size <= SMALL_CONSTANT:
+            stages.inlined[each], trees[each] = {}, _STORED
+            continue
+        is_part = isinstance(each.op, ops.GetTupleElement) and each.operands[0] in stages.sizes
+        if not is_part and not isinstance(each.op, _FUSIBLE):
+            stages.reads[each] = {x: 1 for operand in each.operands for x in stages.inlined.get(operand, [operand])}
+            continue
+        below = [trees.get(operand, _STORED) for operand in each.operands]
+        repeats = 1 if is_fold(each) else term_count(each)
+        tree = _Tree(
+            cost=(_own_cost(each) + sum(part.cost for part in below)) * repeats,
+            size=(1 + sum(part.size for part in below)) * repeats,
+            depth=1 + max((part.depth for part in below), default=0),
+            is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
+            has_edges=isinstance(each.op, ops.Concatenate | ops.Pad) or any(part.has_edges for part in below),
+            regroupings=_regroups(each) + max((part.regroupings for part in below), default=0),
+        )
+        reads = reads_through(each, stages.inlined)
+        if is_part or _must_be_stored(each, tree, reads, computation):
+            stages.reads[each], stages.sizes[each] = reads, tree.size
+        else:
+            stages.inlined[each], trees[each] = reads, tree
+    return stages
+
+
+def _regroups(instruction: Instruction) -> bool:
+    """Whether it is a reshape that does more than add or drop dimensions of size 1."""
+    if not isinstance(instruction.op, ops.Reshape):
+        return False
+    new, old = ([size for size in x.shape.dimensions if size != 1] for x in (instruction, *instruction.operands))
+    return new != old
+
+
+def _own_cost(instruction: Instruction) -> int:
+    op = instruction.op
+    if isinstance(op, ops.Elementwise):
+        return 1 if op.function in _CHEAP_FUNCTIONS or op.function.startswith("shift") else _SLOW
+    return 0 if isinstance(op, (*_VIEWS, ops.BitcastConvert)) else 1
+
+
+def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computation: Computation) -> bool:
+    if tree.is_storage:
+        return False
+    if instruction is computation.root or instruction.shape.is_tuple or updated_arrays(instruction):
+        return True
+    if is_fold(instruction) or is_joined_in_pieces(instruction):
+        return True
+    if tree.size > _LARGEST_TREE or tree.depth > _DEEPEST_TREE or tree.regroupings > _MOST_REGROUPINGS:
+        return True
+    users = computation.users[instruction]
+    if any(_needs_storage(user, instruction, reads) for user in users):
+        return True
+    if any(_is_scattered_image(user, instruction) for user in users):
+        return True
+    if tree.has_edges and any(isinstance(user.op, ops.Dot | ops.Convolution) and is_fold(user) for user in users):
+        return True
+    # Nothing forces it now. What is left is whether to compute it more than once.
+    if tree.cost == 0:
+        return False
+    if any(tree.cost > _affordable_cost(user, instruction) for user in users):
+        return True
+    if len(users) == 1 and (isinstance(users[0].op, ELEMENTWISE_OPS) or users[0].operands.count(instruction) == 1):
+        return False
+    if tree.cost > _WORTH_REPEATING or _is_compared(instruction, computation):
+        return True
+    traffic = sum(source.shape.byte_size for source in reads)
+    return traffic > _MOST_REPEATED_TRAFFIC * max(instruction.shape.byte_size, _CACHE_LINE_BYTES)
+
+
+def _is_compared(terms: Instruction, computation: Computation) -> bool:
+    """A maximum may be compared with its terms later, so both must come from the same rounding."""
+    readers = computation.users[terms]
+    for kind in ops.Slice, ops.Reshape:  # as a split reduction reads its terms
+        readers = [x for user in readers for x in (computation.users[user] if isinstance(user.op, kind) else [user])]
+    reductions = [each for each in readers if isinstance(each.op, ops.Reduce | ops.ReduceWindow)]
+    return any(plain_function(each.callees[0]) != "add" for each in reductions)
+
+
+def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:
+    if not isinstance(user.op, _FUSIBLE) or instruction in updated_arrays(user):
+        return True
+    # An update that reads the array it goes into must be complete before the first write.
+    return any(_unreshaped(array) in reads for array in updated_arrays(user))
+
+
+def _is_scattered_image(user: Instruction, instruction: Instruction) -> bool:
+    """A convolution reads each element many times, so its image must be stored in the order chosen for it."""
+    return (
+        isinstance(user.op, ops.Convolution) and instruction is user.operands[0] and instruction.opcode == "transpose"
+    )
+
+
+def _unreshaped(instruction: Instruction) -> Instruction:
+    return instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
+
+
+def _affordable_cost(user: Instruction, operand: Instruction) -> float:
+    """How costly an operand may be, given how often `user` reads each of its elements."""
+    match user.op:
+        case ops.Broadcast() if user.shape.size > operand.shape.size:
+            return _WORTH_REPEATING if operand.shape.size == 1 else 0
+        case ops.Dot() | ops.Convolution():
+            if user.shape.size * term_count(user) <= operand.shape.size:
+                return math.inf
+            # The right operand of a large product is read once, as it is packed.
+            packed = operand is not user.operands[0] and operand.shape.size > _PACKED_SIZE
+            return _WORTH_REPEATING if packed else 0
+        case ops.ReduceWindow() if user.shape.size * term_count(user) > operand.shape.size:
+            return 0
+        case ops.Gather():
+            return 0 if operand is user.operands[0] else 2 * _WORTH_REPEATING
+        case ops.Scatter(update_window_dims=()) if operand.shape.size >= _MANY_UPDATES:
+            return _WORTH_REPEATING  # more is quicker in vectors and on all threads
+        case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:
+            return 2 * _WORTH_REPEATING
+    return math.inf

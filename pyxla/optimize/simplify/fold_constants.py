@@ -1,0 +1,51 @@
+"""Computes at compile time what depends on no argument, where that is cheap and makes nothing larger."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyxla.interpreter import evaluate_instruction
+from pyxla.ir import Builder, Instruction, ops
+from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT, uniform_value
+
+_MOVES = (ops.Broadcast, ops.Reshape, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad)
+_FOLDED = (*ELEMENTWISE_OPS, *_MOVES, ops.DynamicSlice, ops.Gather, ops.Iota)
+_LARGEST = 1 << 16  # elements
+
+
+def fold_constant(build: Builder, instruction: Instruction) -> Instruction | None:
+    op, shape = instruction.op, instruction.shape
+    if isinstance(op, ops.Constant):
+        return _as_broadcast(build, instruction, op)
+    if not isinstance(op, _FOLDED) or not all(map(_is_known, instruction.operands)):
+        return None
+    largest = max((each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)), default=0)
+    if shape.size > min(max(largest, SMALL_CONSTANT), _LARGEST) or uniform_value(instruction) is not None:
+        return None
+    return build.constant(evaluate_instruction(instruction, [known_value(each) for each in instruction.operands]))
+
+
+def known_value(instruction: Instruction) -> np.ndarray | None:
+    """The value of a constant, or of a scalar constant's broadcast."""
+    if isinstance(instruction.op, ops.Constant) and instruction.op.literal:
+        return instruction.op.literal.view()
+    value = uniform_value(instruction)
+    return None if value is None else np.broadcast_to(value, instruction.shape.dimensions)
+
+
+def _is_known(instruction: Instruction) -> bool:
+    """Whether it has a `known_value`, without the cost of making that."""
+    if isinstance(instruction.op, ops.Broadcast) and not instruction.operands[0].shape.dimensions:
+        instruction = instruction.operands[0]
+    return isinstance(instruction.op, ops.Constant) and instruction.op.literal is not None
+
+
+def _as_broadcast(build: Builder, instruction: Instruction, op: ops.Constant) -> Instruction | None:
+    """An array of equal elements needs no storage."""
+    if op.literal is None or not instruction.shape.dimensions or not instruction.shape.size:
+        return None
+    flat = op.literal.view().reshape(-1)
+    first = flat[:1].tobytes()
+    if flat[-1:].tobytes() != first or flat.tobytes() != first * flat.size:
+        return None
+    return build.full_like(instruction, build.constant(flat[0]))

@@ -1,0 +1,137 @@
+"""Moves work that every step of a loop would repeat in front of the loop, and constants and slices into it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
+from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT
+from pyxla.ir.rewrite import Copier
+from pyxla.optimize.simplify import simplifying_rule
+from pyxla.optimize.while_loops.short import unroll_short_loop
+from pyxla.optimize.while_loops.state import fixed_reads, has_loops
+from pyxla.optimize.while_loops.weights import LARGEST_BYTES, arrange_weights
+
+_SMALL_BYTES = 4096
+_READ_IN_PLACE = (*ELEMENTWISE_OPS, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
+_WORK = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution, ops.CustomCall)
+
+
+def hoist_invariants(module: Module) -> Module:
+    if not has_loops(module):
+        return module
+    simplify = simplifying_rule()
+
+    def rule(build: Builder, instruction: Instruction) -> Instruction | None:
+        if isinstance(instruction.op, ops.While):
+            return unroll_short_loop(build, instruction) or _hoist(build, instruction, instruction.op)
+        return simplify(build, instruction)
+
+    return rewrite(module, rule)
+
+
+def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | None:
+    """The new loop carries the old state and then the hoisted values.
+
+    Of the old state it leaves out the small constants, and has the whole argument in the place of a slice of one.
+    Its condition and body make those anew.
+    """
+    if not isinstance(op.body.root.op, ops.Tuple):
+        return None
+    start = build.unpack(loop.operands[0])
+    op = ops.While(op.condition, arrange_weights(op.body, _invariants(op.body).keys()))
+    reads, invariants = fixed_reads(op.body), _invariants(op.body)
+    fixed = set(reads.values())
+    hoisted = _worth_carrying(op.body, invariants)
+    constant = {index for index in fixed if _is_small_constant(start[index])}
+    sliced = {index: whole for read, index in reads.items() if (whole := _sliced_argument(start[index], read, op))}
+    if not hoisted and not constant and not sliced:
+        return None
+    carried = [index for index in range(len(start)) if index not in constant]
+
+    def old_state(inner: Builder, state: Sequence[Instruction]) -> Instruction:
+        elements = dict(zip(carried, state, strict=False))
+        for index, whole in sliced.items():
+            elements[index] = Copier(inner, {whole: elements[index]}).copy(start[index])
+        for index in sorted(constant):
+            elements[index] = Copier(inner).copy(start[index])
+        return inner.pack(elements[index] for index in range(len(start)))
+
+    def condition(inner: Builder, *state: Instruction) -> Instruction:
+        return inner.inline(op.condition, [old_state(inner, state)])
+
+    def body(inner: Builder, *state: Instruction) -> list[Instruction]:
+        ready = state[len(carried) :]
+        step = Copier(inner, {op.body.parameters[0]: old_state(inner, state), **dict(zip(hoisted, ready, strict=True))})
+        for each in op.body.instructions:
+            step.copy(each)
+        new = [
+            state[n] if index in fixed else step.copy(op.body.root.operands[index]) for n, index in enumerate(carried)
+        ]
+        return [*new, *ready]
+
+    in_front = Copier(build, {read: start[index] for read, index in reads.items()})
+    for each in invariants:
+        in_front.copy(each)
+    first = [*(sliced.get(index, start[index]) for index in carried), *map(in_front.copy, hoisted)]
+    last = dict(zip(carried, build.while_loop(condition, body, first), strict=False))
+    return build.pack(start[index] if index in fixed else last[index] for index in range(len(start)))
+
+
+def _invariants(body: Computation) -> dict[Instruction, bool]:
+    """The instructions that give the same at every step, each with whether it or anything before it is work."""
+    fixed = fixed_reads(body)
+    invariants: dict[Instruction, bool] = {}
+    for each in body.instructions:
+        if each in fixed:
+            invariants[each] = False
+        elif _may_move(each) and all(x in invariants for x in each.operands):
+            invariants[each] = _is_work(each) or any(invariants[x] for x in each.operands)
+    return invariants
+
+
+def _may_move(instruction: Instruction) -> bool:
+    """An inner loop stays, since it might never end where the loop around it would not have run at all."""
+    stays = isinstance(instruction.op, ops.Parameter | ops.While | ops.Conditional | ops.Tuple)
+    return not stays and not instruction.has_effect
+
+
+def _is_work(instruction: Instruction) -> bool:
+    """Whether computing it at every step costs more than carrying it. Large elementwise results fuse for free."""
+    op, byte_size = instruction.op, instruction.shape.byte_size
+    if isinstance(op, (*ELEMENTWISE_OPS, ops.Gather)):
+        return byte_size <= _SMALL_BYTES
+    return byte_size <= LARGEST_BYTES if isinstance(op, ops.Transpose) else isinstance(op, _WORK)
+
+
+def _worth_carrying(body: Computation, invariants: Mapping[Instruction, bool]) -> list[Instruction]:
+    """The invariants to compute in front of the loop: on each path to the rest of the body, the last that pays."""
+
+    def pays(each: Instruction) -> bool:
+        if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
+            return False
+        return each.shape.byte_size <= _SMALL_BYTES or _is_work(each) or isinstance(each.op, ops.GetTupleElement)
+
+    needed: set[Instruction] = set()
+    for each in reversed(body.instructions):
+        if each not in invariants or (each in needed and not pays(each)):
+            needed.update(each.operands)
+    return [each for each in invariants if each in needed and pays(each)]
+
+
+def _is_small_constant(instruction: Instruction) -> bool:
+    if isinstance(instruction.op, ops.Broadcast):
+        instruction = instruction.operands[0]
+    return isinstance(instruction.op, ops.Constant) and instruction.shape.size <= SMALL_CONSTANT
+
+
+def _sliced_argument(start: Instruction, read: Instruction, op: ops.While) -> Instruction | None:
+    """The argument that `start` is a large slice of, if the loop's kernels can read that in place and spare a copy."""
+    whole, kinds = start, set()
+    while isinstance(whole.op, ops.Slice | ops.Reshape):
+        kinds.add(type(whole.op))
+        whole = whole.operands[0]
+    if ops.Slice not in kinds or not isinstance(whole.op, ops.Parameter) or start.shape.byte_size <= LARGEST_BYTES:
+        return None
+    readers = [each for each in op.body.users[read] if each is not op.body.root]
+    return whole if all(isinstance(each.op, _READ_IN_PLACE) for each in readers) else None

@@ -1,0 +1,32 @@
+"""Writes out loops of a few known steps of plain array work, such as the rounds of a random number generator.
+
+The steps then fuse into one pass over the data, and what they look up by the counter becomes constant.
+"""
+
+from __future__ import annotations
+
+from pyxla.ir import Builder, Instruction, ops
+from pyxla.ir.patterns import ELEMENTWISE_OPS, uniform_value
+from pyxla.optimize.while_loops.state import counter_of
+
+_MOST_STEPS = 20
+_MOST_OPERATIONS = 240
+_FREE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Reshape, ops.Broadcast, ops.Slice)
+_PLAIN = (*ELEMENTWISE_OPS, ops.DynamicSlice, ops.Gather)
+
+
+def unroll_short_loop(build: Builder, loop: Instruction) -> Instruction | None:
+    op, (state,) = loop.op, loop.operands
+    assert isinstance(op, ops.While)
+    work = [each for each in op.body.instructions if not isinstance(each.op, _FREE)]
+    if not all(isinstance(each.op, _PLAIN) for each in work) or not (counter := counter_of(op)):
+        return None
+    first, limit = uniform_value(build.element(state, counter.index)), uniform_value(counter.limit)
+    if first is None or limit is None:
+        return None
+    steps = max(int(limit) - int(first), 0)
+    if steps > _MOST_STEPS or steps * len(work) > _MOST_OPERATIONS:
+        return None
+    for _ in range(steps):
+        state = build.inline(op.body, [state])
+    return state
