@@ -13,7 +13,7 @@ from pyxla.plugin import Instruction, Items
 from pyxla_tensorflow.files.tensors import Declared, is_fixed
 from pyxla_tensorflow.rules import indexing
 from pyxla_tensorflow.site import Site
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 _LARGEST_SHAPE = 64  # elements of a pushed tensor that may be a shape, and so is worth keeping a constant
 _NO_SHAPE = "nothing says what shape the list's items have; give it an element_shape"

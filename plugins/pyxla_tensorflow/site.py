@@ -11,7 +11,7 @@ import numpy as np
 from pyxla import ElementType, ParseError, UnsupportedError
 from pyxla.plugin import Instruction, Tracer
 from pyxla_tensorflow.files.tensors import checked_type
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from pyxla_tensorflow.files.graph import Node

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy.typing as npt
 
 from pyxla import ElementType, ParseError, Shape, UnsupportedError
 from pyxla_tensorflow.files.schema import data_type
-
-Array = npt.NDArray[Any]
+from pyxla_tensors.tensor import Array as Array
+from pyxla_tensors.tensor import checked_shape as checked_shape
+from pyxla_tensors.tensor import checked_type as checked_type
 
 Declared = tuple[int, ...] | None
 """A shape as a file declares it: -1 for a dimension that it leaves open, and None if the rank is open too."""
@@ -49,20 +49,6 @@ def fits(dimensions: tuple[int, ...], shape: Declared) -> bool:
 
 def spell(shape: Declared) -> str:
     return "of any rank" if shape is None else f"[{','.join('?' if size < 0 else str(size) for size in shape)}]"
-
-
-def checked_type(dtype: ElementType | str) -> ElementType:
-    """A type that came from a file, unless it is one such as "string"."""
-    if not isinstance(dtype, ElementType):
-        raise UnsupportedError(f"pyxla has no tensors of the type {dtype}")
-    return dtype
-
-
-def checked_shape(dtype: ElementType | str, dimensions: Iterable[int]) -> Shape:
-    """The shape of a type and dimensions that came from a file."""
-    shape = Shape(checked_type(dtype), tuple(map(int, dimensions)))
-    shape.check()
-    return shape
 
 
 def array_shape(type_number: int, shape_message: Any) -> Shape:

@@ -8,7 +8,7 @@ from pyxla_tensorflow.resources import SPARSE_OPTIMIZERS
 from pyxla_tensorflow.resources.lowering import LOWERINGS, Handle, lowering
 from pyxla_tensorflow.rules import indexing, padded
 from pyxla_tensorflow.site import Site
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 
 def _average(average: Handle, value: Tensor, decay: Tensor) -> Tensor:

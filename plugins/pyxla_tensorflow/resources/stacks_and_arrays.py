@@ -14,7 +14,7 @@ from pyxla_tensorflow import lists
 from pyxla_tensorflow.resources import STACK, TENSOR_ARRAY
 from pyxla_tensorflow.resources.lowering import Handle, lowering
 from pyxla_tensorflow.site import Site
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 _GRADIENT = "gradient of "
 

@@ -6,7 +6,7 @@ from pyxla import ElementType, VerifyError
 from pyxla_tensorflow.resources.lowering import Handle, lowering
 from pyxla_tensorflow.rules import indexing, random, slicing
 from pyxla_tensorflow.site import Site
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 
 @lowering("ReadVariableOp")

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from pyxla_tensorflow.rules.arithmetic import formulas
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.normalization import log_softmax, softmax, softplus
+from pyxla_tensors.tensor import Tensor
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.7580993408473769
-
-
-def _softplus(x: Tensor) -> Tensor:
-    return x.maximum(0) + (-abs(x)).exp().apply("log-plus-one")
 
 
 # A gradient takes that of the result, and then the input x or the result y.
@@ -24,7 +21,7 @@ formulas(
         "EluGrad": lambda dy, y: (y < 0).where(dy * (y + 1), dy),
         "Selu": lambda x: (x < 0).where(_SELU_ALPHA * x.apply("exponential-minus-one"), _SELU_SCALE * x),
         "SeluGrad": lambda dy, y: (y < 0).where(dy * (y + _SELU_ALPHA), dy * _SELU_SCALE),
-        "Softplus": _softplus,
+        "Softplus": softplus,
         "SoftplusGrad": lambda dy, x: dy * x.sigmoid(),
         "Softsign": lambda x: x / (1 + abs(x)),
         "SoftsignGrad": lambda dy, x: dy / ((1 + abs(x)) * (1 + abs(x))),
@@ -53,20 +50,14 @@ def _bias_gradient(site: Site, dy: Tensor) -> Tensor:
     return dy.sum(d for d in range(dy.rank) if d != site.channel_axis(dy.rank))
 
 
-def _shifted(logits: Tensor) -> Tensor:
-    return logits.widened() - logits.widened().reduce("maximum", [-1], keep=True)
-
-
 @rule("Softmax")
 def _softmax(site: Site, logits: Tensor) -> Tensor:
-    weights = _shifted(logits).exp()
-    return (weights / weights.sum([-1], keep=True)).astype(logits.dtype)
+    return softmax(logits)
 
 
 @rule("LogSoftmax")
 def _log_softmax(site: Site, logits: Tensor) -> Tensor:
-    shifted = _shifted(logits)
-    return (shifted - shifted.exp().sum([-1], keep=True).log()).astype(logits.dtype)
+    return log_softmax(logits)
 
 
 @rule("SoftmaxCrossEntropyWithLogits")

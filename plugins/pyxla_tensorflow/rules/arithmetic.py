@@ -15,7 +15,7 @@ from pyxla import ElementType
 from pyxla.plugin import Items, special
 from pyxla_tensorflow.files.tensors import checked_type
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor, alike
+from pyxla_tensors.tensor import Tensor, alike
 
 
 def formulas(table: dict[str, Callable[..., Tensor]]) -> None:

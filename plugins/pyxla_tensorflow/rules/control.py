@@ -10,7 +10,7 @@ from pyxla import ArgumentError, ElementType
 from pyxla.plugin import Instruction
 from pyxla_tensorflow.files import tensors
 from pyxla_tensorflow.site import Site, SizeFromDataError, rule
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 
 @rule("Identity IdentityN RefIdentity NextIteration RefNextIteration StopGradient PreventGradient Snapshot DeepCopy")

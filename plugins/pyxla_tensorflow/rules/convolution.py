@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from pyxla import VerifyError
 from pyxla.plugin import ops
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor, neutral, stack
-
-Window = tuple[ops.WindowDimension, ...]
+from pyxla_tensors.tensor import Tensor, neutral, stack
+from pyxla_tensors.windows import Window, counts, pool, same_padding, shifted_views, transposed
 
 
 def _window(site: Site, image: Sequence[int], sizes: Sequence[int], strides: Sequence[int] = ()) -> Window:
@@ -26,8 +23,7 @@ def _window(site: Site, image: Sequence[int], sizes: Sequence[int], strides: Seq
     for d, (extent, size, stride, dilation) in enumerate(zip(image, sizes, strides, dilations, strict=True)):
         low = high = 0
         if padding == "SAME":
-            total = max((math.ceil(extent / stride) - 1) * stride + (size - 1) * dilation + 1 - extent, 0)
-            low, high = total // 2, total - total // 2
+            low, high = same_padding(extent, size, stride, dilation)
         elif padding == "EXPLICIT":
             low, high = site.get("explicit_paddings")[2 * d : 2 * d + 2]
         window.append(ops.WindowDimension(size, stride, low, high, window_dilation=dilation))
@@ -69,13 +65,6 @@ def _convolve(site: Site, image: Tensor, kernel: Tensor) -> Tensor:
     return geometry.convolve(image, kernel.reshape(geometry.kernel), geometry.window)
 
 
-def _transposed(window: ops.WindowDimension, extent: int) -> ops.WindowDimension:
-    """The window that collects, for each of `extent` elements, from the positions of `window` that covered it."""
-    reach, last = (window.size - 1) * window.window_dilation, (window.positions(extent) - 1) * window.stride
-    low, high = reach - window.padding_low, extent - 1 + window.padding_low - last
-    return replace(window, stride=1, base_dilation=window.stride, padding_low=low, padding_high=high)
-
-
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
 def _input_gradient(site: Site, image_shape: Tensor, kernel: Tensor, dy: Tensor) -> Tensor:
     shape = image_shape.ints()
@@ -89,7 +78,7 @@ def _input_gradient(site: Site, image_shape: Tensor, kernel: Tensor, dy: Tensor)
     kernel = kernel.reshape((*sizes, inputs, groups, outputs // groups))
     kernel = kernel.transpose((*range(count), count + 2, count + 1, count))
     kernel = kernel.reshape((*sizes, outputs // groups, groups * inputs)).reverse(range(count))
-    window = [_transposed(each, shape[d]) for each, d in zip(geometry.window, geometry.spatial, strict=True)]
+    window = [transposed(each, shape[d]) for each, d in zip(geometry.window, geometry.spatial, strict=True)]
     return geometry.convolve(dy, kernel, window).reshape(shape)
 
 
@@ -108,10 +97,6 @@ def _kernel_gradient(site: Site, image: Tensor, kernel_shape: Tensor, dy: Tensor
     return gradient.reshape(kernel_shape.ints())
 
 
-def _pool(x: Tensor, function: str, window: Window) -> Tensor:
-    return x.emit(ops.ReduceWindow(x.build.reducer(function, x.dtype), window), x, x.like(neutral(function, x.dtype)))
-
-
 def _pooling_window(site: Site, image: Sequence[int], *given: Tensor) -> Window:
     sizes, strides = [each.ints() for each in given] or (site.get("ksize"), site.get("strides"))
     return _window(site, image, sizes, strides)
@@ -119,7 +104,7 @@ def _pooling_window(site: Site, image: Sequence[int], *given: Tensor) -> Window:
 
 @rule("MaxPool MaxPoolV2 MaxPool3D")
 def _max_pool(site: Site, x: Tensor, *sizes_and_strides: Tensor) -> Tensor:
-    return _pool(x, "maximum", _pooling_window(site, x.shape, *sizes_and_strides))
+    return pool(x, "maximum", _pooling_window(site, x.shape, *sizes_and_strides))
 
 
 @rule("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad")
@@ -130,43 +115,23 @@ def _max_pool_gradient(site: Site, x: Tensor, y: Tensor, dy: Tensor, *sizes_and_
     return x.emit(ops.SelectAndScatter(keeps_first, site.build.reducer("add", x.dtype), window), x, dy, x.like(0))
 
 
-def _counts(like: Tensor, image: Sequence[int], window: Window) -> Tensor:
-    """How many elements of the image each window covers: padding does not count in an average."""
-    counts = np.ones((), np.int64)
-    for each, extent in zip(window, image, strict=True):
-        is_padded = each.padding_low or each.padding_high  # If not, one count serves the whole axis.
-        starts = np.arange(each.positions(extent) if is_padded else 1) * each.stride - each.padding_low
-        covered = np.minimum(starts + each.size, extent) - np.maximum(starts, 0)
-        counts = np.multiply.outer(counts, covered)
-    return like.like(counts)
-
-
 @rule("AvgPool AvgPool3D")
 def _average_pool(site: Site, x: Tensor) -> Tensor:
     wide, window = x.widened(), _pooling_window(site, x.shape)
-    return (_pool(wide, "add", window) / _counts(wide, x.shape, window)).astype(x.dtype)
+    return (pool(wide, "add", window) / counts(wide, x.shape, window)).astype(x.dtype)
 
 
 @rule("AvgPoolGrad AvgPool3DGrad")
 def _average_pool_gradient(site: Site, image_shape: Tensor, dy: Tensor) -> Tensor:
     shape, wide = image_shape.ints(), dy.widened()
     window = _pooling_window(site, shape)
-    shares = wide / _counts(wide, shape, window)
-    return _pool(shares, "add", tuple(map(_transposed, window, shape))).astype(dy.dtype)
+    shares = wide / counts(wide, shape, window)
+    return pool(shares, "add", tuple(map(transposed, window, shape))).astype(dy.dtype)
 
 
 def _patches(site: Site, image: Tensor, sizes: Sequence[int], fill: float) -> Tensor:
     """For an image [batch, y, x, channel]: [batch, y, x, position in the window, channel]."""
-    window = _window(site, image.shape, sizes)
-    padded = image.pad([(each.padding_low, each.padding_high) for each in window], fill)
-
-    def shifted(x: Tensor, axis: int) -> list[Tensor]:
-        each = window[axis]
-        span = max((each.positions(image.shape[axis]) - 1) * each.stride + 1, 0)
-        starts = [k * each.window_dilation for k in range(each.size)]
-        return [x.slice(axis, start, start + span, each.stride) for start in starts]
-
-    return stack([patch for rows in shifted(padded, 1) for patch in shifted(rows, 2)], axis=3)
+    return stack(shifted_views(image, _window(site, image.shape, sizes), fill), axis=3)
 
 
 @rule("ExtractImagePatches")

@@ -1,31 +1,21 @@
-"""Operations on images.
-
-In a resize, an output pixel is along each axis a weighted sum of a few input pixels, its taps, found while loading.
-"""
+"""Operations on images: resizing, with TensorFlow's own positions and kernels, and projective transforms."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from pyxla import ElementType, UnsupportedError
 from pyxla_tensorflow.files.tensors import Array
-from pyxla_tensorflow.rules.indexing import gather
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.indexing import gather
+from pyxla_tensors.resampling import Taps, cubic, normalized, resample
+from pyxla_tensors.tensor import Tensor
 
 _HALF = np.float32(0.5)  # Positions are computed in single precision, as TensorFlow does: a tie may depend on it.
 _CUBIC_TABLE_STEPS = 1024
 _LARGEST_SIDE = 1 << 20
-
-
-class _Taps(NamedTuple):
-    """Two arrays of [output pixel, tap]."""
-
-    sources: Array
-    weights: Array
 
 
 def _center(site: Site) -> np.float32:
@@ -48,47 +38,34 @@ def _centers(site: Site, old: int, new: int) -> Array:
     return centers
 
 
-def _nearest(site: Site, old: int, new: int) -> _Taps:
+def _nearest(site: Site, old: int, new: int) -> Taps:
     pixels, scale = _positions(site, old, new)
     rounding = 0.5 if site.get("align_corners", False) else 0
     sources = np.floor((pixels * scale).astype(np.float64) + rounding)
-    return _Taps(np.clip(sources, 0, old - 1)[:, None], np.ones((new, 1)))
+    return Taps(np.clip(sources, 0, old - 1)[:, None], np.ones((new, 1)))
 
 
-def _bilinear(site: Site, old: int, new: int) -> _Taps:
+def _bilinear(site: Site, old: int, new: int) -> Taps:
     centers = _centers(site, old, new)[:, None]
     sources = np.floor(centers) + np.arange(2)
-    return _Taps(np.clip(sources, 0, old - 1), 1 - abs(sources - centers))
+    return Taps(np.clip(sources, 0, old - 1), 1 - abs(sources - centers))
 
 
-def _cubic(distance: Array, a: float) -> Array:
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
-
-
-def _normalized(sources: Array, weights: Array, old: int) -> _Taps:
-    """Taps beyond the edge are dropped, and the others make up for them."""
-    weights = weights * ((sources >= 0) & (sources < old))
-    total = weights.sum(1, keepdims=True)
-    return _Taps(np.clip(sources, 0, old - 1), weights / np.where(abs(total) > 1e-35, total, 1))
-
-
-def _bicubic(site: Site, old: int, new: int) -> _Taps:
+def _bicubic(site: Site, old: int, new: int) -> Taps:
     centers = _centers(site, old, new)[:, None]
     fraction = np.rint((centers - np.floor(centers)) * _CUBIC_TABLE_STEPS) / _CUBIC_TABLE_STEPS
     sources, distance = np.floor(centers) + np.arange(-1, 3), abs(np.arange(-1, 3) - fraction)
     if site.get("half_pixel_centers", False):
-        return _normalized(sources, _cubic(distance, -0.5), old)
-    return _Taps(np.clip(sources, 0, old - 1), _cubic(distance, -0.75))
+        return normalized(sources, cubic(distance, -0.5), old)
+    return Taps(np.clip(sources, 0, old - 1), cubic(distance, -0.75))
 
 
-def _area(site: Site, old: int, new: int) -> _Taps:
+def _area(site: Site, old: int, new: int) -> Taps:
     pixels, scale = _positions(site, old, new)
     low, high = (pixels * scale)[:, None], ((pixels + 1) * scale)[:, None]
     sources = np.floor(low) + np.arange(np.ceil(scale) + 1)
     covered = np.maximum(np.minimum(sources + 1, high) - np.maximum(sources, low), 0)
-    return _Taps(np.clip(sources, 0, old - 1), covered / scale)
+    return Taps(np.clip(sources, 0, old - 1), covered / scale)
 
 
 _METHODS = {"NearestNeighbor": _nearest, "Bilinear": _bilinear, "Bicubic": _bicubic, "Area": _area}
@@ -108,12 +85,12 @@ _KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
     "gaussian": (1.5, lambda x: np.exp(-2 * x * x) * (x < 1.5)),
     "box": (1, lambda x: (x < 0.5) + 0.5 * (x == 0.5)),
     "triangle": (1, lambda x: np.maximum(1 - x, 0)),
-    "keyscubic": (2, lambda x: _cubic(x, -0.5)),
+    "keyscubic": (2, lambda x: cubic(x, -0.5)),
     "mitchellcubic": (2, _mitchell),
 }
 
 
-def _filtered(site: Site, old: int, new: int, scale: np.float32, shift: np.float32) -> _Taps:
+def _filtered(site: Site, old: int, new: int, scale: np.float32, shift: np.float32) -> Taps:
     radius, kernel = _KERNELS[site.get("kernel_type", "lanczos3").lower()]
     inverse = np.float32(1) / scale
     width = max(inverse, np.float32(1)) if site.get("antialias", True) else np.float32(1)
@@ -122,18 +99,10 @@ def _filtered(site: Site, old: int, new: int, scale: np.float32, shift: np.float
     first = np.clip(np.ceil(centers - radius * width - _HALF), 0, old - 1)
     sources = first + np.arange(min(2 * np.ceil(radius * width) + 1, old), dtype=np.float32)
     weights = kernel(abs((sources + _HALF - centers) * (np.float32(1) / width)))
-    return _normalized(sources, weights * ((centers >= 0) & (centers <= old)), old)
+    return normalized(sources, weights * ((centers >= 0) & (centers <= old)), old)
 
 
-def _resample(image: Tensor, taps: list[_Taps]) -> Tensor:
-    for axis, (sources, weights) in enumerate(taps, 1):
-        picked = [gather(image, Tensor.constant(image.build, each, ElementType.S32), axis) for each in sources.T]
-        terms = [x * x.like(weight).along(axis, x.rank) for x, weight in zip(picked, weights.T, strict=True)]
-        image = picked[0] if np.all(weights == 1) and len(picked) == 1 else sum(terms[1:], terms[0])
-    return image
-
-
-def _resample_gradient(dy: Tensor, taps: list[_Taps], sizes: list[int]) -> Tensor:
+def _resample_gradient(dy: Tensor, taps: list[Taps], sizes: list[int]) -> Tensor:
     for axis, ((sources, weights), size) in enumerate(zip(taps, sizes, strict=True), 1):
         matrix = np.zeros((len(sources), size))
         np.add.at(matrix, (np.arange(len(sources))[:, None], sources.astype(int)), weights)
@@ -147,17 +116,7 @@ def _resize(site: Site, image: Tensor, size: Tensor) -> Tensor:
     if method is not _nearest:
         image = image.astype(ElementType.F32)
     taps = [method(site, old, new) for old, new in zip(image.shape[1:3], size.ints(), strict=True)]
-    if method is _nearest and all(map(_only_repeats, taps, image.shape[1:3])):
-        batch, height, width, depth = image.shape
-        new_height, new_width = size.ints()
-        spread = image.reshape((batch, height, 1, width, 1, depth))
-        repeated = spread.broadcast_to((batch, height, new_height // height, width, new_width // width, depth))
-        return repeated.reshape((batch, new_height, new_width, depth))
-    return _resample(image, taps)
-
-
-def _only_repeats(taps: _Taps, old: int) -> bool:
-    return np.array_equal(taps.sources[:, 0], np.repeat(np.arange(old), len(taps.sources) // old))
+    return resample(image, dict(enumerate(taps, 1)))
 
 
 @rule("ResizeNearestNeighborGrad ResizeBilinearGrad ResizeBicubicGrad")
@@ -172,7 +131,7 @@ def _resize_gradient(site: Site, dy: Tensor, original: Tensor) -> Tensor:
 @rule("ScaleAndTranslate")
 def _scale(site: Site, image: Tensor, size: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
     axes = zip(image.shape[1:3], size.ints(), scales.known(), shifts.known(), strict=True)
-    return _resample(image.astype(ElementType.F32), [_filtered(site, *each) for each in axes])
+    return resample(image.astype(ElementType.F32), {d: _filtered(site, *each) for d, each in enumerate(axes, 1)})
 
 
 @rule("ScaleAndTranslateGrad")

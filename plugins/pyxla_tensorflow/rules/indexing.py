@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from pyxla import ElementType, Shape
-from pyxla.plugin import ops
+from pyxla import ElementType
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor, concatenate, neutral
+from pyxla_tensors import indexing
+from pyxla_tensors.indexing import gather as gather
+from pyxla_tensors.tensor import Tensor, concatenate, neutral
 
 ROW_COUNT = "_row_count"
 """An attribute of our own: only so many of a scatter's indices count."""
@@ -25,33 +26,8 @@ COMBINERS = {
 }
 
 
-def gather(x: Tensor, indices: Tensor, axis: int, batch: int = 0) -> Tensor:
-    """The slices of x at `indices` along one axis. The first `batch` dimensions of both run together."""
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
-    shape = (*before, *indices.shape[batch:], *after)
-    if not x.size or not indices.size:
-        return x.full(0, shape)
-    if not indices.rank:
-        starts = [indices.instruction if d == axis else 0 for d in range(x.rank)]
-        return x.wrap(x.build.dynamic_slice(x.instruction, starts, (*before, 1, *after))).reshape(shape)
-    windows = (*range(batch, axis), *range(len(shape) - len(after), len(shape)))
-    sizes, batching = (*[1] * batch, *before[batch:], 1, *after), tuple(range(batch))
-    return x.emit(ops.Gather(windows, (axis,), (axis,), indices.rank, sizes, batching, batching), x, indices)
-
-
 def scatter(x: Tensor, indices: Tensor, updates: Tensor, combiner: str) -> Tensor:
-    """x with its slices combined with `updates`. The last dimension of `indices` runs along one index."""
-    depth, function = indices.shape[-1], COMBINERS[combiner]
-    shape = (*indices.shape[:-1], *x.shape[depth:])
-    updates = updates.reshape(shape) if updates.rank else updates.broadcast_to(shape)
-    if not x.size or not updates.size:
-        return x
-    if function:
-        combine = x.build.reducer(function, x.dtype)
-    else:
-        combine = x.build.computation("replace", [Shape(x.dtype)] * 2, lambda build, old, new: new)
-    indexed, windows = tuple(range(depth)), tuple(range(indices.rank - 1, len(shape)))
-    return x.emit(ops.Scatter(combine, windows, indexed, indexed, indices.rank - 1), x, indices, updates)
+    return indexing.scatter(x, indices, updates, COMBINERS[combiner])
 
 
 def checked_gather(site: Site, x: Tensor, indices: Tensor, axis: int, batch: int = 0) -> Tensor:
@@ -92,14 +68,11 @@ def gather_nd(site: Site, x: Tensor, indices: Tensor) -> Tensor:
     is_checked = site.get("bad_indices_policy", "") != "IGNORE"
     if is_checked:
         _require_inside(site, x, indices)
-    if not x.size:
-        return x.full(0, (*outer, *x.shape[depth:]))
-    indexed, windows = tuple(range(depth)), tuple(range(len(outer), len(outer) + x.rank - depth))
-    found = x.emit(ops.Gather(windows, indexed, indexed, len(outer), (*[1] * depth, *x.shape[depth:])), x, indices)
+    found = indexing.gather_nd(x, indices)
     if is_checked:
         return found
     is_inside = ((indices >= 0) & (indices < np.array(x.shape[:depth]))).reduce("and", [-1])
-    return is_inside.reshape((*outer, *[1] * len(windows))).where(found, 0)
+    return is_inside.reshape((*outer, *[1] * (x.rank - depth))).where(found, 0)
 
 
 @rule("ScatterNd")
@@ -166,11 +139,8 @@ def _invert_permutation(site: Site, x: Tensor) -> Tensor:
 @rule("ReverseSequence")
 def _reverse_sequence(site: Site, x: Tensor, lengths: Tensor) -> Tensor:
     along, batch = x.axis(site.get("seq_dim")), x.axis(site.get("batch_dim", 0))
-    order = [batch, along, *(d for d in range(x.rank) if d not in (batch, along))]
     site.require_indices(lengths, x.shape[along] + 1, "a length")
-    steps, lengths = x.iota([x.shape[batch], x.shape[along]], 1, lengths.dtype), lengths.expand_dims(1)
-    sources = (steps < lengths).where(lengths - 1 - steps, steps)
-    return gather(x.transpose(order), sources, axis=1, batch=1).transpose(np.argsort(order).tolist())
+    return indexing.reverse_sequences(x, lengths, along, batch)
 
 
 @rule("Bincount DenseBincount")

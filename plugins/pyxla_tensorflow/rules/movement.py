@@ -13,7 +13,8 @@ from pyxla import ElementType, VerifyError
 from pyxla.plugin import Items
 from pyxla_tensorflow import lists
 from pyxla_tensorflow.site import Site, SizeFromDataError, rule
-from pyxla_tensorflow.tensor import Tensor, common_shape, concatenate, stack
+from pyxla_tensors import slicing
+from pyxla_tensors.tensor import Tensor, common_shape, concatenate, stack
 
 _MOST_EMPTY_PARTS = 1 << 16
 
@@ -139,11 +140,7 @@ def _transpose(site: Site, x: Tensor, permutation: Tensor) -> Tensor:
 
 @rule("Tile")
 def _tile(site: Site, x: Tensor, multiples: Tensor) -> Tensor:
-    pairs = list(zip(multiples.ints(), x.shape, strict=True))
-    if all(1 in pair for pair in pairs):
-        return x.broadcast_to([math.prod(pair) for pair in pairs])
-    repeated = x.reshape(each for size in x.shape for each in (1, size)).broadcast_to([*itertools.chain(*pairs)])
-    return repeated.reshape(map(math.prod, pairs))
+    return slicing.tile(x, multiples.ints())
 
 
 @rule("ReverseV2")
@@ -182,24 +179,18 @@ def _concatenate_v1(site: Site, axis: Tensor, *parts: Tensor) -> Tensor:
     return concatenate(parts, int(axis))
 
 
-def _split_into(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
-    if sum(sizes) != x.shape[axis]:
-        raise VerifyError(f"{x.instruction.shape} cannot be split into {list(sizes)} along the axis {axis}")
-    return [x.slice(axis, *bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
-
-
 @rule("Split")
 def _split(site: Site, axis: Tensor, x: Tensor) -> list[Tensor]:
     count, extent = site.get("num_split"), x.shape[int(axis)]
     if count > max(extent, _MOST_EMPTY_PARTS):
         raise VerifyError(f"{x.instruction.shape} cannot be split into {count} parts")
-    return _split_into(x, int(axis), [extent // count] * count)
+    return slicing.split(x, int(axis), [extent // count] * count)
 
 
 @rule("SplitV")
 def _split_unevenly(site: Site, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
     rest = x.shape[int(axis)] - sum(max(size, 0) for size in sizes.ints())
-    return _split_into(x, int(axis), [rest if size < 0 else size for size in sizes.ints()])
+    return slicing.split(x, int(axis), [rest if size < 0 else size for size in sizes.ints()])
 
 
 def _pairs(paddings: Tensor) -> list[list[int]]:
@@ -222,7 +213,7 @@ def _mirror_pad_gradient(site: Site, dy: Tensor, paddings: Tensor) -> Tensor:
     skip = int(site.get("mode") == "REFLECT")
     for axis, (low, high) in enumerate(_pairs(paddings)):
         extent = dy.shape[axis] - low - high
-        before, inner, after = _split_into(dy, axis, [low, extent, high])
+        before, inner, after = slicing.split(dy, axis, [low, extent, high])
         for edge, start in ((before, skip), (after, extent - skip - high)):
             padding = [(start, extent - start - edge.shape[axis]) if d == axis else (0, 0) for d in range(dy.rank)]
             inner = inner + edge.reverse([axis]).pad(padding) if edge.size else inner

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from pyxla.plugin import ops
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.normalization import batch_norm, moments
+from pyxla_tensors.tensor import Tensor
+from pyxla_tensors.windows import sliding_sum
 
 
 @rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
@@ -14,17 +15,14 @@ def _batch_norm(site: Site, x: Tensor, scale: Tensor, offset: Tensor, *moving: T
     mean, variance = moving
     if site.get("is_training", True):
         others = [d for d in range(x.rank) if d != axis]
-        mean = wide.mean(others)
-        centered = wide - mean.along(axis, x.rank)
-        variance = (centered * centered).mean(others)
+        mean, variance = (each.reshape([x.shape[axis]]) for each in moments(wide, others))
         count, weight = x.size // max(x.shape[axis], 1), site.get("exponential_avg_factor", 1.0)
         batch = mean, variance * (count / max(count - 1, 1))
         if weight == 1:  # The old ones may then be empty.
             moving = batch
         else:
             moving = tuple(old * (1 - weight) + new * weight for old, new in zip(moving, batch, strict=True))
-    factor = (variance + site.get("epsilon", 1e-4)).rsqrt() * scale
-    y = (wide - mean.along(axis, x.rank)) * factor.along(axis, x.rank) + offset.along(axis, x.rank)
+    y = batch_norm(wide, axis, scale, offset, mean, variance, site.get("epsilon", 1e-4))
     return [y.astype(x.dtype), *moving, mean, variance, scale.like(0)]
 
 
@@ -45,8 +43,7 @@ def _batch_norm_gradient(site: Site, dy: Tensor, x: Tensor, scale: Tensor, *save
 
 def _across_channels(site: Site, x: Tensor) -> Tensor:
     radius = site.get("depth_radius", 5)
-    window = (*[ops.WindowDimension()] * (x.rank - 1), ops.WindowDimension(2 * radius + 1, 1, radius, radius))
-    return x.emit(ops.ReduceWindow(site.build.reducer("add", x.dtype), window), x, x.like(0))
+    return sliding_sum(x, -1, radius, radius)
 
 
 def _local_norm(site: Site, x: Tensor) -> Tensor:

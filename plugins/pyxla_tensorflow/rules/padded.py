@@ -14,9 +14,9 @@ from typing import Any
 from pyxla import Builder, ElementType, Shape, UnsupportedError
 from pyxla.plugin import Instruction, ops
 from pyxla_tensorflow.rules.indexing import ROW_COUNT, gather, scatter
-from pyxla_tensorflow.rules.reductions import running
 from pyxla_tensorflow.site import Rule, Site, rule
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.indexing import running
+from pyxla_tensors.tensor import Tensor
 
 _ROW_BY_ROW = "Abs AddV2 Cast Identity Maximum Minimum Mul Neg RealDiv Rsqrt Sign Sqrt Square Sub".split()  # noqa: SIM905
 _SCATTERS = ("ResourceScatter", "Scatter", "ResourceSparseApply", "SparseApply")

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from pyxla import ElementType, Shape, UnsupportedError
-from pyxla_tensorflow.rules.reductions import running
 from pyxla_tensorflow.rules.variables import perform
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor, concatenate, stack
+from pyxla_tensors.indexing import running
+from pyxla_tensors.tensor import Tensor, concatenate, stack
 
 U32, U64 = ElementType.U32, ElementType.U64
 

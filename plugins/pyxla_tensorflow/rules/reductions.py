@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from pyxla import Builder, ElementType
-from pyxla.plugin import Instruction, ops
-from pyxla_tensorflow.rules.indexing import gather
+from pyxla import ElementType
+from pyxla.plugin import ops
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor, neutral
+from pyxla_tensors.indexing import gather, running
+from pyxla_tensors.tensor import Tensor, neutral
 
 _FUNCTIONS = {"Sum": "add", "Prod": "multiply", "Max": "maximum", "Min": "minimum", "All": "and", "Any": "or"}
 
@@ -38,34 +38,10 @@ def _position_of_best(site: Site, x: Tensor, axis: Tensor) -> Tensor:
     return positions.reduce("minimum", [along]).astype(site.get("output_type", ElementType.S64))
 
 
-def running(x: Tensor, function: str, axis: int, backwards: bool = False, exclusive: bool = False) -> Tensor:
-    """The fold of the elements up to each one, with a function that `reduce` takes or with "log_add_exp"."""
-    wide, extent = x.widened(), x.shape[axis]
-    if not x.size:
-        return x
-    start = wide.like(neutral("maximum" if function == "log_add_exp" else function, x.dtype))
-    if function == "log_add_exp":
-        combine = x.build.computation(function, [start.instruction.shape] * 2, _log_add_exp)
-    else:
-        combine = x.build.reducer(function, wide.dtype)
-    if exclusive:
-        shift = (-1, 1) if backwards else (1, -1)
-        wide = wide.pad([shift if d == axis else (0, 0) for d in range(x.rank)], start)
-    sliding = ops.WindowDimension(extent, 1, *((0, extent - 1) if backwards else (extent - 1, 0)))
-    window = tuple(sliding if d == axis else ops.WindowDimension() for d in range(x.rank))
-    return x.emit(ops.ReduceWindow(combine, window), wide, start).astype(x.dtype)
-
-
 @rule("Cumsum Cumprod CumulativeLogsumexp")
 def _cumulative(site: Site, x: Tensor, axis: Tensor) -> Tensor:
     function = {"Cumsum": "add", "Cumprod": "multiply"}.get(site.op, "log_add_exp")
     return running(x, function, x.axis(int(axis)), site.get("reverse", False), site.get("exclusive", False))
-
-
-def _log_add_exp(build: Builder, a: Instruction, b: Instruction) -> Instruction:
-    high, gap = build.maximum(a, b), build.negate(build.abs(build.subtract(a, b)))
-    gap = build.select(build.compare(a, "EQ", b), 0, gap)  # also for two infinities
-    return build.add(high, build.apply("log-plus-one", build.exp(gap)))
 
 
 @rule("TopK TopKV2")

@@ -2,55 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pyxla import ElementType, UnsupportedError, VerifyError
-from pyxla.plugin import Instruction
-from pyxla_tensorflow.affine import known_entries
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor, concatenate
-
-
-@dataclass(frozen=True)
-class _Selection:
-    """Along each dimension, the indices in a range, after an offset that is zero unless it is found while running."""
-
-    ranges: list[range]
-    offsets: dict[int, Tensor]
-    shape: list[int]  # of the result: some dimensions are dropped, and others added
-
-    @property
-    def backwards(self) -> list[int]:
-        return [d for d, each in enumerate(self.ranges) if each.step < 0]
-
-    @property
-    def rising(self) -> list[range]:
-        return [range(0) if not each else each if each.step > 0 else each[::-1] for each in self.ranges]
-
-    def starts(self) -> list[Instruction | int]:
-        return [self.offsets[d].instruction if d in self.offsets else each.start for d, each in enumerate(self.rising)]
-
-    def read(self, x: Tensor) -> Tensor:
-        ranges = [(each.start, each[-1] + 1 if each else 0, each.step) for each in self.rising]
-        if self.offsets:
-            x = x.wrap(x.build.dynamic_slice(x.instruction, self.starts(), [high - low for low, high, _ in ranges]))
-            ranges = [(0, high - low, step) for low, high, step in ranges]
-        return x.wrap(x.build.slice(x.instruction, ranges)).reverse(self.backwards).reshape(self.shape)
-
-    def write(self, x: Tensor, value: Tensor) -> Tensor:
-        value = value.broadcast_to(self.shape).reshape(map(len, self.ranges)).reverse(self.backwards)
-        if any(each.step > 1 and len(each) > 1 for each in self.rising):
-            gaps = [(0, 0, each.step - 1) for each in self.rising]
-            is_set = Tensor.constant(x.build, True).broadcast_to(value.shape).pad(gaps)
-            old = x.wrap(x.build.dynamic_slice(x.instruction, self.starts(), is_set.shape))
-            value = is_set.where(value.pad(gaps), old)
-        return x.wrap(x.build.dynamic_update_slice(x.instruction, value.instruction, self.starts()))
-
-
-def _entry(vector: Tensor, index: int) -> Tensor:
-    """One element of a vector of indices. It may be a constant even if the others are not."""
-    number = known_entries(vector)[index]
-    return vector.take(index) if number is None else vector.like(number)
+from pyxla_tensors.affine import known_entries
+from pyxla_tensors.slicing import Selection, entry
+from pyxla_tensors.tensor import Tensor, concatenate
 
 
 def _sizes(vector: Tensor) -> list[int]:
@@ -63,13 +19,13 @@ def _offset(site: Site, start: Tensor, size: int, extent: int) -> Tensor:
     return start.astype(ElementType.S32)
 
 
-def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, strides: Tensor) -> _Selection:
+def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, strides: Tensor) -> Selection:
     """What `x[...]` selects. Entry i of the three vectors, and bit i of each mask, spell item i in the brackets."""
 
     def has(mask: str, index: int) -> bool:
         return bool(site.get(f"{mask}_mask", 0) >> index & 1)
 
-    selection, steps = _Selection([], {}, []), strides.ints()
+    selection, steps = Selection([], {}, []), strides.ints()
 
     def keep_whole(count: int) -> None:
         extents = shape[len(selection.ranges) :][:count]
@@ -85,7 +41,7 @@ def _select(site: Site, shape: tuple[int, ...], begin: Tensor, end: Tensor, stri
         if has("new_axis", index):
             selection.shape.append(1)
             continue
-        extent, first, last = shape[axis], _entry(begin, index), _entry(end, index)
+        extent, first, last = shape[axis], entry(begin, index), entry(end, index)
         if has("shrink_axis", index):
             if first.value is not None and -extent <= int(first) < extent:
                 selection.ranges.append(range(int(first) % extent, int(first) % extent + 1))
@@ -135,9 +91,9 @@ def _strided_slice_gradient(
 
 @rule("Slice")
 def _slice(site: Site, x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
-    selection = _Selection([], {}, [])
+    selection = Selection([], {}, [])
     for axis, (extent, size) in enumerate(zip(x.shape, _sizes(sizes), strict=True)):
-        first = _entry(begin, axis)
+        first = entry(begin, axis)
         if first.value is None and size >= 0:
             selection.offsets[axis] = _offset(site, first, size, extent)
             selection.ranges.append(range(size))
@@ -156,8 +112,8 @@ def _pad(site: Site, x: Tensor, paddings: Tensor, value: Tensor | int = 0) -> Te
     if not totals or None in totals:
         return x.pad(paddings.known().tolist(), value)
     shape = [extent + (total or 0) for extent, total in zip(x.shape, totals, strict=True)]
-    offsets = {d: _offset(site, _entry(paddings.take(0, 1), d), x.shape[d], shape[d]) for d in range(x.rank)}
-    return _Selection(list(map(range, x.shape)), offsets, list(x.shape)).write(x.full(value, shape), x)
+    offsets = {d: _offset(site, entry(paddings.take(0, 1), d), x.shape[d], shape[d]) for d in range(x.rank)}
+    return Selection(list(map(range, x.shape)), offsets, list(x.shape)).write(x.full(value, shape), x)
 
 
 @rule("XlaDynamicSlice")
@@ -177,7 +133,7 @@ def _roll(site: Site, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     if not x.size:
         return x
     for index, axis in enumerate(map(x.axis, axes.ints())):
-        extent, shift = x.shape[axis], _entry(shifts.reshape([-1]), index)
+        extent, shift = x.shape[axis], entry(shifts.reshape([-1]), index)
         start = (extent - shift.remainder(extent)).remainder(extent)
         if start.value is not None:
             x = concatenate([x.slice(axis, int(start), extent), x.slice(axis, 0, int(start))], axis)

@@ -9,7 +9,7 @@ import numpy as np
 from pyxla.plugin import Items
 from pyxla_tensorflow import lists
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Tensor
 
 
 def _shaped(site: Site, items: Items, shape: Tensor) -> Items:

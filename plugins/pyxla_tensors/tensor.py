@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from pyxla import ElementType, Shape, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, Tracer, ops
-from pyxla_tensorflow.files.tensors import Array, checked_shape, checked_type
 
+Array = npt.NDArray[Any]
 Ints = Sequence[int]
 
 
@@ -263,3 +264,17 @@ def neutral(function: str, dtype: ElementType) -> bool | int | float:
         limits = np.iinfo(dtype.dtype)
         lowest, highest = int(limits.min), int(limits.max)
     return lowest if function == "maximum" else highest
+
+
+def checked_type(dtype: ElementType | str) -> ElementType:
+    """A type that came from a file, unless it is one such as "string"."""
+    if not isinstance(dtype, ElementType):
+        raise UnsupportedError(f"pyxla has no tensors of the type {dtype}")
+    return dtype
+
+
+def checked_shape(dtype: ElementType | str, dimensions: Iterable[int]) -> Shape:
+    """The shape of a type and dimensions that came from a file."""
+    shape = Shape(checked_type(dtype), tuple(map(int, dimensions)))
+    shape.check()
+    return shape

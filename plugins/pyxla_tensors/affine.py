@@ -8,8 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pyxla.plugin import Instruction, ops
-from pyxla_tensorflow.files.tensors import Array
-from pyxla_tensorflow.tensor import Tensor
+from pyxla_tensors.tensor import Array, Tensor
 
 Form = dict[tuple[Instruction, int] | None, Array]
 """An array of factors for each unknown, which is an element of an instruction; under None, the constant terms."""
