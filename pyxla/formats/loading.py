@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pyxla import native, registry
 from pyxla.errors import ArgumentError, ParseError
-from pyxla.formats import unwrapping
+from pyxla.formats import foreign, unwrapping
 from pyxla.formats.hlo import proto_reader, search, text_reader
 from pyxla.ir import Module, verifier
 from pyxla.plugin import Reader
 
 _Content = str | bytes
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x06\x10-\x19]")
 
 
 def from_proto(data: bytes, *, verify: bool = True) -> Module:
@@ -47,6 +50,8 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, **options: 
     if path.is_dir() or options:
         if format is None and (reader := _reader_for(path)):
             return _read_with(reader, path, options)
+        if kind := foreign.describe_path(path):
+            raise ParseError(f"{path} is {kind}")
         if path.is_dir():
             raise ParseError(f"{path} is a folder, in a format that no plugin recognizes; name a file in it")
         raise ArgumentError(f"{path} is not in a format that takes the options {', '.join(options)}")
@@ -89,26 +94,36 @@ def _read_with(reader: Reader, path: Path, options: dict[str, Any]) -> Module:
 
 def _parse(content: _Content, file: str, formats: list[str]) -> Module:
     subject = file or "the input"
-    if isinstance(content, bytes):
-        try:
-            content = unwrapping.decompress(content)
-        except ParseError as error:
-            raise ParseError(f"{subject}: {error}") from None
-        text = unwrapping.decode(content)
-        content = content if text is None else text
-    if isinstance(content, str):
-        content = unwrapping.clean(content)
-    if not content.strip():
+    try:
+        content = unwrapping.decompress(content) if isinstance(content, bytes) else content
+    except ParseError as error:
+        raise ParseError(f"{subject}: {error}") from None
+    for form in _forms(content):
+        for name in formats:
+            if module := _FORMATS[name](form, file):
+                return verifier.verify(module)
+    if not form.strip():
         raise ParseError(f"{subject} is empty")
-    for name in formats:
-        if module := _FORMATS[name](content, file):
-            return verifier.verify(module)
+    if isinstance(content, bytes) and (kind := foreign.describe(content)):
+        raise ParseError(f"{subject} is {kind}")
     if len(formats) == 1:
         raise ParseError(f"{subject} is not in the format {formats[0]!r}, or it is cut short or damaged")
-    if isinstance(content, bytes):
+    if isinstance(form, bytes):
         raise ParseError(f"{subject} is not in a binary format that pyxla recognizes, or it is cut short or damaged")
-    hint = "; to read a file, use load" if not file and "\n" not in content and os.path.exists(content) else ""
+    hint = "; to read a file, use load" if not file and "\n" not in form and os.path.exists(form) else ""
     raise ParseError(f"{subject} is not in a format that pyxla recognizes: it has no HLO or StableHLO module{hint}")
+
+
+def _forms(content: _Content) -> Iterator[_Content]:
+    """The content for the binary readers, and then for those of text."""
+    if isinstance(content, bytes):
+        yield content
+        # A model's weights would take seconds to search for a module, and about 6% of their bytes are such characters.
+        sample = unwrapping.decode(content[: 1 << 16])
+        if len(_CONTROL_CHARACTER.findall(sample)) > len(sample) / 100 or content.startswith(b"PK\x03\x04"):
+            return
+        content = unwrapping.decode(content)
+    yield unwrapping.clean(content)
 
 
 def _read_hlo(content: _Content, file: str) -> Module | None:

@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import ast
-import codecs
-import importlib
 import io
+import json
 import re
 import warnings
+from typing import IO
 
 from pyxla.errors import ParseError
 from pyxla.ir.limits import MAX_UNPACKED_BYTES
 
-_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ)")
-_LIBRARIES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
-_CONTROL_BYTE = re.compile(rb"[\x00-\x06\x10-\x19]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LINE_PREFIX = r"(?:> ?)++|(?:[IWE]\d{4} |\d{4}-\d\d-\d\d )[^\]\n]{1,120}:\d+\] ?"
 _PREFIXED_BRACE = re.compile(rf"(?m)^(?:{_LINE_PREFIX})\}}")
@@ -29,13 +21,11 @@ _PYTHON_STRING = re.compile(r"""(?m)^(?:Out\[\d+\]: )?((['"])(?:HloModule |modul
 
 def decompress(data: bytes) -> bytes:
     """What gzip, bzip2 or xz data holds; any other data as it is."""
-    if data.startswith(b"PK\x03\x04"):
-        raise ParseError("this is a zip archive; unpack it, and name the module's file")
     if not (found := _COMPRESSED.match(data)):
         return data
     name, unpacked = found.lastgroup or "", io.BytesIO()
     try:
-        with importlib.import_module(_LIBRARIES[name]).open(io.BytesIO(data)) as stream:
+        with _unpacking(name, io.BytesIO(data)) as stream:
             while unpacked.tell() <= MAX_UNPACKED_BYTES and unpacked.write(stream.read(1 << 24)):
                 pass
     except Exception as error:  # Each library has its own errors, and Python may have been built without one.
@@ -45,12 +35,24 @@ def decompress(data: bytes) -> bytes:
     return unpacked.getvalue()
 
 
-def decode(data: bytes) -> str | None:
-    """The text in `data`, or None if it is binary."""
-    encoding = next((name for mark, name in _ENCODINGS.items() if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and _CONTROL_BYTE.search(data, 0, 1 << 16):
-        return None
-    return data.decode(encoding, "replace")
+def _unpacking(name: str, packed: IO[bytes]) -> io.BufferedIOBase:
+    """Each library is imported only for a file that needs it, since Python can be built without any of them."""
+    if name == "gzip":
+        import gzip
+
+        return gzip.GzipFile(fileobj=packed)
+    if name == "bzip2":
+        import bz2
+
+        return bz2.BZ2File(packed)
+    import lzma
+
+    return lzma.LZMAFile(packed)
+
+
+def decode(data: bytes) -> str:
+    """The text in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. A stray byte becomes U+FFFD."""
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def clean(text: str) -> str:

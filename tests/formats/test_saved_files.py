@@ -6,9 +6,11 @@ import gzip
 import io
 import lzma
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
+import warnings
 import zipfile
 
 import numpy as np
@@ -109,6 +111,8 @@ FILES = {name: text.encode() for name, text in TEXTS.items()} | {
     "utf16_little": codecs.BOM_UTF16_LE + TEXTS["crlf"].encode("utf-16-le"),
     "utf16_big": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "utf32": CLEAN.encode("utf-32"),
+    "utf16_without_a_mark": CLEAN.encode("utf-16-le"),
+    "utf16_of_an_interrupted_log": (CLEAN + "\x03").encode("utf-16"),
     "windows_1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip_of_utf16": gzip.compress(CLEAN.encode("utf-16")),
@@ -159,16 +163,54 @@ def test_of_several_modules_the_first_is_read_with_a_warning():
         check(pyxla.parse(f"{CLEAN}// -----\n{CLEAN.replace('multiply', 'add')}"))
 
 
+def test_a_file_without_an_entry_warns_if_its_last_computation_leaves_others_out():
+    unmarked = CLEAN.partition("\n")[2].replace("ENTRY ", "")
+    with warnings.catch_warnings(action="error"):
+        check(pyxla.parse(unmarked))
+    with pytest.warns(UserWarning, match="no ENTRY.*%last.*leaves out 1 of its 2 computations"):
+        assert pyxla.parse(unmarked + "last { ROOT a = f32[] parameter(0) }").entry.name == "last"
+
+
 def test_a_pipe_is_read_once():
     program = "import pyxla; print(pyxla.load('/dev/stdin').name)"
     assert subprocess.run([sys.executable, "-c", program], input=PROTO, capture_output=True).stdout == b"scale\n"
 
 
-def test_an_archive_is_named_as_one():
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
-        files.writestr("module.hlo", CLEAN)
-    with pytest.raises(pyxla.ParseError, match="zip archive"):
-        pyxla.parse(archive.getvalue())
+def archive(*names):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as files:
+        for name in names:
+            files.writestr(name, CLEAN * 400)
+    return packed.getvalue()
+
+
+FOREIGN = {
+    "zip archive": archive("module.hlo"),
+    "TensorFlow Lite.*tf2onnx": b"\x1c\0\0\0TFL3" + bytes(200),
+    r"Keras model.*\.export": archive("metadata.json", "config.json", "model.weights.h5"),
+    "HDF5.*Keras": b"\x89HDF\r\n\x1a\n" + bytes(200),
+    "PyTorch.*torch.onnx.export": archive("model/data.pkl", "model/data/0"),
+    "PyTorch file": pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2) + pickle.dumps({}),  # as torch.save once began
+    "Python pickle": pickle.dumps({"weights": [1.0]}),
+    "safetensors": (30).to_bytes(8, "little") + b'{"w":{"dtype":"F32"}}' + bytes(50),
+    "NumPy arrays": archive("x.npy"),
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1000\n",
+    "web page": b"<!DOCTYPE html>\n<title>model.hlo</title>",
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"inputs": {"x": (1,)}}])
+@pytest.mark.parametrize("message", FOREIGN)
+def test_a_file_of_another_kind_is_named_and_not_called_damaged(message, options, tmp_path):
+    (tmp_path / "model").write_bytes(FOREIGN[message])
+    with pytest.raises(pyxla.ParseError, match=f"model is .*{message}") as caught:
+        pyxla.load(tmp_path / "model", **options)
+    assert "damaged" not in str(caught.value)
+
+
+def test_a_folder_of_another_kind_is_named(tmp_path):
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(pyxla.ParseError, match="weights but no program"):
+        pyxla.load(tmp_path)
 
 
 @pytest.mark.parametrize(

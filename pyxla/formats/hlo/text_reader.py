@@ -103,14 +103,20 @@ class _Reader:
         scanner = self.scanner
         start = scanner.skip_space()
         header = read_header(scanner)
-        entry = self.all_computations()
-        if entry is None:
-            entry = next(reversed(self.computations.values()), None)
-            if entry is None or (header.signature and not interface.fits(header.signature, entry)):
-                raise scanner.expected("the ENTRY computation")
+        marked = self.all_computations()
+        entry = marked or next(reversed(self.computations.values()), None)
+        if entry is None or (not marked and header.signature and not interface.fits(header.signature, entry)):
+            raise scanner.expected("the ENTRY computation")
         if (other := search.find_header(scanner.text, scanner.position)) is not None:
             warnings.warn(f"{self.source.place(other)}: only the module above this one is read", stacklevel=2)
         used = set(callees_first([entry]))
+        if not marked and (left_out := len(self.computations.keys() - {each.name for each in used})):
+            warnings.warn(
+                f"{self.source.file or 'the text'} has no ENTRY, so its last computation, %{entry.name}, is taken for "
+                f"the program. That leaves out {left_out} of its {len(self.computations)} computations: if it is only "
+                "part of a dump, load the whole one, or write ENTRY before the computation that you mean",
+                stacklevel=2,
+            )
         module = Module(
             header.name or entry.name,
             entry,

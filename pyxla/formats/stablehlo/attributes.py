@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pyxla.errors import ParseError, UnsupportedError, VerifyError
+from pyxla.errors import Error, ParseError, UnsupportedError, VerifyError
 from pyxla.formats.stablehlo.constants import Dense, read_bytes, read_elements
 from pyxla.formats.stablehlo.scanner import WORD, Scanner
 from pyxla.ir import ElementType, Shape
@@ -15,19 +15,23 @@ from pyxla.ir.element_type import BY_SPELLING
 
 Attributes = dict[str, Any]
 
-ALIAS = re.compile(r"[#!][\w$.]++")
-_TENSOR = re.compile(r"tensor<\s*+((?:\d{1,19}+\s*+x\s*+)*+)(complex<\w++>|\w++)\s*+>")
+ALIAS = re.compile(r"[#!](?:[\w$.]|-(?!>))++")
+_TENSOR = re.compile(r"tensor<\s*+((?:\d{1,19}+\s*+x\s*+)*+)(complex<!?\w++>|!?[\w$-]++)\s*+>")
 _DYNAMIC = re.compile(r"tensor<[\dx]*+[?*]")
 _TOKEN = re.compile(r"!(?:stablehlo|mhlo)\.token\b")
 # An integer, which is the group, or else a float.
 _NUMBER = re.compile(r"(-?(?:0x[0-9a-fA-F]{1,32}+|\d{1,40}+(?![\d.eE])))|[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?")
 _ELEMENTS = re.compile(r"<([^<>]*+)>")
-_ENUM = re.compile(r"<\s*+\w++\s++(\w++)\s*+>")
+# As in #stablehlo<transpose ADJOINT>, #mhlo<"transpose ADJOINT"> and #mhlo.rng_distribution<UNIFORM>.
+_ENUM = re.compile(r'<\s*+"?(?:\w++\s++(?=\w))?(\w++)"?\s*+>')
+_DIALECT_TYPE = re.compile(r"!(\w++)[.<]|(memref|vector)<")
 _FIELDS = re.compile(r"<\s*+(?:raw\s++)?(?=\w++\s*+=|>)")
 _RESOURCE = re.compile(r'(?<![\w$.-])([\w$.-]++)"?:\s*+"0x\w{8}(\w*+)"')  # the first four bytes are an alignment
 _HLO_DIALECTS = ("#stablehlo", "#mhlo", "#chlo")
 _FLAGS = {"true": True, "false": False, "unit": True}
 _CONFIG_KEYS = ("backend_config", "mhlo.backend_config")
+_MAX_ALIAS_USES = 100_000  # in one alias, with those in it written out; each could double the one before
+_QUANTIZED = "pyxla has no quantized types: lower them to integers first"
 _TYPE_NAMES = {
     **{f"{prefix}{kind.bits}": kind for kind in ElementType if kind.is_signed for prefix in ("i", "si")},
     **{f"ui{kind.bits}": kind for kind in ElementType if kind.is_unsigned},
@@ -52,8 +56,28 @@ class Signature:
 class AttributeParser(Scanner):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
-        self.aliases: Attributes = {}
+        self._aliases: Attributes = {}
+        self._alias_texts: dict[str, str] = {}
+        self._alias_uses: dict[str, int] = {}
         self._tensors: dict[str, Shape] = {}
+
+    def define(self, alias: str) -> None:
+        """Read what an alias stands for. A type that pyxla lacks is refused only where it is used."""
+        start, value = self.position, self.attribute()
+        text, end = self.text[start : self.position].partition("\n")[0].partition("//")[0].strip(), self.position
+        self._alias_texts[alias] = self._alias_texts.get(text, text)
+        self._alias_uses[alias] = 1 + sum(self._alias_uses.get(x, 0) for x in ALIAS.findall(self.text, start, end))
+        if self._alias_uses[alias] > _MAX_ALIAS_USES:
+            raise self.error(f"{alias} stands for more than {_MAX_ALIAS_USES:,} others", start)
+        if alias.startswith("!") and not isinstance(value, Signature):
+            self.move_to(start)
+            depth = self._depth
+            try:
+                value = self._checked(self.type(), start)
+            except Error as error:
+                value, self._depth = error, depth
+            self.move_to(end)
+        self._aliases[alias] = value
 
     # Types
 
@@ -70,23 +94,37 @@ class AttributeParser(Scanner):
         if self.take("!stablehlo.future"):  # nothing here is asynchronous, so a future is its value
             values = [self.type() for _ in self.items("<", ">")]
             return values[0] if len(values) == 1 else Shape.tuple(values)
+        if (alias := ALIAS.match(self.text, start)) and isinstance(known := self._aliases.get(alias[0]), Shape | Error):
+            if isinstance(known, Error):
+                raise known.with_traceback(None)
+            self.move_to(alias.end())
+            return known
+        if (other := _DIALECT_TYPE.match(self.text, start)) and other[1] not in ("stablehlo", "mhlo", "quant"):
+            raise self.other_dialect(other[1] or other[2], start)
         if _DYNAMIC.match(self.text, start):
             raise self.error("pyxla needs static shapes: export with concrete dimensions", start, UnsupportedError)
         if self.take("tensor") and "!quant." in self.bracketed():
-            raise self.error("pyxla has no quantized types: lower them to integers first", start, UnsupportedError)
+            raise self.error(_QUANTIZED, start, UnsupportedError)
         self.move_to(start)
         raise self.expected("a type such as tensor<2x3xf32>")
 
     def _tensor(self, spelling: re.Match[str]) -> Shape:
-        kind = _TYPE_NAMES.get(spelling[2].lower())
-        if kind is None:
-            raise self.error(f"{spelling[2]} is not an element type of pyxla", spelling.start(2), UnsupportedError)
-        shape = Shape(kind, tuple(map(int, spelling[1].split("x")[:-1])))
+        name = ALIAS.sub(lambda alias: self._alias_texts.get(alias[0], alias[0]), spelling[2])
+        if (kind := _TYPE_NAMES.get(name.lower())) is None:
+            reason = _QUANTIZED if name.startswith("!quant.") else f"{name} is not an element type of pyxla"
+            raise self.error(reason, spelling.start(2), UnsupportedError)
+        return self._checked(Shape(kind, tuple(map(int, spelling[1].split("x")[:-1]))), spelling.start())
+
+    def _checked(self, shape: Shape, position: int) -> Shape:
         try:
             shape.check()
         except VerifyError as error:
-            raise self.error(str(error), spelling.start(), VerifyError) from None
+            raise self.error(str(error), position, VerifyError) from None
         return shape
+
+    def other_dialect(self, dialect: str, position: int) -> Error:
+        reason = f"pyxla does not read the {dialect} dialect, only StableHLO, MHLO and CHLO; lower it to those first"
+        return self.error(reason, position, UnsupportedError)
 
     def types(self) -> list[Shape]:
         """One or more types, perhaps in brackets."""
@@ -97,7 +135,14 @@ class AttributeParser(Scanner):
             found.append(self.type())
         return found
 
+    def signature_ahead(self) -> bool:
+        alias = self.ahead("!") and ALIAS.match(self.text, self.position)
+        return isinstance(self._aliases.get(alias[0]), Signature) if alias else self.ahead("(")
+
     def signature(self) -> Signature:
+        if self.ahead("!") and self.signature_ahead():
+            aliased: Signature = self._dialect_attribute()
+            return Signature(list(aliased.operands), list(aliased.results))
         operands = [self.type() for _ in self.items("(", ")")]
         self.expect("->")
         return Signature(operands, self.types() if self.ahead("(") else [self.type()])
@@ -188,7 +233,7 @@ class AttributeParser(Scanner):
         """An enumeration gives its word, and a record its fields. Other dialects' attributes stay text."""
         name = self.require(ALIAS, "an attribute")[0]
         if not self.ahead("<"):
-            return self.aliases.get(name, name)
+            return self._aliases.get(name, name)
         if name.startswith(_HLO_DIALECTS):
             if enumeration := self.match(_ENUM):
                 return enumeration[1]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from pyxla.errors import ParseError
 from pyxla.formats.stablehlo.attributes import ALIAS, AttributeParser, Attributes, Signature
 from pyxla.formats.stablehlo.constants import Dense
 from pyxla.formats.stablehlo.locations import read_location, resolve
@@ -26,6 +27,7 @@ _FORMAT = re.compile(r"e(\d{1,9})m(\d{1,9})")
 _VISIBILITY = re.compile(r"public|private|nested")
 
 _BARE_NAMES = {"module": "builtin.module", "func": "func.func", "call": "func.call", "return": "func.return"}
+_DIALECTS = ("builtin", "func", "stablehlo", "chlo", "sdy")
 _RECORDS = ("dimension_numbers", "channel_handle")  # how the keys end whose fields become attributes of their own
 _WINDOW_KEYS = {
     "stride": "window_strides",
@@ -64,15 +66,15 @@ class Parser(AttributeParser):
         self.locations: dict[str, Metadata] = {}
 
     def document(self) -> list[Operation]:
-        """The operations at the top of the text. The aliases between them go to `locations` and `aliases`."""
+        """The operations at the top of the text. The aliases of locations between them go to `locations`."""
         operations: list[Operation] = []
         while self.position < len(self.text) and not self.ahead("{-#"):
             if alias := self.match(ALIAS):
                 self.expect("=")
                 if location := read_location(self):
                     self.locations[alias[0]] = resolve(location, self.locations)
-                elif not isinstance(value := self.attribute(), list | dict):  # those could double with each alias
-                    self.aliases[alias[0]] = value
+                else:
+                    self.define(alias[0])
             elif operations and only_prose_follows(self.text, self.position):
                 break
             else:
@@ -94,12 +96,14 @@ class Parser(AttributeParser):
         op = Operation(_full_name(name), position, self.source.line(position))
         if "." not in op.name:
             raise self.error(f"expected an operation such as stablehlo.add, found {name[:40]!r}", position)
-        if is_generic:
-            self._generic(op)
-        else:
-            _FORMS.get(op.name, Parser._plain)(self, op)
-            if op.operand_types is None and count:  # a bare list of types ends with those of the results
-                del op.result_types[:-count]
+        try:
+            (Parser._generic if is_generic else _FORMS.get(op.name, Parser._plain))(self, op)
+        except ParseError:
+            if (dialect := op.name.partition(".")[0]) not in _DIALECTS and not self.source.ends_at(self.position):
+                raise self.other_dialect(dialect, position) from None
+            raise
+        if not is_generic and op.operand_types is None and count:  # a bare list of types ends with the results'
+            del op.result_types[:-count]
         op.location = read_location(self)
 
         if groups and count != len(op.result_types):
@@ -145,7 +149,7 @@ class Parser(AttributeParser):
         if self.ahead("{"):
             op.attributes |= self.dictionary()
         self.expect(":")
-        if self.ahead("("):
+        if self.signature_ahead():
             signature = self.signature()
             op.operand_types, op.result_types = signature.operands, signature.results
         else:
@@ -236,11 +240,10 @@ class Parser(AttributeParser):
 
     def _constant(self, op: Operation) -> None:
         op.attributes = self._optional_dictionary()
-        if not self.ahead("dense"):
-            raise self.expected("dense<...>")
-        value = op.attributes["value"] = self.attribute()
-        assert isinstance(value, Dense)
-        op.result_types = [value.shape]
+        start, value = self.position, self.attribute() if self.ahead(("dense", "#")) else None
+        if not isinstance(value, Dense):
+            raise self.source.expected("dense<...>", start)
+        op.attributes["value"], op.result_types = value, [value.shape]
 
     def _compare(self, op: Operation) -> None:
         op.attributes["comparison_direction"] = self.word("a direction such as LT")
