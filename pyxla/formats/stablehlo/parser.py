@@ -99,7 +99,9 @@ class Parser(AttributeParser):
         try:
             (Parser._generic if is_generic else _FORMS.get(op.name, Parser._plain))(self, op)
         except ParseError:
-            if (dialect := op.name.partition(".")[0]) not in _DIALECTS and not self.source.ends_at(self.position):
+            # Another dialect has a syntax of its own. In the generic form, only a list of blocks to jump to is new.
+            dialect, is_new = op.name.partition(".")[0], not is_generic or self.ahead("[")
+            if dialect not in _DIALECTS and is_new and not self.source.ends_at(self.position):
                 raise self.other_dialect(dialect, position) from None
             raise
         if not is_generic and op.operand_types is None and count:  # a bare list of types ends with the results'
