@@ -1,13 +1,16 @@
-"""The order of the passes."""
+"""The one list of stages, from HLO to kernels and their memory plan. Every backend, export and plan goes through it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from pyxla.expand import expand
 from pyxla.fusion import fuse_nests, fuse_rows
 from pyxla.ir import Module
+from pyxla.machine import Machine
+from pyxla.memory import Plan, plan_memory
 from pyxla.optimize.positions_of_extremes import reuse_extremes
 from pyxla.optimize.product_order import swap_transposed_dots
 from pyxla.optimize.simplify import simplify
@@ -16,14 +19,27 @@ from pyxla.optimize.while_loops.invariants import hoist_invariants
 from pyxla.optimize.while_loops.outputs import mark_loop_outputs
 from pyxla.optimize.while_loops.unrolling import unroll_copying_loops
 
+Pass = Callable[[Module], Module]
+Watch = Callable[[str, Module], None]
 
-def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Module], None] | None = None) -> Module:
-    """The module as fused kernels and control flow. `watch` is shown each pass's name and result.
 
-    What cannot be compiled is an `UnsupportedError`, or, unless `strict`, is left as it is.
+def lower(
+    module: Module,
+    machine: Machine,
+    *,
+    strict: bool = True,
+    assume_finite: bool = False,
+    passes: Mapping[str, Pass] = {},
+    watch: Watch | None = None,
+) -> Plan:
+    """The plan of a module whose instructions are fusions, custom calls and control flow.
+
+    What cannot be compiled is an `UnsupportedError`, or, unless `strict`, is left as it is. A backend's own `passes`
+    see the module once it is expanded. `watch` is shown each stage's name and result.
     """
-    passes: dict[str, Callable[[Module], Module]] = {
+    stages: dict[str, Pass] = {
         "expand": partial(expand, strict=strict),
+        **passes,
         "simplify": simplify,
         "hoist_invariants": hoist_invariants,
         "swap_transposed_dots": swap_transposed_dots,
@@ -34,8 +50,9 @@ def optimize(module: Module, *, strict: bool = True, watch: Callable[[str, Modul
         "fuse_nests": fuse_nests,
         "fuse_rows": fuse_rows,
     }
-    for name, run in passes.items():
-        module = run(module)
+    lowered = module
+    for name, run in stages.items():
+        lowered = run(lowered)
         if watch:
-            watch(name, module)
-    return module
+            watch(name, lowered)
+    return replace(plan_memory(lowered, reschedule=True), original=module)

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from pyxla import lower
-from pyxla.errors import ArgumentError
+from pyxla import registry
+from pyxla.errors import ArgumentError, PluginError
 from pyxla.ir import Module
+from pyxla.lower import lower
+from pyxla.machine import Machine
 from pyxla.memory import Plan, plan_memory
 
 
 def plan(module: Module, *, optimize: bool = False) -> Plan:
     """The memory plan of the module as written or, with `optimize`, as `compile` would fuse and schedule it."""
     require_module(module, "plan")
-    if optimize:
-        module = lower.optimize(module, strict=False)
-    return plan_memory(module, reschedule=optimize)
+    return lower(module, _default_machine(), strict=False) if optimize else plan_memory(module, reschedule=False)
+
+
+def _default_machine() -> Machine:
+    """The one that `compile` would use; a portable one if that backend is not there."""
+    try:
+        describe = registry.backend("cpu").machine
+    except PluginError:
+        describe = None
+    return describe() if describe else Machine()
 
 
 def require_module(module: object, function: str) -> None:

@@ -16,6 +16,7 @@ from pyxla.ir import Builder, Computation, Instruction, Metadata, Module, ops
 
 if TYPE_CHECKING:
     from pyxla.ir import special
+    from pyxla.machine import Machine
     from pyxla.protobuf import Schema
     from pyxla.resources.tracer import Tracer
     from pyxla.resources.values import Items
@@ -73,6 +74,7 @@ class Backend:
     export: Callable[..., None] | None = None
     core_only: bool = False
     processes: Callable[..., int] | None = None
+    machine: Callable[[], Machine] | None = None  # provisional: what it compiles for, unless an option says otherwise
 
 
 @dataclass(frozen=True)

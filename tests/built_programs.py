@@ -7,6 +7,7 @@ from random_programs.running import assert_same, random_arguments, run_on, runna
 
 from pyxla.donation import donate
 from pyxla.ir import Builder, Instruction, Shape
+from pyxla.provisional import Machine, lower
 from pyxla_cpu.targets import runnable_targets
 
 WIDTHS = list({each.vector_bytes: each.name for each in runnable_targets()}.values())
@@ -59,3 +60,10 @@ def opcodes(computation):
     """Those of the instructions that do something, in order."""
     idle = ("parameter", "constant", "tuple", "get-tuple-element")
     return [each.opcode for each in computation.instructions if each.opcode not in idle]
+
+
+def optimize(module, machine=None):
+    """The module as the last pass leaves it."""
+    stages = {}
+    lower(module, machine or Machine(), watch=stages.__setitem__)
+    return stages["fuse_rows"]

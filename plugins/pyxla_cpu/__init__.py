@@ -1,24 +1,32 @@
 """The `cpu` backend: a module becomes C, which is compiled and loaded, or written out as a folder.
 
-program.py    the control flow of a planned module, as C functions that call or inline kernels
-kernels.py    a fusion as statements, by way of schedule/; calls.py does the same for a custom call
-c/            the printer
-backend.py    from there to something callable: toolchain, cache and executable
+targets/      the machines, as data
+schedule/     loop order, vectors, tiles and tasks for each loop nest
+codegen/      from there to the text of C functions
+build/        the toolchain and the compile cache
+runtime/      what compiled code includes and links, and how Python calls it
+backend.py    all those in order, to something callable
 export/       or to a folder that builds without pyxla
 """
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pyxla import Module
 from pyxla.plugin import Backend, Program, hookimpl
 
+if TYPE_CHECKING:
+    from pyxla.provisional import Machine
 
-def _compile(module: Module, *, threads: int | None = None, target: str = "native") -> Program:
+
+def _compile(
+    module: Module, *, threads: int | None = None, target: str = "native", assume_finite: bool = False
+) -> Program:
     from pyxla_cpu.backend import compile_module
 
-    return compile_module(module, threads, target)
+    return compile_module(module, threads, target, assume_finite)
 
 
 def _export(
@@ -29,6 +37,12 @@ def _export(
     export_module(module, directory, name=name, threads=threads, target=target)
 
 
+def _machine() -> Machine:
+    from pyxla_cpu.targets import native_target
+
+    return native_target()
+
+
 @hookimpl
 def pyxla_backends() -> list[Backend]:
-    return [Backend("cpu", _compile, _export)]
+    return [Backend("cpu", _compile, _export, machine=_machine)]

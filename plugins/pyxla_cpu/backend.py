@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pyxla.errors import ArgumentError
-from pyxla.ir import Module
+from pyxla import ArgumentError, Module
+from pyxla.provisional import Pass, Plan, Watch, lower, system
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import file_versions, fingerprint, is_self_contained, literals
 from pyxla_cpu.runtime.executable import Executable
-from pyxla_cpu.targets import Target, available_cores, find_target, runnable_targets
+from pyxla_cpu.targets import Target, find_target, runnable_targets
 
 if TYPE_CHECKING:
-    from pyxla.memory import Plan
+    from pyxla_cpu.codegen.files import Function
     from pyxla_cpu.codegen.program import Program
     from pyxla_cpu.runtime.profile import Profile
 
@@ -25,26 +25,31 @@ _LINES_WORTH_A_FILE = 150
 _LINES_IN_A_LARGE_FILE = 20_000
 
 
-def compile_module(module: Module, threads: int | None, target: str) -> CompiledModule:
-    return CompiledModule(Compilation(module, runnable_target(target), threads or available_cores()))
+def compile_module(module: Module, threads: int | None, target: str, assume_finite: bool = False) -> CompiledModule:
+    return CompiledModule(
+        Compilation(module, runnable_target(target), threads or system.available_cores(), assume_finite)
+    )
 
 
 def runnable_target(name: str) -> Target:
-    if (target := find_target(name)) not in runnable_targets():
+    if (target := find_target(name)).name not in [each.name for each in runnable_targets()]:
         raise ArgumentError(f"this machine cannot run code for the target {name!r}")
     return target
 
 
 @dataclass
 class Compilation:
-    """The steps from a module to a library. The passes and the printer are imported only if they have to run."""
+    """The steps from a module to a library. The code generator is imported only if it has to run."""
 
     module: Module
     target: Target
     threads: int
+    assume_finite: bool = False
     compile_flags: Sequence[str] = ()  # for the C of custom calls
     link_flags: Sequence[str] = ()
     plugins: Sequence[str] = ()  # packages whose files count in the cache's key, as pyxla's own do
+    passes: Mapping[str, Pass] = field(default_factory=dict)  # of those plugins
+    wrap_entry: Callable[[Function], Function] | None = None  # gives the function that a call is to enter by
 
     def artifact(self) -> Artifact:
         if not is_self_contained(self.module, self.plugins):
@@ -56,13 +61,14 @@ class Compilation:
         cache.write(key, artifact.to_bytes(known))
         return artifact
 
-    def generate(self, watch: Callable[[str, Module], None] | None = None, profiled: bool = False) -> Program:
-        from pyxla.lower import optimize
-        from pyxla.memory import plan_memory
+    def generate(self, watch: Watch | None = None, profiled: bool = False) -> Program:
         from pyxla_cpu.codegen.program import generate
 
-        plan = plan_memory(optimize(self.module, watch=watch), reschedule=True)
-        return generate(plan, self.target, self.threads, profiled=profiled)
+        plan = lower(self.module, self.target, assume_finite=self.assume_finite, passes=self.passes, watch=watch)
+        program = generate(plan, self.target, self.threads, profiled=profiled)
+        if self.wrap_entry and not profiled:  # a profile enters the program many times in one call
+            program.functions.append(self.wrap_entry(program.functions[-1]))
+        return program
 
     def sources(self, program: Program, files: int) -> list[toolchain.Source]:
         from pyxla_cpu.codegen.files import deal, file_text
@@ -77,7 +83,7 @@ class Compilation:
 
     def build(self, program: Program, cached: bool = True) -> Artifact:
         """If `cached`, the library is looked up by its C."""
-        cores, lines = available_cores(), sum(len(each.lines) for each in program.functions)
+        cores, lines = system.available_cores(), sum(len(each.lines) for each in program.functions)
         sources = self.sources(program, max(cores, lines // _LINES_IN_A_LARGE_FILE))
         key = hashlib.sha256(repr((self._settings, sources)).encode()).hexdigest() if cached else ""
         if not (library := cached and cache.read(key)):
@@ -103,14 +109,14 @@ class Compilation:
     @property
     def _settings(self) -> object:
         flags, versions = (self.compile_flags, self.link_flags), [*map(file_versions, self.plugins)]
-        return self._compiler.identity(), self.target, self.threads, flags, versions
+        return self._compiler.identity(), self.target, self.threads, self.assume_finite, flags, versions
 
 
 class CompiledModule(Executable):
     """An executable that can also explain itself. That runs the passes again, since the cache does not keep them."""
 
-    def __init__(self, compilation: Compilation, context: int = 0) -> None:
-        super().__init__(compilation.module, compilation.artifact(), context)
+    def __init__(self, compilation: Compilation, context: int = 0, built: Artifact | None = None) -> None:
+        super().__init__(compilation.module, built or compilation.artifact(), context)
         self._compilation = compilation
 
     @cached_property

@@ -6,11 +6,10 @@ import sys
 import textwrap
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pyxla.ir import Module
+from pyxla import Module
 from pyxla.plugin import Program
 from pyxla_cpu.backend import Compilation, CompiledModule, compile_module, runnable_target
 from pyxla_cpu.build.artifact import Artifact
@@ -25,7 +24,6 @@ from pyxla_mpi.launch import end_job, find_communicator
 from pyxla_mpi.lowering import lower_collectives
 
 if TYPE_CHECKING:
-    from pyxla_cpu.codegen import program
     from pyxla_mpi.world import Intent, World
 
 Value = TypeVar("Value")
@@ -42,20 +40,6 @@ def compile_for_ranks(module: Module, comm: Any, threads: int | None, target: st
     world = World.of(comm)
     with world.lock:
         return _SharedProgram(world, module, threads or world.threads, target)
-
-
-@dataclass
-class _Compilation(Compilation):
-    built: Artifact | None = None
-
-    def artifact(self) -> Artifact:
-        return self.built or super().artifact()
-
-    def generate(self, watch: Callable[[str, Module], None] | None = None, profiled: bool = False) -> program.Program:
-        generated = Compilation.generate(replace(self, module=combine_all_reduces(self.module)), watch, profiled)
-        if not profiled:  # that has a roll call of its own, since it runs the program several times
-            generated.functions.append(_after_roll_call(generated.functions[-1]))
-        return generated
 
 
 def _after_roll_call(main: Function) -> Function:
@@ -81,13 +65,21 @@ class _SharedProgram:
         identity, subject = (meaning(module), declared_counts(module)), _signature(module)
         world.roll_call(Intent("compiles", subject, identity))
         lowered, chosen = world.all_or_none(lambda: (lower_collectives(module, world.size), runnable_target(target)))
-        compilation = _Compilation(lowered.module, chosen, threads, COMPILE_FLAGS, plugins=["pyxla_mpi"])
-        compilation.built = _build_once(world, compilation)
+        compilation = Compilation(
+            lowered.module,
+            chosen,
+            threads,
+            compile_flags=COMPILE_FLAGS,
+            plugins=["pyxla_mpi"],
+            passes={"combine_all_reduces": combine_all_reduces},
+            wrap_entry=_after_roll_call,
+        )
+        built = _build_once(world, compilation)
         communicators = [*map(world.communicator, lowered.groupings)]
         self._world, self._calling = world, Intent("calls", subject, identity)
         self._profiling = Intent("profiles", subject, identity)
         self._context = world.all_or_none(lambda: Context(communicators, self._calling.ticket, world.answer))
-        self._compiled = world.all_or_none(lambda: CompiledModule(compilation, self._context.address))
+        self._compiled = world.all_or_none(lambda: CompiledModule(compilation, self._context.address, built))
         self.try_call = partial(self._together, self._calling, self._compiled.try_call)
         self.plan, self.stages = self._compiled.plan, self._compiled.stages
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from pyxla_cpu.targets import available_cores
+from pyxla.provisional import system
 from pyxla_mpi.launch import local_ranks
 
 Cores = frozenset[int]
@@ -15,15 +15,15 @@ Cores = frozenset[int]
 
 def own_cores() -> Cores:
     """Those that this process may run on."""
-    return _cores_of(0)
+    return system.allowed_cores()
 
 
 def own_threads(neighbours: Sequence[Cores]) -> int:
     """`neighbours` has the cores of each rank on this machine that is known, this one included."""
     own = own_cores()
     # The launcher, which is the parent, may run on all that the job has. A quota is for the whole job too.
-    quota = available_cores()
-    machine = quota if quota < len(own) else len(_cores_of(os.getppid()).union(*neighbours))
+    quota = system.available_cores()
+    machine = quota if quota < len(own) else len(system.allowed_cores(os.getppid()).union(*neighbours))
     return fair_share(own, neighbours, machine, local_ranks())
 
 
@@ -37,10 +37,3 @@ def fair_share(own: Cores, neighbours: Sequence[Cores], machine: int, ranks: int
     if ranks > len(neighbours) or machine < len(claims):
         share = min(share, machine // max(ranks, len(neighbours)))
     return max(share, 1)
-
-
-def _cores_of(process: int) -> Cores:
-    try:
-        return frozenset(os.sched_getaffinity(process))
-    except (AttributeError, OSError):
-        return frozenset(range(os.cpu_count() or 1))

@@ -14,7 +14,7 @@ from pyxla.errors import UnsupportedError
 from pyxla.expand import identities
 from pyxla.expand.barriers import flatten_barrier
 from pyxla.expand.contractions import expand_mixed_contraction
-from pyxla.expand.core_set import CORE_TYPES, has_core_types, require_core
+from pyxla.expand.core_set import has_core_types, require_core
 from pyxla.expand.empty import expand_empty
 from pyxla.expand.extremes import expand_extremes
 from pyxla.expand.flatten_tuples import flatten_tuples
@@ -26,6 +26,7 @@ from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import OPS
 from pyxla.ir.ops.control import HOST_CALLBACK
+from pyxla.machine import CORE_TYPES
 
 __all__ = ["expand"]
 

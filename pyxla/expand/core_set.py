@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
-from pyxla.ir import ElementType, Instruction, Module, ops
+from pyxla.ir import Instruction, Module, ops
 from pyxla.ir.ops.control import HOST_CALLBACK
-
-CORE_TYPES = frozenset(
-    ElementType[name] for name in ("PRED", "S8", "S16", "S32", "S64", "U8", "U16", "U32", "U64", "F32", "F64")
-)
-"""The types that kernels compute in."""
+from pyxla.machine import CORE_TYPES
 
 STORAGE_OPS = frozenset(
     {

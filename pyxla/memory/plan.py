@@ -48,6 +48,7 @@ class Plan:
     analysis: AliasAnalysis = field(repr=False)
     assignment: Assignment = field(repr=False)
     scratch_bytes: int = 0  # what a backend's kernels need beside the arrays
+    original: Module | None = field(default=None, repr=False)  # as the user gave it, if passes have changed it
 
     def buffer(self, instruction: Instruction, path: Ints = ()) -> Buffer:
         """The buffer of an array. Different buffers may have one location, at different times."""

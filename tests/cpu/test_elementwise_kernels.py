@@ -5,8 +5,8 @@ import pytest
 from built_programs import WIDTHS, built, check_compiled, needs_clang
 from random_programs.running import run_on
 
-from pyxla.expand.core_set import CORE_TYPES
 from pyxla.ir import ElementType
+from pyxla.machine import CORE_TYPES
 
 T = ElementType
 TYPES = sorted(CORE_TYPES, key=str)

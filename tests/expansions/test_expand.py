@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
+from built_programs import optimize
 from random_programs.running import assert_same, random_arguments, run_on, run_on_xla
 
 import pyxla
@@ -10,7 +11,6 @@ from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import is_flat
 from pyxla.expand.scalar_functions import is_elementwise
 from pyxla.ir import ops, verify
-from pyxla.lower import optimize
 
 FUNCTIONS = """
 add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] add(a, b) }

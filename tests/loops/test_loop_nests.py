@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from built_programs import optimize
 from index_values import evaluate, grid
 from random_programs.generator import generate
 
@@ -11,7 +12,6 @@ from pyxla.ir import ops
 from pyxla.loops.index import Computed, Var, extents
 from pyxla.loops.nest import Share, nests
 from pyxla.loops.scalar import Array, Load
-from pyxla.lower import optimize
 
 
 def nests_of(module):

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from built_programs import built, checked_pass, opcodes
+from built_programs import built, checked_pass, opcodes, optimize
 from random_programs.generator import generate
 from random_programs.running import random_array
 
@@ -15,7 +15,6 @@ from pyxla.fusion.locality import locality
 from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import ElementType, Instruction, Shape, ops
 from pyxla.ir.patterns import ELEMENTWISE_OPS
-from pyxla.lower import optimize
 
 
 def kernels(function, shapes):

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from built_programs import optimize
 from jax import lax
 
 import pyxla
 from pyxla.ir import ops
-from pyxla.lower import optimize
 from pyxla.optimize.while_loops.outputs import NEVER_READ
 
 

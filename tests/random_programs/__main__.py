@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from built_programs import optimize
+
 import pyxla
 from pyxla.expand import expand
-from pyxla.lower import optimize
 from random_programs.generator import generate
 from random_programs.running import (
     assert_same,

@@ -13,9 +13,8 @@ _MOST_SCRATCH_BYTES = 1 << 20
 
 
 class Calls:
-    def __init__(self, threads: int, prefix: str) -> None:
-        self._threads, self._prefix = threads, prefix
-        self._functions: dict[object, Function] = {}
+    def __init__(self, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
+        self._threads, self._prefix, self._functions = threads, prefix, by_text
 
     def kernel(self, call: Instruction) -> Kernel | None:
         """None for a call that has to run in Python."""

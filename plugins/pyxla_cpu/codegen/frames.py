@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
-from pyxla.expand.core_set import CORE_TYPES
 from pyxla.ir import ElementType, Instruction, Literal, ops
 from pyxla.ir.op import Ints
 from pyxla.loops.scalar import Array
 from pyxla.loops.statements import Body, Copy
+from pyxla.machine import CORE_TYPES
 from pyxla.memory import Plan, Space
 from pyxla_cpu.codegen.code import pointer
 from pyxla_cpu.codegen.files import Function

@@ -79,10 +79,10 @@ def describe(instruction: Instruction) -> str:
 class Kernels:
     """Lowers fusions. Those that do the same share one function."""
 
-    def __init__(self, target: Target, threads: int, prefix: str) -> None:
+    def __init__(self, target: Target, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
         self._target, self._threads, self._prefix = target, threads, prefix
         self._by_structure: dict[object, Kernel] = {}
-        self._by_text: dict[object, Function] = {}
+        self._by_text = by_text
 
     def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Block:
         """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""

@@ -15,7 +15,6 @@ from pyxla_cpu.targets import NARROWEST_VECTOR_BYTES, Target
 
 PRED, F32, F64 = ElementType.PRED, ElementType.F32, ElementType.F64
 
-_X86_SIZES = {8: "b", 16: "w", 32: "d", 64: "q"}
 _WRAPPING = {"add": "+", "subtract": "-", "multiply": "*", "shift-left": "<<"}
 _INFIX = {**_WRAPPING, "divide": "/", "and": "&", "or": "|", "xor": "^", "shift-right": ">>"}
 _COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
@@ -136,7 +135,12 @@ class Operations:
             return self._compare(x, symbol, y)
         if result.is_integer and (function in _WRAPPING or function == "negate"):
             return self._wrapping(function, x, y)
-        if function == "divide" and result.is_float and width * result.byte_width == 64 and y.depth < x.depth:
+        if (
+            function == "divide"
+            and result.is_float
+            and width * result.byte_width > self.target.divider_bytes
+            and y.depth < x.depth
+        ):
             return self._divide_by(x, y)
         if function in ("divide", "remainder") and result.is_integer and result.bits == 32 and width >= 4:
             return self._call("quotient" if function == "divide" else "rest", operands)
@@ -167,19 +171,9 @@ class Operations:
         while step is not target:
             step = _conversion_step(step, target)
             text = f"__builtin_convertvector({text}, {self.library.type(step, x.width)})"
-        if x.type.is_integer and target.is_integer:
-            text = self._resized_on_x86(x, target, text)
+        if instruction := self.target.conversions.get((x.type, target, x.width)):
+            text = instruction.format(V=self.library.type(target, x.width), x=x.text, portably=text)
         return self.define(text, target, x.width, x)
-
-    def _resized_on_x86(self, x: Value, target: ElementType, portably: str) -> str:
-        """The text that takes the one instruction for this conversion of integers, on a machine that has it."""
-        narrow, wide = sorted(each.byte_width * x.width for each in (x.type, target))
-        if not 8 <= narrow < wide or wide not in (32, 64):
-            return portably
-        extension = "" if target.bits < x.type.bits else "sx" if x.type.is_signed else "zx"
-        instruction = f"vpmov{extension}{_X86_SIZES[x.type.bits]}{_X86_SIZES[target.bits]}"
-        macro = "RESIZE_AVX2" if extension and wide == 32 else "RESIZE_AVX512"
-        return f'{macro}({self.library.type(target, x.width)}, "{instruction}", {x.text}, {portably})'
 
     def _bitcast(self, x: Value, target: ElementType) -> Value:
         if x.width == 1:

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyxla.errors import UnsupportedError
-from pyxla.expand.core_set import CORE_TYPES
 from pyxla.fusion import RowFusion
 from pyxla.ir import Computation, Instruction, Literal, ops
 from pyxla.ir.patterns import uniform_value
 from pyxla.loops.index import Index
 from pyxla.loops.scalar import Array, Const, Load
 from pyxla.loops.statements import Copy, Statement, Store, Switch, Verbatim, While, Write
+from pyxla.machine import CORE_TYPES
 from pyxla.memory import Plan
 from pyxla.optimize.while_loops.outputs import NEVER_READ
 from pyxla_cpu.codegen.calls import Calls
@@ -52,22 +52,37 @@ class Program:
     parts: list[Instruction] = field(default_factory=list)  # what each number that it marks stands for
     scratch_bytes: int = 0  # for each thread
     threads: int = 1  # that it can use
+    shared: dict[object, Function] = field(default_factory=dict)  # kernels and custom calls, by their text
 
     @property
     def full_plan(self) -> Plan:
         return replace(self.plan, scratch_bytes=self.scratch_bytes * self.threads)
 
 
-def generate(plan: Plan, target: Target, threads: int, *, prefix: str = "pyxla_", profiled: bool = False) -> Program:
-    """The C for a plan of an optimized module. Every name that it defines starts with `prefix`."""
-    return _Generator(plan, suited_target(plan.module, target), threads, prefix, profiled).program
+def generate(
+    plan: Plan,
+    target: Target,
+    threads: int,
+    *,
+    prefix: str = "pyxla_",
+    entry: str = "",
+    beside: Program | None = None,
+    profiled: bool = False,
+) -> Program:
+    """The C for a plan that `lower` gave. Every name that it defines starts with `prefix`.
+
+    A program shares its kernels with the one that it is built `beside`, and `entry` tells their other functions apart.
+    """
+    program = Program(plan, suited_target(plan.module, target), shared=beside.shared if beside else {})
+    return _Generator(program, threads, prefix, entry, profiled).program
 
 
 class _Generator:
-    def __init__(self, plan: Plan, target: Target, threads: int, prefix: str, profiled: bool) -> None:
-        self.program, self._target, self._threads = Program(plan, target), target, threads
-        self._prefix, self._profiled = prefix, profiled
-        self._kernels, self._calls = Kernels(target, threads, prefix), Calls(threads, prefix)
+    def __init__(self, program: Program, threads: int, prefix: str, entry: str, profiled: bool) -> None:
+        plan, self.program, self._target, self._threads = program.plan, program, program.target, threads
+        self._prefix, self._profiled = prefix + entry, profiled
+        self._kernels = Kernels(program.target, threads, prefix, program.shared)
+        self._calls = Calls(threads, prefix, program.shared)
         self._lengths: dict[Computation, int] = {}
         self._record = 0  # see `record_size`
         self._listed: set[str] = set()

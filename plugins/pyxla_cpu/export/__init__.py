@@ -15,8 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyxla.ir import Module
-from pyxla.lower import optimize
-from pyxla.memory import plan_memory
+from pyxla.provisional import lower
 from pyxla_cpu.codegen.files import deal, file_text
 from pyxla_cpu.codegen.program import Program, generate
 from pyxla_cpu.export.building import Recipe, example_text
@@ -46,7 +45,7 @@ def export_module(
     """Write the folder. A backend that builds on this one names in `context` what its custom calls are handed."""
     require_name(name)
     chosen, folder = find_target(target), Folder(directory)
-    plan = plan_memory(optimize(module), reschedule=True)
+    plan = lower(module, chosen)
     program = generate(plan, chosen, threads or 1, prefix=private_prefix(name))
     require_exportable(program)
     interface = Interface.of(module, program, name, context)

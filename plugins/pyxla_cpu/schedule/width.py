@@ -15,15 +15,14 @@ from pyxla.optimize.while_loops.state import counter_of
 from pyxla_cpu.targets import Target
 
 _WIDE, _NARROW = 64, 32  # bytes
-_WORTH_THE_CLOCK = 1.35  # times fewer instructions
 _USUAL_STEPS = 50  # of a loop whose count is not known
 _ROUTINE_PASSES = 40  # over its data
 
 
 def suited_target(module: Module, target: Target) -> Target:
-    if target.vector_bytes < _WIDE:
+    if not target.wide_vector_gain:
         return target
-    if _instructions(module, _NARROW) >= _WORTH_THE_CLOCK * _instructions(module, _WIDE):
+    if _instructions(module, _NARROW) >= target.wide_vector_gain * _instructions(module, _WIDE):
         return target
     flags = tuple(each.replace("width=512", "width=256") for each in target.flags)
     return replace(target, vector_bytes=_NARROW, flags=flags)

@@ -13,8 +13,8 @@ from pyxla_cpu.schedule.matmul.recognition import Product
 from pyxla_cpu.targets import Target
 
 _TALLEST_TILE = 8
-# A block of packed panels should stay in the second-level cache, which is larger where vectors are wider.
-_PACKED_VECTORS = 7168
+_PACKED_SHARE = 7 / 16  # of the L2 cache, for a block of packed panels; the rest is for the left operand and results
+_LARGEST_L2_BYTES = 1 << 20  # that is put to use, since each thread's scratch grows with it
 _PANELS_IN_A_BLOCK = 6  # to leave room for, if the terms have to be cut anyway
 _WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
 _TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand, and those crowd into few sets
@@ -86,7 +86,7 @@ def choose_blocking(product: Product, target: Target, threads: int) -> Blocking:
     tile = _choose_tile(product, target)
     tiles, panel_columns = tile.count(product), tile.vectors * product.width
     panels = ceil_div(product.columns.extent, panel_columns)
-    room = max(target.vector_bytes, 1) * _PACKED_VECTORS // product.left.type.byte_width  # in elements
+    room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // product.left.type.byte_width  # in elements
 
     if tiles <= 2 and product.right_is_far:
         # With few rows, time goes to reading the right operand, which is quickest a few whole rows at a time.

@@ -1,0 +1,28 @@
+"""A machine, with what it takes to write C for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pyxla import ElementType
+from pyxla.provisional import Machine
+
+NARROWEST_VECTOR_BYTES = 16  # that every vector unit has
+LINE_PAIR_BYTES = 128  # processors fetch cache lines in pairs, so threads should not write to the same one
+
+Conversions = Mapping[tuple[ElementType, ElementType, int], str]
+"""For a source type, a result type and a lane count: C in which `{V}`, `{x}` and `{portably}` are to be filled in."""
+
+
+@dataclass(frozen=True)
+class Target(Machine):
+    """The C is right on any machine, and fast on one that has `features` and whose compiler is given `flags`."""
+
+    flags: tuple[str, ...] = ()
+    architectures: tuple[str, ...] = ()  # on which it can run in this process, if the processor has `features`
+    extensions: tuple[str, ...] = ()  # further features, which the native target has if the processor does
+    conversions: Conversions = field(default_factory=dict, repr=False, compare=False)
+    divider_bytes: int = 32  # a wider vector is divided no faster than its halves
+    # How many times fewer instructions a program must take in whole vectors than in halves, to be given whole ones.
+    wide_vector_gain: float = 0

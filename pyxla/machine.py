@@ -1,0 +1,69 @@
+"""What a target is, as data: its vectors, caches, instruction-set features, native types and costs.
+
+Passes and schedules read these fields, and never ask which processor they are for. A backend keeps a table of
+machines; the defaults describe a portable one, with the 128-bit vectors that every current processor has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pyxla.ir import ElementType
+
+CORE_TYPES = frozenset(
+    ElementType[name] for name in ("PRED", "S8", "S16", "S32", "S64", "U8", "U16", "U32", "U64", "F32", "F64")
+)
+"""The types that every machine computes in. Expansion spells all others with these."""
+
+_MOST_LANES = 16  # more would make every shuffle and tail of a kernel of bytes four times as long to write
+
+_COSTS = {
+    "bitcast": 0,
+    **dict.fromkeys(("divide", "sqrt"), 8),
+    **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
+    **dict.fromkeys(("logistic", "log", "log-plus-one", "sine", "cosine"), 24),
+    **dict.fromkeys(("remainder", "tan", "atan2", "modest-power"), 40),
+    "power": 120,
+    "cbrt": 200,
+}
+
+
+class DotProduct(NamedTuple):
+    """An instruction that adds `depth` products of narrow elements to each lane of a vector of accumulators."""
+
+    feature: str
+    lhs: ElementType
+    rhs: ElementType
+    accumulator: ElementType
+    depth: int
+    instruction: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Its `repr` is part of the compile cache's key, so no field that shows there is a set."""
+
+    name: str = "portable"
+    vector_bytes: int = 16  # 0 without a vector unit
+    registers: int = 16  # vector registers, or floating-point ones if there are no vectors
+    cache_line_bytes: int = 64
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 256 << 10  # of one core
+    features: tuple[str, ...] = ()  # extensions of the instruction set, by the names that Linux gives them
+    native_types: tuple[ElementType, ...] = ()  # narrow floats that it converts to and from f32 in one instruction
+    dot_products: tuple[DotProduct, ...] = ()  # of the instruction set, the fastest first; `features` says which run
+    costs: Mapping[str, int] = field(default_factory=_COSTS.copy, hash=False)  # see `cost`
+
+    def lanes(self, element_bytes: int) -> int:
+        return max(min(self.vector_bytes // element_bytes, _MOST_LANES), 1)
+
+    def cost(self, function: str) -> int:
+        """The instructions that an elementwise function takes, for one vector."""
+        return self.costs.get(function, 1)
+
+    def dot_product(self, lhs: ElementType, rhs: ElementType, accumulator: ElementType) -> DotProduct | None:
+        """The best instruction that this machine has for a contraction of these types."""
+        usable = (each for each in self.dot_products if each.feature in self.features)
+        return next((x for x in usable if (x.lhs, x.rhs, x.accumulator) == (lhs, rhs, accumulator)), None)

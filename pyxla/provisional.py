@@ -1,0 +1,25 @@
+"""The compiler's parts, for a backend that wants more than `pyxla.plugin` gives.
+
+Provisional: these names are outside the compatibility promise, and any release may change them.
+"""
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
+from pyxla import native, registry, system
+from pyxla.arguments import Signature
+from pyxla.expand import expand
+from pyxla.expand.flatten_tuples import leaves, nest
+from pyxla.formats import from_proto
+from pyxla.interpreter import HOST_CALLBACK, Value, evaluate_instruction
+from pyxla.interpreter.host import call_on_host, host_function
+from pyxla.interpreter.runnable import HARMLESS_ATTRIBUTES
+from pyxla.ir import Alias, Op, Variable, map_computations, rewrite
+from pyxla.ir.builder import Several
+from pyxla.ir.irregular import regularize
+from pyxla.ir.limits import MAX_DEVICES
+from pyxla.ir.patterns import is_fold as is_reduction
+from pyxla.ir.patterns import plain_function, uniform_value
+from pyxla.lower import Pass, Watch, lower
+from pyxla.machine import CORE_TYPES, DotProduct, Machine
+from pyxla.memory import Plan, Space
