@@ -16,7 +16,7 @@ import pyxla
 from pyxla.cli import arrays
 from pyxla.cli.terminal import progress
 from pyxla.donation import donate
-from pyxla.errors import ArgumentError, Error
+from pyxla.errors import ArgumentError, Error, UnsupportedError
 from pyxla.frontend import JitFunction
 from pyxla.ir import Module, Shape
 
@@ -52,7 +52,7 @@ def _read(model: str, options: dict[str, Any], given: Sequence[arrays.Input]) ->
     """A reader that asks for `inputs=`, because the file leaves dimensions open, gets those of the named arrays."""
     try:
         return pyxla.load(model, **options)
-    except ArgumentError as error:
+    except (ArgumentError, UnsupportedError) as error:
         dimensions = {each.name: each.array.shape for each in given if each.name is not None}
         if not dimensions or "inputs" in options or "inputs=" not in str(error):
             raise

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,14 +55,15 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, **options: 
             raise ParseError(f"{path} is {kind}")
         if path.is_dir():
             raise ParseError(f"{path} is a folder, in a format that no plugin recognizes; name a file in it")
-        raise ArgumentError(f"{path} is not in a format that takes the options {', '.join(options)}")
+        if options.keys() != {"inputs"}:
+            raise ArgumentError(f"{path} is not in a format that takes the options {', '.join(options)}")
     try:
         native.require_memory(3 * path.stat().st_size, f"reading {path}")
         data = path.read_bytes()
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
     try:
-        return _parse(data, str(path), [format] if format else list(_FORMATS))
+        return _parse(data, str(path), [format] if format else list(_FORMATS), options.get("inputs"))
     except ParseError:
         if format is None and (reader := _reader_for(path)):
             return _read_with(reader, path, options)
@@ -92,18 +94,23 @@ def _read_with(reader: Reader, path: Path, options: dict[str, Any]) -> Module:
     return verifier.verify(replace(reader.read(path, **options), file=str(path)))
 
 
-def _parse(content: _Content, file: str, formats: list[str]) -> Module:
+def _parse(content: _Content, file: str, formats: list[str], inputs: Any = None) -> Module:
     subject = file or "the input"
     try:
         content = unwrapping.decompress(content) if isinstance(content, bytes) else content
     except ParseError as error:
         raise ParseError(f"{subject}: {error}") from None
+    readers = [_FORMATS[name] for name in formats]
+    if inputs is not None:
+        readers = [partial(_read_stablehlo, inputs=inputs)] if "stablehlo" in formats else []
     for form in _forms(content):
-        for name in formats:
-            if module := _FORMATS[name](form, file):
+        for read in readers:
+            if module := read(form, file):
                 return verifier.verify(module)
     if not form.strip():
         raise ParseError(f"{subject} is empty")
+    if inputs is not None:
+        raise ArgumentError(f"{subject} is not in a format that takes the option inputs")
     if isinstance(content, bytes) and (kind := foreign.describe(content)):
         raise ParseError(f"{subject} is {kind}")
     if len(formats) == 1:
@@ -140,12 +147,13 @@ def _read_proto(content: _Content, file: str) -> Module | None:
     return None if found is None else proto_reader.read_module(found, file)
 
 
-def _read_stablehlo(content: _Content, file: str) -> Module | None:
+def _read_stablehlo(content: _Content, file: str, inputs: Any = None) -> Module | None:
     from pyxla.formats import stablehlo  # It is large, and most programs come another way.
 
     if isinstance(content, bytes):
-        return stablehlo.read_bytecode(content, file=file) if stablehlo.looks_like_bytecode(content) else None
-    return stablehlo.read_text(content, file=file) if stablehlo.looks_like_stablehlo(content) else None
+        is_ours = stablehlo.looks_like_bytecode(content)
+        return stablehlo.read_bytecode(content, file=file, inputs=inputs) if is_ours else None
+    return stablehlo.read_text(content, file=file, inputs=inputs) if stablehlo.looks_like_stablehlo(content) else None
 
 
 _FORMATS: dict[str, Callable[[_Content, str], Module | None]] = {

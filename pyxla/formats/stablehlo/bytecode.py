@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.util
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
-from pyxla.errors import ParseError, UnsupportedError
+from pyxla.formats.stablehlo.through_jaxlib import Sizes, static_text
 
 _MAGIC = b"ML\xefR"
 _MODULE_FIELD = 13  # `mlir_module_serialized`, in the FlatBuffers table of an `Exported`
-_SECONDS = 300
 
 
 def looks_like_bytecode(data: bytes) -> bool:
@@ -39,17 +34,5 @@ def _exported_module(data: bytes) -> bytes | None:
     return data[vector + 4 : vector + 4 + size] if data.startswith(_MAGIC, vector + 4) else None
 
 
-def bytecode_to_text(data: bytes, file: str) -> str:
-    place = f"{file}: " if file else ""
-    if importlib.util.find_spec("jaxlib") is None:
-        raise UnsupportedError(f"{place}reading StableHLO bytecode needs jaxlib: pip install 'pyxla-compiler[jax]'")
-    # MLIR's reader trusts its input, and may abort on a damaged file, so it gets a process of its own.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("print_bytecode.py"))]
-    try:
-        done = subprocess.run(command, input=_exported_module(data) or data, capture_output=True, timeout=_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise ParseError(f"{place}jaxlib did not finish reading this bytecode in {_SECONDS} s") from None
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        raise ParseError(f"{place}this StableHLO bytecode is damaged, or newer than the installed jaxlib: {reason}")
-    return done.stdout.decode(errors="replace")
+def bytecode_to_text(data: bytes, file: str, inputs: Sizes | None = None) -> str:
+    return static_text(_exported_module(data) or data, file, inputs)

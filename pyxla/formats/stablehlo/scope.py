@@ -14,9 +14,9 @@ from pyxla.formats.stablehlo.syntax import Operation, Region
 from pyxla.ir import Builder, Computation, Instruction, Shape, ops
 
 # Attributes that only tune speed or rounding, or repeat what the types say. So does any with a dialect's prefix.
-_HINTS = """algorithm api_version composite_attributes is_associative is_stable known_expanding_dimensions
-    known_nonexpanding_dimensions name no_inline operand_layouts precision precision_config result_accuracy
-    result_layouts result_tilings resultSegmentSizes scan_dim_size type version xla_shape"""
+_HINTS = """algorithm api_version composite_attributes custom_call_schedule is_associative is_stable
+    known_expanding_dimensions known_nonexpanding_dimensions name no_inline operand_layouts precision precision_config
+    result_accuracy result_layouts result_tilings resultSegmentSizes scan_dim_size type version xla_shape"""
 _IGNORED = frozenset(_HINTS.split())
 
 

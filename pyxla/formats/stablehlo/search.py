@@ -6,16 +6,17 @@ import re
 
 _AT_THE_TOP = re.compile(
     r"(?:\s++|//[^\n]*+)*+"
-    r'(?:#\w++\s*+=|"?(?:builtin\.module|func\.func|sdy\.mesh)\b|module\s*+(?:[@{]|attributes\b))'
+    r'(?:[#!][\w$.-]++\s*+=|"?(?:builtin\.module|func\.func|sdy\.mesh)\b|module\s*+(?:[@{]|attributes\b))'
 )
 # Further down, it has to be more than a mention: "module @jit_f is slow" is prose.
 _SYMBOL = r'@(?:[\w$.-]++|"[^"\n]*+")'
 _AMID_PROSE = re.compile(
-    r"(?<![^\s\]>`'\"(])(?:#\w++\s*+=\s*+(?:loc\(|#)"
+    r"(?<![^\s\]>`'\"(])(?:[#!][\w$.-]++\s*+=\s*+(?:loc\(|#|!|tensor<|tuple<|dense<|array<|[fi]\d+\b)"
     rf"|module\s++(?:{_SYMBOL}\s*+)?(?:attributes\s*+)?\{{"
     rf'|"builtin\.module"\(|func\.func\s++(?:\w++\s++)?{_SYMBOL}\()'
 )
 _MORE_MLIR = re.compile(r'(?m)^[^\S\n]*+(?:%[\w$.-]++(?::\d++)?\s*+[=,]|"?func\.func\b|\})')
+_LAST_LINES = re.compile(r"(?m)^[^\S\n]*+(?:\}|#\w++\s*+=|#-\}).*+")
 
 
 def find_module(text: str) -> int | None:
@@ -23,6 +24,11 @@ def find_module(text: str) -> int | None:
         return 0
     found = _AMID_PROSE.search(text)
     return found.start() if found else None
+
+
+def find_end(text: str) -> int:
+    """After the last line that closes a region or defines an alias."""
+    return max((found.end() for found in _LAST_LINES.finditer(text)), default=len(text))
 
 
 def only_prose_follows(text: str, position: int) -> bool:

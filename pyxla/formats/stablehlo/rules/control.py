@@ -142,6 +142,7 @@ def _custom_call(site: Site) -> Results:
         return site.emit(ops.TopK(constant_ints(k, "k")[0]), [x])
     if target == "ApproxTopK" and len(functions) == 1:
         return _approximate_top_k(site, functions[0], config)
+    site.unread.clear()  # A vendor's own attributes are for its target, which pyxla plans without knowing.
     return site.emit(ops.CustomCall(str(target), config, side_effect, functions, tuple(map(_alias, aliases))))
 
 
