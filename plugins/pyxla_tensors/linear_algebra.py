@@ -1,4 +1,4 @@
-"""Einsum, diagonals and the LU factorization."""
+"""Matmul, einsum, diagonals and the LU factorization."""
 
 from __future__ import annotations
 
@@ -14,8 +14,16 @@ Labels = list[str | int]
 """The name of each dimension in an einsum: a letter, or for one of those in an ellipsis, its place from the end."""
 
 
-def einsum(equation: str, operands: Sequence[Tensor]) -> Tensor:
-    """Each operand is summed over the labels that nothing else has, and what is left of two is one dot."""
+def matmul(a: Tensor, b: Tensor, dtype: ElementType | None = None) -> Tensor:
+    """As NumPy's. `dtype` is the result's, if that is wider than the operands'."""
+    if not a.rank or not b.rank or a.shape[-1] != b.shape[-min(b.rank, 2)]:
+        raise VerifyError(f"cannot multiply {a.instruction.shape} by {b.instruction.shape}")
+    row, column = "i" * (a.rank > 1), "j" * (b.rank > 1)
+    return einsum(f"...{row}k,...k{column}->...{row}{column}", [a, b], dtype)
+
+
+def einsum(equation: str, operands: Sequence[Tensor], dtype: ElementType | None = None) -> Tensor:
+    """Each operand is summed over the labels that nothing else has, and the rest is a dot for each after the first."""
     terms, output_term = re.sub(r"\s", "", equation).split("->")
     inputs = [(x, _labels(term, x.rank)) for x, term in zip(operands, terms.split(","), strict=True)]
     sizes: dict[str | int, int] = {}
@@ -29,8 +37,10 @@ def einsum(equation: str, operands: Sequence[Tensor]) -> Tensor:
     uses = Counter(label for _, labels in inputs for label in set(labels))
     needed = {*output, *(label for label, count in uses.items() if count > 1)}
     (result, labels), *rest = [_summed(x, labels, needed) for x, labels in inputs]
-    for x, theirs in rest:
-        result, labels = _contracted(result, labels, x, theirs, output)
+    while rest:
+        (x, theirs), *rest = rest
+        kept = {*output, *(label for _, later in rest for label in later)}
+        result, labels = _contracted(result, labels, x, theirs, kept, dtype)
 
     distinct, shape = list(dict.fromkeys(output)), [sizes[each] for each in output]
     result = result.transpose(_axes(labels, distinct))
@@ -56,11 +66,13 @@ def _without_broadcasts(x: Tensor, labels: Labels, sizes: Mapping[str | int, int
     return x.reshape(x.shape[d] for d in kept), [labels[d] for d in kept]
 
 
-def _contracted(a: Tensor, left: Labels, b: Tensor, right: Labels, output: Labels) -> tuple[Tensor, Labels]:
+def _contracted(
+    a: Tensor, left: Labels, b: Tensor, right: Labels, kept: set[str | int], dtype: ElementType | None
+) -> tuple[Tensor, Labels]:
     shared = [each for each in left if each in right]
-    batch = [each for each in shared if each in output]
-    summed = [each for each in shared if each not in output]
-    product = a.dot(b, (_axes(left, summed), _axes(right, summed)), (_axes(left, batch), _axes(right, batch)))
+    batch = [each for each in shared if each in kept]
+    summed = [each for each in shared if each not in kept]
+    product = a.dot(b, (_axes(left, summed), _axes(right, summed)), (_axes(left, batch), _axes(right, batch)), dtype)
     return product, batch + [each for each in left + right if each not in shared]
 
 

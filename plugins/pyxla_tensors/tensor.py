@@ -90,9 +90,10 @@ class Tensor:
     def wrap(self, instruction: Instruction) -> Tensor:
         return Tensor(self.build, instruction)
 
-    def emit(self, op: Any, *operands: Tensor) -> Tensor:
-        """Any operation, with this tensor's element type where it needs to be told one."""
-        return self.wrap(self.build.emit(op, *(each.instruction for each in operands), shape=Shape(self.dtype)))
+    def emit(self, op: Any, *operands: Tensor, dtype: ElementType | None = None) -> Tensor:
+        """Any operation. One that must be told its element type gets this tensor's, by default."""
+        shape = Shape(dtype or self.dtype)
+        return self.wrap(self.build.emit(op, *(each.instruction for each in operands), shape=shape))
 
     def parts(self) -> list[Tensor]:
         """The elements of a tuple."""
@@ -221,8 +222,15 @@ class Tensor:
         axes = set(map(self.axis, axes))
         return (self.widened().sum(axes, keep) / math.prod(self.shape[d] for d in axes)).astype(self.dtype)
 
-    def dot(self, other: Tensor, contracting: tuple[Ints, Ints], batch: tuple[Ints, Ints] = ((), ())) -> Tensor:
-        return self.wrap(self.build.dot(self.instruction, other.instruction, contracting, batch))
+    def dot(
+        self,
+        other: Tensor,
+        contracting: tuple[Ints, Ints],
+        batch: tuple[Ints, Ints] = ((), ()),
+        dtype: ElementType | None = None,
+    ) -> Tensor:
+        """`dtype` is the result's, if that is wider than the operands'."""
+        return self.emit(ops.Dot(*map(tuple, (*contracting, *batch))), self, other, dtype=dtype)
 
 
 Like = Tensor | bool | int | float | Array

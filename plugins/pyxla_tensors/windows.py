@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyxla import ElementType
 from pyxla.plugin import ops
 from pyxla_tensors.tensor import Like, Tensor, neutral
 
@@ -25,6 +26,13 @@ def transposed(window: ops.WindowDimension, extent: int) -> ops.WindowDimension:
     reach, last = (window.size - 1) * window.window_dilation, (window.positions(extent) - 1) * window.stride
     low, high = reach - window.padding_low, extent - 1 + window.padding_low - last
     return replace(window, stride=1, base_dilation=window.stride, padding_low=low, padding_high=high)
+
+
+def convolve(image: Tensor, kernel: Tensor, window: Window, groups: int, dtype: ElementType | None = None) -> Tensor:
+    """Of an image [batch, channel, *space] and a kernel [output, input, *space]."""
+    space = tuple(range(2, image.rank))
+    dimensions = ops.ConvolutionDimensions(0, 1, space, 1, 0, space, 0, 1, space)
+    return image.emit(ops.Convolution(dimensions, window, groups), image, kernel, dtype=dtype)
 
 
 def pool(x: Tensor, function: str, window: Window) -> Tensor:
