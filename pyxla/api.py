@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pyxla import registry
-from pyxla.donation import donate
+from pyxla.donation import argument_numbers, donate
 from pyxla.errors import ArgumentError, UnsupportedError
 from pyxla.executable import Executable
 from pyxla.expand import expand
@@ -30,21 +30,49 @@ def compile(
 
 
 def export(
-    module: Module,
+    module: Module | Mapping[str, Module],
     directory: str | os.PathLike[str],
     *,
     name: str = "model",
-    donate_argnums: int | Iterable[int] = (),
+    donate_argnums: int | Iterable[int] | Mapping[str, int | Iterable[int]] = (),
     backend: str = "cpu",
     **backend_options: Any,
 ) -> None:
-    """Write a module out as a folder of sources that builds without pyxla."""
-    require_module(module, "export")
+    """Write a module out as a folder of sources that builds without pyxla.
+
+    Several modules, by name, become entry points that share their weights. `donate_argnums` then goes by name too.
+    """
     chosen = registry.backend(backend)
     if chosen.export is None:
         raise UnsupportedError(f"the {backend} backend cannot export")
     _check_options(backend, chosen.export, backend_options)
-    chosen.export(_prepared(donate(module, donate_argnums), chosen), Path(directory), name=name, **backend_options)
+    prepared: Module | dict[str, Module]
+    if not isinstance(module, Mapping):
+        require_module(module, "export")
+        if isinstance(donate_argnums, Mapping):
+            raise ArgumentError("donate_argnums goes by name only for several modules; give this one's numbers")
+        prepared = _prepared(donate(module, donate_argnums), chosen)
+    elif backend == "cpu":
+        prepared = {entry: _prepared(each, chosen) for entry, each in _entry_points(module, donate_argnums).items()}
+    else:
+        raise UnsupportedError(f"the {backend} backend exports one module at a time")
+    chosen.export(prepared, Path(directory), name=name, **backend_options)
+
+
+def _entry_points(modules: Mapping[str, Module], donate_argnums: Any) -> dict[str, Module]:
+    """Each module with its donations."""
+    if not modules:
+        raise ArgumentError("there is nothing to export: give at least one entry point")
+    if not isinstance(donate_argnums, Mapping):
+        if numbers := argument_numbers("donate_argnums", donate_argnums):
+            example = {next(iter(modules)): numbers}
+            raise ArgumentError(f"with several entry points, donate_argnums goes by their names, as in {example}")
+        donate_argnums = {}
+    if unknown := [entry for entry in donate_argnums if entry not in modules]:
+        raise ArgumentError(f"donate_argnums names {unknown[0]!r}, but the entry points are {list(modules)}")
+    for each in modules.values():
+        require_module(each, "export")
+    return {entry: donate(each, donate_argnums.get(entry, ())) for entry, each in modules.items()}
 
 
 def _prepared(module: Module, backend: Backend) -> Module:

@@ -18,8 +18,8 @@ from pyxla.ir import Alias, Op, Variable, map_computations, rewrite
 from pyxla.ir.builder import Several
 from pyxla.ir.irregular import regularize
 from pyxla.ir.limits import MAX_DEVICES
+from pyxla.ir.patterns import SMALL_CONSTANT, plain_function, uniform_value
 from pyxla.ir.patterns import is_fold as is_reduction
-from pyxla.ir.patterns import plain_function, uniform_value
 from pyxla.lower import Pass, Watch, lower
 from pyxla.machine import CORE_TYPES, DotProduct, Machine
 from pyxla.memory import Plan, Space

@@ -11,6 +11,7 @@ export/       or to a folder that builds without pyxla
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,11 +31,20 @@ def _compile(
 
 
 def _export(
-    module: Module, directory: Path, *, name: str, threads: int | None = None, target: str = "portable"
+    module: Module | Mapping[str, Module],
+    directory: Path,
+    *,
+    name: str,
+    threads: int | None = None,
+    target: str = "portable",
+    weights: str = "embedded",
+    assume_finite: bool = False,
 ) -> None:
     from pyxla_cpu.export import export_module
 
-    export_module(module, directory, name=name, threads=threads, target=target)
+    export_module(
+        module, directory, name=name, threads=threads, target=target, weights=weights, assume_finite=assume_finite
+    )
 
 
 def _machine() -> Machine:

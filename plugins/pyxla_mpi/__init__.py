@@ -42,10 +42,21 @@ def _export(
     ranks: int | None = None,
     threads: int | None = None,
     target: str = "portable",
+    weights: str = "embedded",
+    assume_finite: bool = False,
 ) -> None:
     from pyxla_mpi.export import export_for_mpi
 
-    export_for_mpi(module, directory, name, ranks, threads, target)
+    export_for_mpi(
+        module,
+        directory,
+        ranks,
+        name=name,
+        threads=threads,
+        target=target,
+        weights=weights,
+        assume_finite=assume_finite,
+    )
 
 
 def _processes(*, comm: Any = None, **options: Any) -> int:

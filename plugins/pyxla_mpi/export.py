@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import textwrap
 from pathlib import Path
+from typing import Any
 
-from pyxla.errors import ArgumentError
-from pyxla.ir import Module
-from pyxla.ir.limits import MAX_DEVICES
+from pyxla import ArgumentError, Module
+from pyxla.provisional import MAX_DEVICES
 from pyxla_cpu.build.fingerprint import meaning
 from pyxla_cpu.export import Context, export_module
 from pyxla_mpi.calls import RUNTIME
@@ -17,9 +17,8 @@ from pyxla_mpi.grid import Groups
 from pyxla_mpi.lowering import Lowered, lower_collectives
 
 
-def export_for_mpi(
-    module: Module, directory: Path, name: str, ranks: int | None, threads: int | None, target: str
-) -> None:
+def export_for_mpi(module: Module, directory: Path, ranks: int | None, *, name: str, **options: Any) -> None:
+    """`options` are those of the `cpu` backend."""
     if ranks is not None and not (isinstance(ranks, int) and 1 <= ranks <= MAX_DEVICES):
         raise ArgumentError(f"ranks must be an integer from 1 to {MAX_DEVICES}, or None, not {ranks!r}")
     lowered = lower_collectives(module, ranks)
@@ -45,9 +44,7 @@ def export_for_mpi(
         cmake_package="MPI",
         cmake_target="MPI::MPI_C",
     )
-    export_module(
-        combine_all_reduces(lowered.module), directory, name=name, threads=threads, target=target, context=context
-    )
+    export_module(combine_all_reduces(lowered.module), directory, name=name, context=context, **options)
 
 
 def _constants(lowered: Lowered, name: str) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 import pyxla
 from pyxla import registry
 from pyxla.arguments import Signature
-from pyxla.cli import arrays, models
+from pyxla.cli import arrays, entry_points, models
 from pyxla.cli.files import require_writable, writing
 from pyxla.cli.terminal import interruptible, progress
 from pyxla.errors import ArgumentError, Error, PluginError, UnsupportedError
@@ -61,14 +61,23 @@ def run(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    """Write a model out as a folder of plain C."""
-    module = models.load(options)
-    # A function's donations are its author's wish; those in a file are not the caller's until they say so.
-    declared = [alias.parameter for alias in module.aliases] if models.is_function(options.model) else []
-    donated = declared or options.donate or []
-    with progress(f"exporting {options.model}"):
-        pyxla.export(module, options.directory, name=options.name, donate_argnums=donated, **_backend_options(options))
-    print(*_summary(module), f"exported to {options.directory}", sep="\n")
+    """Write a model out as a folder of plain C.
+
+    Several, each as ENTRY=MODEL, become entry points that share their weights. A value of --shapes, --donate,
+    --outputs, --targets or --signature is then for all of them, or for one if it is written ENTRY:VALUE.
+    """
+    modules, donated = {}, {}
+    for entry, own in entry_points.split(options).items():
+        module = modules[entry] = models.load(own)
+        # A function's donations are its author's wish; those in a file are not the caller's until they say so.
+        declared = [alias.parameter for alias in module.aliases] if models.is_function(own.model) else []
+        donated[entry] = declared or own.donate or []
+    what, donations = (modules[""], donated[""]) if "" in modules else (modules, donated)
+    with progress(f"exporting {' '.join(options.model)}"):
+        pyxla.export(what, options.directory, name=options.name, donate_argnums=donations, **_backend_options(options))
+    for entry, module in modules.items():
+        print(*[f"entry point {entry}"] * bool(entry), *_summary(module), sep="\n")
+    print(f"exported to {options.directory}")
 
 
 def memory(options: Namespace) -> None:
@@ -148,7 +157,8 @@ def _check_backend(backend: str) -> None:
 
 
 def _backend_options(options: Namespace) -> dict[str, Any]:
-    chosen = {key: value for key in ("backend", "threads", "target") if (value := getattr(options, key)) is not None}
+    flags = "backend", "threads", "target", "assume_finite", "weights"
+    chosen = {key: value for key in flags if (value := getattr(options, key, None)) is not None}
     for option in options.option:
         key, equals, text = option.partition("=")
         if not equals or key in ("module", "directory", "name", "donate_argnums"):

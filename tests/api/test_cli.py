@@ -139,7 +139,10 @@ def test_ctrl_c_stops_a_program_that_never_ends():
         test { s = f32[] parameter(0) \n zero = f32[] constant(0) \n ROOT t = pred[] compare(s, zero), direction=GE }
         body { s = f32[] parameter(0) \n ROOT n = f32[] sqrt(s) }
         ENTRY main { s = f32[] parameter(0) \n ROOT w = f32[] while(s), condition=test, body=body }""")
-    command = [sys.executable, "-m", "pyxla", "run", "forever.hlo", "--random", "--stages", "stages"]
+    # A background job ignores SIGINT, and its children would inherit that.
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import runpy; "
+    start += "runpy.run_module('pyxla', run_name='__main__')"
+    command = [sys.executable, "-c", start, "run", "forever.hlo", "--random", "--stages", "stages"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             while process.poll() is None and not Path("stages").exists():

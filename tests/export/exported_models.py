@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 import subprocess
 from typing import NamedTuple
@@ -18,8 +19,16 @@ DRIVER = r"""
 #include <stdlib.h>
 #include <string.h>
 #include "model.h"
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#define aligned_alloc(alignment, size) _aligned_malloc(size, alignment)
+#endif
 
 int main(int argc, char **argv) {
+#ifdef _WIN32
+    _setmode(0, _O_BINARY), _setmode(1, _O_BINARY);
+#endif
     int arguments = atoi(argv[1]), leaves = argc - 2;
     void *arena = memset(aligned_alloc(64, MODEL_ARENA_BYTES), 0xff, model_arena_bytes());
     void **leaf = calloc(leaves + 1, sizeof *leaf);
@@ -34,6 +43,11 @@ int main(int argc, char **argv) {
     }
     return status;
 }
+"""
+
+WASI = """
+const wasi = new (require("node:wasi").WASI)({version: "preview1", args: process.argv.slice(1), returnOnExit: false});
+WebAssembly.instantiate(fs.readFileSync(process.argv[1]), wasi.getImportObject()).then((m) => wasi.start(m.instance));
 """
 
 
@@ -52,6 +66,9 @@ MACHINES = {
     "clang-sanitized": Machine(["clang", *SANITIZERS]),
     "aarch64": Machine(["aarch64-linux-gnu-gcc", "-static"], ("qemu-aarch64",)),
     "i686": Machine(["i686-linux-gnu-gcc", "-static"], ("qemu-i386",)),
+    "windows": Machine(["x86_64-w64-mingw32-gcc", "-static"], ("wine",)),
+    "windows-avx2": Machine(["x86_64-w64-mingw32-gcc", "-static", "-march=haswell"], ("wine",)),
+    "wasm": Machine(["clang", "--target=wasm32-wasi", "-msimd128"], ("node", "--no-warnings", "-e", WASI)),
 }
 
 
@@ -61,9 +78,17 @@ def require(*tools):
             pytest.skip(f"{tool} is not installed")
 
 
+def require_wasm():
+    require("clang", "wasm-ld", "node")
+    found = run("clang", "--target=wasm32-wasi", "-print-file-name=libc.a").decode().strip()
+    if not os.path.isabs(found):
+        pytest.skip("clang has no C library for WASI")
+
+
 def run(*command, data=None, cwd=None):
     environment = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "MAKELEVEL")}
     environment["ASAN_OPTIONS"] = "detect_leaks=0"
+    environment["WINEDEBUG"] = "-all"
     done = subprocess.run(list(map(str, command)), input=data, capture_output=True, env=environment, cwd=cwd)
     assert done.returncode == 0, (done.returncode, done.stderr.decode(errors="replace")[:3000])
     return done.stdout
@@ -72,10 +97,13 @@ def run(*command, data=None, cwd=None):
 def run_as_program(folder, arguments, like, machine="gcc"):
     """Compile the sources as a user's own build would, from elsewhere, and give results typed as those in `like`."""
     compiler, runner = MACHINES[machine]
-    require(compiler[0], *runner)
-    source, program = folder.with_name("driver.c"), folder.with_name("driver")
+    require(compiler[0], *runner[:1])
+    if machine == "wasm":
+        require_wasm()
+    source, program = folder.with_name("driver.c"), folder.with_name("driver.exe")
     source.write_text(DRIVER)
-    run(*compiler, *STRICT, "-iquote", folder, source, *sorted(folder.glob("*.c")), "-lm", "-pthread", "-o", program)
+    libraries = ["-lm"] if machine.startswith(("windows", "wasm")) else ["-lm", "-pthread"]
+    run(*compiler, *STRICT, "-iquote", folder, source, *sorted(folder.glob("*.c")), *libraries, "-o", program)
     arguments, like = list(map(np.asarray, arguments)), list(map(np.asarray, like))
     data = b"".join(each.tobytes() for each in arguments)
     output = run(*runner, program, len(arguments), *(each.nbytes for each in arguments + like), data=data)
@@ -97,6 +125,15 @@ class Loaded:
     def function(self, name):
         return getattr(self._library, f"{self._name}_{name}")
 
-    def run(self, *arrays, arena=None):
+    def run(self, *arrays, arena=None, entry=None):
         """The status of the typed entry point."""
-        return self.function("run")(*(each.ctypes for each in (self.arena if arena is None else arena, *arrays)))
+        function = self.function(f"{entry}_run" if entry else "run")
+        return function(*(each.ctypes for each in (self.arena if arena is None else arena, *arrays)))
+
+    def bind(self, weights, size=None):
+        size = weights.size if size is None else size
+        return self.function("bind_weights")(self.arena.ctypes, weights.ctypes, ctypes.c_size_t(size))
+
+
+def macros(header):
+    return {name: int(value) for name, value in re.findall(r"#define (\w+) \(?(-?\d+)", header.read_text())}

@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from exported_models import run
 
 import pyxla
 
@@ -65,6 +67,15 @@ def test_a_model_that_the_user_removed_leaves_the_build_files(plain, tmp_path):
         each.unlink()
     pyxla.export(plain, tmp_path, name="kept")
     assert "gone" not in (tmp_path / "Makefile").read_text() + (tmp_path / "CMakeLists.txt").read_text()
+
+
+def test_a_folder_from_the_first_release_takes_another_model_and_a_new_export(plain, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("first_release.zip"), tmp_path)
+    pyxla.export(plain, tmp_path, name="new")
+    run("make", "-C", tmp_path, "all", "example")
+    assert (run(tmp_path / "old_example"), run(tmp_path / "new_example")) == (b"result[0] = 1\n", b"result[0] = -0\n")
+    pyxla.export(plain, tmp_path, name="old")
+    assert not (tmp_path / "old_weights.c").exists()
 
 
 def test_a_stale_file_that_was_edited_stays(plain, weighted, tmp_path):
@@ -139,7 +150,8 @@ def test_a_file_is_no_folder(directory, plain, tmp_path):
 @pytest.mark.parametrize(
     "options",
     [{"name": each} for each in ("", "2x", "my-model", "../up", "a b", "a__b", "x\n", "é", "math", "pyxla", None)]
-    + [{"target": "avx9"}, {"threads": 0}, {"donate_argnums": 3}, {"colour": "red"}],
+    + [{"target": "avx9"}, {"threads": 0}, {"donate_argnums": 3}, {"colour": "red"}]
+    + [{"weights": "elsewhere"}, {"target": "wasm", "threads": 2}, {"donate_argnums": {"main": 0}}],
     ids=repr,
 )
 def test_a_bad_option_is_refused_before_anything_is_written(options, plain, tmp_path):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from exported_models import STRICT, Loaded, require, run, run_as_program
+from exported_models import STRICT, Loaded, macros, require, run, run_as_program
 from jax import lax
 
 import pyxla
@@ -19,10 +19,6 @@ from pyxla.ir import Variable
 from pyxla.plugin import CustomCall
 
 VECTOR = np.arange(4, dtype=np.float32)
-
-
-def macros(header):
-    return {name: int(value) for name, value in re.findall(r"#define (\w+) (\d+)", header.read_text())}
 
 
 def test_the_header_names_arrays_by_their_pytree_paths(tmp_path):

@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pyxla.errors import ArgumentError
+from pyxla import ArgumentError
 from pyxla_cpu.export.building import Recipe, build_files
 
 Content = str | Sequence[memoryview]
@@ -60,7 +60,7 @@ class Folder:
     def write(self, recipe: Recipe, files: Mapping[str, Content]) -> None:
         recipes = [each for _, each in sorted((self._recipes | {recipe.name: recipe}).items())]
         owned: dict[str, Mapping[str, Content]] = {_SHARED: build_files(recipes), recipe.name: files}
-        hashes = {owner: {file: _hash(each) for file, each in group.items()} for owner, group in owned.items()}
+        hashes = {owner: {file: content_hash(each) for file, each in group.items()} for owner, group in owned.items()}
         manifest = {
             "format_version": _FORMAT_VERSION,
             "recipes": {each.name: {"make": each.make, "cmake": each.cmake} for each in recipes},
@@ -99,7 +99,7 @@ def _chunks(content: Content) -> Sequence[bytes | memoryview]:
     return [content.encode()] if isinstance(content, str) else content
 
 
-def _hash(content: Content) -> str:
+def content_hash(content: Content) -> str:
     digest = hashlib.sha256()
     for chunk in _chunks(content):
         digest.update(chunk)

@@ -1,39 +1,21 @@
-"""An exported model as its caller sees it: the names and C types of its arrays, and the layout of its arena."""
+"""An exported model as its caller sees it: entry points, arrays, statuses, and the layout of its arena."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from pyxla.arguments import Signature
-from pyxla.errors import ArgumentError
-from pyxla.ir import ElementType, Module, Shape, ops
+from pyxla import ArgumentError, ElementType, Literal, Module, Shape
+from pyxla.plugin import ops
+from pyxla.provisional import Signature, Variable
+from pyxla_cpu.codegen.code import harmless
 from pyxla_cpu.codegen.program import Program
+from pyxla_cpu.export.names import Names, joined
 from pyxla_cpu.rounding import round_up
 
 ALIGNMENT = 64
-
-# Keywords of C and C++, lower-case macros of common headers and compilers, and what the entry points use themselves.
-_RESERVED = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class co_await
-    co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default delete do
-    double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable
-    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
-    requires restrict return short signed sizeof static static_assert static_cast struct switch template this
-    thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile
-    wchar_t while xor xor_eq
-    complex imaginary noreturn errno stdin stdout stderr math_errhandling linux unix i386 mips sparc sun near far small
-    emit signals slots interface
-    size_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t arena args results
-"""
-# NAME.h would hide a system header from a build that searches the folder, or NAME is a target of CMake's own.
-_TAKEN_NAMES = """
-    alloca assert complex ctype endian errno features fenv float inttypes limits locale math mpi pthread sched setjmp
-    signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings time unistd wchar
-    all clean help install
-"""
-_LONGEST_NAME = 100
+_WIDEST_POINTER = 8
 
 
 @dataclass(frozen=True)
@@ -93,93 +75,156 @@ class State:
     leaf: Leaf
     offset: int
     backup: int | None
+    initial: Literal
+
+
+class Refusal(NamedTuple):
+    """A status below 0."""
+
+    status: int
+    word: str
+    meaning: str
 
 
 @dataclass(frozen=True)
-class Interface:
-    """The arena holds the variables, their backups, the program's temporary arrays, and each thread's scratch."""
+class Entry:
+    """One entry point. A model's only one has no name."""
 
     name: str
     origin: str  # the module's own name
-    context: Context | None
+    program: Program
     arguments: list[Leaf]
     results: list[Leaf]
     donations: dict[int, int]  # from result to argument
     states: list[State]
-    temp_offset: int
-    scratch_offset: int
-    arena_bytes: int
-
-    @staticmethod
-    def of(module: Module, program: Program, name: str, context: Context | None) -> Interface:
-        names = _Names({*_RESERVED.split(), f"{name}_call", *([context.name] if context else [])})
-        arguments = [names.leaf(label, shape, "arg") for label, shape in _arguments(module)]
-        results = [names.leaf(label, shape, "result") for label, shape in _results(module)]
-        donations = {result: x for result, x in sorted(program.plan.donations.items()) if result < len(results)}
-
-        states, top = [], 0
-        for variable, changes in zip(module.variables, _changing(program.plan.module), strict=True):
-            leaf = names.leaf(variable.name, variable.initial.shape, "variable")
-            size = round_up(leaf.bytes, ALIGNMENT)
-            needs_backup = changes and bool(program.calls)  # only a custom call can fail
-            states.append(State(leaf, top, top + size if needs_backup else None))
-            top += 2 * size if needs_backup else size
-        scratch_offset = top + round_up(program.plan.temp_bytes, ALIGNMENT)
-        # Never zero, since callers declare an array of this size.
-        arena_bytes = max(round_up(scratch_offset + program.scratch_bytes * program.threads, ALIGNMENT), ALIGNMENT)
-        return Interface(
-            name, module.name, context, arguments, results, donations, states, top, scratch_offset, arena_bytes
-        )
-
-    def macro(self, *words: str) -> str:
-        return "_".join([self.name, *words]).upper()
+    first_constant: int  # where its constants start among those of the model
 
     @property
-    def leading_parameters(self) -> list[str]:
-        return ["void *arena", *([f"{self.context.type} {self.context.name}"] if self.context else [])]
+    def leaves(self) -> list[Leaf]:
+        return self.arguments + self.results
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """The statuses above 0."""
+        program = self.program
+        meanings = dict(enumerate(program.failures))
+        meanings |= {
+            n: f"{program.calls[n].place}: reached a host callback, which needs Python" for n in program.host_calls
+        }
+        return {number + 1: harmless(meaning) for number, meaning in meanings.items()}
+
+
+@dataclass(frozen=True)
+class Interface:
+    """The arena holds the addresses of bound weights, the variables with their backups, and then whatever the running
+    entry point needs: its temporary arrays, and each thread's scratch."""
+
+    name: str
+    context: Context | None
+    has_weights_file: bool
+    entries: list[Entry]
+    states: list[State]
+    constants: list[Literal]  # those of each entry point, and then the variables' first values
+    temp_offset: int
+
+    @staticmethod
+    def of(
+        name: str,
+        modules: Mapping[str, Module],
+        programs: Mapping[str, Program],
+        context: Context | None,
+        has_weights_file: bool,
+    ) -> Interface:
+        reserved = [joined(name, entry, "call") for entry in modules]
+        names = Names([*reserved, *([context.name] if context else []), *(["weights_file"] * has_weights_file)])
+
+        def leaves(labelled: Iterator[tuple[str, Shape]], kind: str, entry: str = "") -> list[Leaf]:
+            return [Leaf(names.take(label, kind, entry), label, shape.without_layout()) for label, shape in labelled]
+
+        arrays = {
+            entry: (leaves(_arguments(module), "arg", entry), leaves(_results(module), "result", entry))
+            for entry, module in modules.items()
+        }
+        variables = _shared_variables(modules)
+        constants = [literal for program in programs.values() for literal in program.constants]
+        constants += [each.initial for each in variables]
+        # Only a custom call can fail.
+        at_risk = {name for program in programs.values() if program.calls for name in _changing(program.plan.module)}
+        states, top = {}, round_up(_WIDEST_POINTER * (1 + len(constants)), ALIGNMENT) if has_weights_file else 0
+        for variable in variables:
+            (leaf,) = leaves(iter([(variable.name, variable.initial.shape)]), "variable")
+            size, needs_backup = round_up(leaf.bytes, ALIGNMENT), variable.name in at_risk
+            states[variable.name] = State(leaf, top, top + size if needs_backup else None, variable.initial)
+            top += 2 * size if needs_backup else size
+
+        entries, first_constant = [], 0
+        for entry, module in modules.items():
+            program, (arguments, results) = programs[entry], arrays[entry]
+            donations = {result: x for result, x in sorted(program.plan.donations.items()) if result < len(results)}
+            own = [states[each.name] for each in module.variables]
+            entries.append(Entry(entry, module.name, program, arguments, results, donations, own, first_constant))
+            first_constant += len(program.constants)
+        return Interface(name, context, has_weights_file, entries, list(states.values()), constants, top)
+
+    def symbol(self, *words: str) -> str:
+        return joined(self.name, *words)
+
+    def macro(self, *words: str) -> str:
+        return self.symbol(*words).upper()
+
+    def scratch_offset(self, entry: Entry) -> int:
+        return self.temp_offset + round_up(entry.program.plan.temp_bytes, ALIGNMENT)
+
+    @property
+    def arena_bytes(self) -> int:
+        """Never zero, since callers declare an array of this size."""
+        ends = [self.scratch_offset(each) + each.program.scratch_bytes * each.program.threads for each in self.entries]
+        return round_up(max(*ends, 1), ALIGNMENT)
+
+    @property
+    def threads(self) -> int:
+        return max(each.program.threads for each in self.entries)
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        statuses = [
+            ("bad_arena", f"The arena is null, or not at a multiple of {ALIGNMENT}."),
+            ("overlap", "A result is an argument that it is not paired with. Not every overlap is caught."),
+            *(self.context.statuses if self.context else ()),
+        ]
+        if self.has_weights_file:
+            statuses += [
+                ("unbound", "No weights have been bound to the arena."),
+                ("bad_weights", "The weights are null, misaligned, cut short, or not a weights file of this format."),
+                ("other_weights", "The weights are those of another model."),
+            ]
+        return [Refusal(-number, word, meaning) for number, (word, meaning) in enumerate(statuses, 1)]
 
     @property
     def flat_parameters(self) -> list[str]:
-        return [*self.leading_parameters, "const void *const *args", "void *const *results"]
+        return [*self._leading_parameters, "const void *const *args", "void *const *results"]
+
+    def typed_parameters(self, entry: Entry) -> list[str]:
+        arguments = [f"const {each.c_type} *{each.name}" for each in entry.arguments]
+        return [*self._leading_parameters, *arguments, *(f"{each.c_type} *{each.name}" for each in entry.results)]
 
     @property
-    def typed_parameters(self) -> list[str]:
-        arguments = [f"const {each.c_type} *{each.name}" for each in self.arguments]
-        return [*self.leading_parameters, *arguments, *(f"{each.c_type} *{each.name}" for each in self.results)]
+    def _leading_parameters(self) -> list[str]:
+        return ["void *arena", *([f"{self.context.type} {self.context.name}"] if self.context else [])]
 
 
-def require_name(name: object) -> None:
-    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name) and len(name) <= _LONGEST_NAME):
-        raise ArgumentError(
-            f"the name {name!r} cannot start C names: use a letter, then up to {_LONGEST_NAME - 1} letters, digits "
-            "and single underscores between them"
-        )
-    if name.lower() in _TAKEN_NAMES.split() or name == "pyxla":
-        raise ArgumentError(f"the name {name!r} belongs to a C header, a build target or pyxla itself; choose another")
-
-
-def private_prefix(name: str) -> str:
-    """What a model's inner names start with. No model's name has two underscores in a row, so they never clash."""
-    return f"{name}__"
-
-
-class _Names:
-    """Gives out distinct identifiers. They are in lower case, which few macros are."""
-
-    def __init__(self, reserved: set[str]) -> None:
-        self._reserved = reserved
-        self._counts: dict[str, int] = {}
-
-    def leaf(self, label: str, shape: Shape, kind: str) -> Leaf:
-        stem = "_".join(re.findall(r"[a-z0-9]+", label.lower()))[-_LONGEST_NAME:].lstrip("_")
-        if not stem[:1].isalpha() or stem in self._reserved:
-            stem = f"{kind}_{stem}".rstrip("_")
-        name = stem
-        while name in self._counts or name in self._reserved:
-            self._counts[stem] = self._counts.get(stem, 1) + 1
-            name = f"{stem}_{self._counts[stem]}"
-        self._counts[name] = 1
-        return Leaf(name, label, shape.without_layout())
+def _shared_variables(modules: Mapping[str, Module]) -> list[Variable]:
+    """Variables of one name are one variable, whichever entry points have them."""
+    found: dict[str, Variable] = {}
+    for entry, module in modules.items():
+        for variable in module.variables:
+            new, known = variable.initial, found.setdefault(variable.name, variable).initial
+            if new is not known and not (new.same_shape(known) and new.view().tobytes() == known.view().tobytes()):
+                raise ArgumentError(
+                    f"the entry point {entry!r} gives the variable {variable.name!r} another shape or first value "
+                    "than an earlier one does"
+                )
+    return list(found.values())
 
 
 def _arguments(module: Module) -> Iterator[tuple[str, Shape]]:
@@ -200,9 +245,10 @@ def _subscripts(path: tuple[int, ...]) -> str:
     return "".join(f"[{index}]" for index in path)
 
 
-def _changing(module: Module) -> list[bool]:
-    """For each variable, whether a call may give it another value."""
-    root, count = module.entry.root, len(module.variables)
-    if not count or not isinstance(root.op, ops.Tuple):
-        return [True] * count
-    return [new is not old for new, old in zip(root.operands[-count:], module.entry.parameters[-count:], strict=True)]
+def _changing(module: Module) -> list[str]:
+    """The variables to which a call may give another value."""
+    root, names = module.entry.root, [each.name for each in module.variables]
+    if not names or not isinstance(root.op, ops.Tuple):
+        return names
+    values = zip(names, root.operands[-len(names) :], module.entry.parameters[-len(names) :], strict=True)
+    return [name for name, new, old in values if new is not old]

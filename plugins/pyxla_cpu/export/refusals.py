@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyxla.errors import UnsupportedError
-from pyxla.interpreter import HOST_CALLBACK, Value, evaluate_instruction
-from pyxla.ir import Computation, Instruction, ops
+from pyxla import UnsupportedError
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import HOST_CALLBACK, Value, evaluate_instruction
 from pyxla_cpu.codegen.program import Program
 
 _LARGEST_FOLLOWED = 16  # elements; loop counters and conditions are scalars

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import string
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,11 +11,17 @@ WIDTH = 120
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
+class _Template(string.Template):
+    """Placeholders are spelled `@key@`, since make, CMake and JavaScript all have their own use for `$`."""
+
+    pattern = r"@(?P<named>\w+)@"  # type: ignore[assignment]
+
+
 def template(file: str, /, **values: object) -> str:
-    """The text of a template, with each `@key@` replaced. A line that only holds an empty value is left out."""
-    text = (_TEMPLATES / file).read_text(encoding="utf-8")
-    text = re.sub(r"(?m)^ *@(\w+)@\n", lambda match: match[0] if values[match[1]] else "", text)
-    return re.sub(r"@(\w+)@", lambda match: str(values[match[1]]), text)
+    """The text of a template, with its values filled in. A line that only holds an empty value is left out."""
+    empty = {f"@{key}@" for key, value in values.items() if value == ""}
+    lines = (_TEMPLATES / file).read_text(encoding="utf-8").splitlines(keepends=True)
+    return _Template("".join(line for line in lines if line.strip() not in empty)).substitute(values)
 
 
 def prose(*paragraphs: str) -> str:
@@ -43,6 +49,11 @@ def listed(opening: str, items: Iterable[str], closing: str) -> str:
         return line
     indent = " " * (len(opening) - len(opening.lstrip()) + 4)
     return f"{opening}\n" + ",\n".join(indent + each for each in items) + closing
+
+
+def filled(items: Iterable[str]) -> str:
+    """The inside of a long initializer: as many short items as fit on each line."""
+    return textwrap.fill(", ".join(items), WIDTH, initial_indent="    ", subsequent_indent="    ")
 
 
 def source_file(subject: str, code: str) -> str:

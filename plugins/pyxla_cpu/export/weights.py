@@ -1,52 +1,53 @@
-"""The constants, as read-only data. The smallest are spelled out in C; the assembler takes the rest from a file."""
+"""Embedded weights: the constants as read-only data. The smallest are spelled out in C, and the rest are included."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from pyxla.ir import ElementType, Literal
-from pyxla_cpu.export.folder import Content
-from pyxla_cpu.export.interface import ALIGNMENT, private_prefix
-from pyxla_cpu.export.text import listed, template
+from pyxla import ElementType, Literal
+from pyxla_cpu.export.constants import Packed, distinct
+from pyxla_cpu.export.folder import Content, content_hash
+from pyxla_cpu.export.interface import ALIGNMENT
+from pyxla_cpu.export.names import private_prefix
+from pyxla_cpu.export.text import listed, source_file, template
 
 _MOST_SPELLED = 1 << 18  # numbers; a compiler reads about a million a second
 _BYTES_IN_A_LINE = 24
 
 
-def weight_files(name: str, constants: Sequence[Literal]) -> dict[str, Content]:
+def embedded_files(name: str, constants: Sequence[Literal]) -> dict[str, Content]:
     """The files that define NAME__constants, the addresses of those literals."""
     if not constants:
         return {}
-    private, spelled = private_prefix(name), _smallest(constants)
-    arrays, addresses, chunks, size = [], [], list[memoryview](), 0
-    for number, literal in enumerate(constants):
-        if literal in spelled:
-            arrays.append(_array(f"constant{number}", literal))
-            addresses.append(f"constant{number}")
-        else:
-            addresses.append(f"{private}weights + {size} /* {literal.shape} */")
-            data = literal.view().reshape(-1).view(np.uint8).data
-            padding = memoryview(bytes(-len(data) % ALIGNMENT))
-            chunks += [data, padding]
-            size += len(data) + len(padding)
-    text = template(
+    private, stored = private_prefix(name), distinct(constants)
+    arrays = dict.fromkeys(stored.values())
+    spelled = {each: f"constant{number}" for number, each in enumerate(_smallest(arrays))}
+    rest = Packed([each for each in arrays if each not in spelled])
+    addresses = [
+        spelled.get(stored[x]) or f"{private}weights + {rest.offsets[stored[x]]} /* {x.shape} */" for x in constants
+    ]
+    included = ""
+    if rest.chunks:
+        values = {"name": name, "NAME": name.upper(), "private": private, "size": rest.size}
+        included = template("included.c.in", **values, sha256=content_hash(rest.chunks))
+    code = template(
         "weights.c.in",
-        name=name,
-        arrays="".join(each + "\n\n" for each in arrays).removesuffix("\n"),
-        included=template("included.c.in", NAME=name.upper(), private=private, size=size) if chunks else "",
+        arrays="".join(_array(symbol, each) + "\n\n" for each, symbol in spelled.items()).removesuffix("\n"),
+        included=included,
         table=listed(f"const void *const {private}constants[] = {{", addresses, "};"),
     )
-    return {f"{name}_weights.c": text} | ({f"{name}_weights.c.bin": chunks} if chunks else {})
+    text = source_file(f"The constants of {name}. They are read-only, so they can stay in flash.", code)
+    return {f"{name}_weights.c": text} | ({f"{name}_weights.c.bin": rest.chunks} if rest.chunks else {})
 
 
-def _smallest(constants: Sequence[Literal]) -> set[Literal]:
-    chosen, room = set(), _MOST_SPELLED
+def _smallest(constants: Collection[Literal]) -> list[Literal]:
+    chosen, room = [], _MOST_SPELLED
     for literal in sorted(constants, key=lambda each: each.element_count):
         room -= literal.element_count
         if room >= 0:
-            chosen.add(literal)
+            chosen.append(literal)
     return chosen
 
 

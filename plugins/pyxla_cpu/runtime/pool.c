@@ -8,11 +8,9 @@
 #endif
 #include "pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <time.h>
+
+#include "system.h"
 
 enum { MOST_THREADS = 255, SPINS_BETWEEN_LOOKS = 128 };
 
@@ -45,16 +43,11 @@ static struct {
     _Alignas(128) atomic_bool taken;
     atomic_int sleepers;
     int workers;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    monitor idle;
     share shares[MOST_THREADS];
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+} pool = {.idle = MONITOR_INITIALIZER};
 
-double pyxla_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double pyxla_seconds(void) { return monotonic_seconds(); }
 
 static void relax(void) {
 #if defined(__x86_64__) || defined(__i386__)
@@ -110,7 +103,7 @@ static unsigned spin(atomic_uint *slot) {
     }
 }
 
-static void *worker(void *own) {
+static THREAD_FUNCTION(worker, own) {
     int self = (int)((share *)own - pool.shares);
     atomic_uint *slot = &pool.shares[self].left;
     for (;;) {
@@ -119,45 +112,46 @@ static void *worker(void *own) {
             work(self, taking_part(left));
             continue;
         }
-        pthread_mutex_lock(&pool.lock);
+        lock(&pool.idle);
         atomic_fetch_add(&pool.sleepers, 1);
-        if (is_empty(atomic_load(slot))) pthread_cond_wait(&pool.wake, &pool.lock);
-        pthread_mutex_unlock(&pool.lock);
+        if (is_empty(atomic_load(slot))) wait_for_wake(&pool.idle);
+        unlock(&pool.idle);
     }
-    return NULL;
+    return 0;
 }
 
+#ifdef _WIN32
+static void watch_forks(void) {}
+#else
 /* Only the thread that forked goes on in the child. */
 static void forget_workers(void) {
     pool.workers = 0;
     atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.taken, 0);
     for (int thread = 0; thread < MOST_THREADS; thread++) atomic_store(&pool.shares[thread].left, 0);
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    pthread_mutex_init(&pool.idle.lock, NULL);
+    pthread_cond_init(&pool.idle.condition, NULL);
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+static void register_fork_handler(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-/* If a thread cannot be had, the others do its share. Workers leave signals to the program's own threads. */
-static void hire(int workers) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t thread; pool.workers < workers; pool.workers++) {
-        if (pthread_create(&thread, NULL, worker, &pool.shares[pool.workers + 1]) != 0) break;
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+static void watch_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handler);
+}
+#endif
+
+/* If a thread cannot be had, the others do its share. */
+static void spawn_workers(int workers) {
+    while (pool.workers < workers && start_thread(worker, &pool.shares[pool.workers + 1])) pool.workers++;
 }
 
 int pyxla_parallel(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *arrays, ptrdiff_t steps, int chunks) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    watch_forks();
     int threads = frame->threads < MOST_THREADS ? frame->threads : MOST_THREADS;
     if (steps < threads) threads = (int)steps;
     if (threads < 2 || atomic_exchange(&pool.taken, 1)) return kernel(frame, arrays, 0, steps, frame->scratch);
-    if (pool.workers < threads - 1) hire(threads - 1);
+    if (pool.workers < threads - 1) spawn_workers(threads - 1);
     if (steps / threads < chunks) chunks = (int)(steps / threads);
 
     pool.frame = frame, pool.kernel = kernel, pool.arrays = arrays;
@@ -171,16 +165,16 @@ int pyxla_parallel(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *
     }
     /* A wake-up that is missed here costs this one kernel its help, and no more. */
     if (atomic_load(&pool.sleepers) != 0) {
-        pthread_mutex_lock(&pool.lock);
+        lock(&pool.idle);
         atomic_store(&pool.sleepers, 0);
-        pthread_mutex_unlock(&pool.lock);
-        pthread_cond_broadcast(&pool.wake);
+        unlock(&pool.idle);
+        wake_all(&pool.idle);
     }
 
     work(0, threads);
     for (long spins = 1; atomic_load(&pool.unfinished) != 0; spins++) {
         relax();
-        if (spins % (64 * SPINS_BETWEEN_LOOKS) == 0) sched_yield(); /* the worker may be waiting for this core */
+        if (spins % (64 * SPINS_BETWEEN_LOOKS) == 0) yield_core(); /* the worker may be waiting for this core */
     }
     int status = atomic_load_explicit(&pool.status, memory_order_relaxed);
     atomic_store_explicit(&pool.taken, 0, memory_order_release);
