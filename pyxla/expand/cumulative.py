@@ -63,37 +63,37 @@ def _absorbs_itself(reducer: Computation, initials: Sequence[Instruction]) -> bo
 
 def _scanned_function(reducer: Computation) -> str | None:
     """The function that `_scan` knows, if the reducer only applies it to its two parameters."""
-    function, kind = plain_function(reducer), reducer.root.shape.element_type
-    if kind is ElementType.PRED:
+    function, dtype = plain_function(reducer), reducer.root.shape.element_type
+    if dtype is ElementType.PRED:
         return {"or": "maximum", "and": "minimum"}.get(function or "")
-    known = ("add",) if kind.is_complex else ("add", "multiply", "maximum", "minimum")
+    known = ("add",) if dtype.is_complex else ("add", "multiply", "maximum", "minimum")
     return function if function in known else None
 
 
 def _scan(build: Builder, x: Instruction, function: str, dimension: int, backwards: bool) -> Instruction:
     from pyxla.routines.scan import FUNCTIONS, SCAN  # a program that only pools does not need it
 
-    kind, rank = x.shape.element_type, x.shape.rank
-    if kind.is_complex:
+    dtype, rank = x.shape.element_type, x.shape.rank
+    if dtype.is_complex:
         parts = (_scan(build, build.apply(part, x), function, dimension, backwards) for part in ("real", "imag"))
         return build.apply("complex", *parts)
-    if kind.bits < 32:
-        x = build.convert(x, ElementType.F32 if kind.is_float else ElementType.S32)
+    if dtype.bits < 32:
+        x = build.convert(x, ElementType.F32 if dtype.is_float else ElementType.S32)
     if math.prod(x.shape.dimensions[dimension + 1 :]) >= _WIDE:
-        return build.convert(_scan_by_slices(build, x, function, dimension, backwards), kind)
+        return build.convert(_scan_by_slices(build, x, function, dimension, backwards), dtype)
     rows = build.transpose(x, (*range(dimension), *range(dimension + 1, rank), dimension))
     wide = rows.shape.element_type
     if wide.is_signed and function in ("add", "multiply"):
         rows = build.bitcast_convert(rows, ElementType.integer(wide.bits, signed=False))
     (rows,) = SCAN(build, rows, function=FUNCTIONS.index(function), backwards=backwards)
     rows = build.bitcast_convert(rows, wide)
-    return build.convert(build.transpose(rows, (*range(dimension), rank - 1, *range(dimension, rank - 1))), kind)
+    return build.convert(build.transpose(rows, (*range(dimension), rank - 1, *range(dimension, rank - 1))), dtype)
 
 
 def _scan_by_slices(build: Builder, x: Instruction, function: str, dimension: int, backwards: bool) -> Instruction:
     """A loop that takes in one slice across `dimension` at a time, and overwrites it with the total so far."""
-    kind, length = x.shape.element_type, x.shape.dimensions[dimension]
-    wide = ElementType.F64 if kind.is_float and function == "add" and length >= _ROUNDING_ADDS_UP else kind
+    dtype, length = x.shape.element_type, x.shape.dimensions[dimension]
+    wide = ElementType.F64 if dtype.is_float and function == "add" and length >= _ROUNDING_ADDS_UP else dtype
     first = length - 1 if backwards else 0
 
     def take_in(build: Builder, step: Instruction, total: Instruction, x: Instruction) -> list[Instruction]:
@@ -101,7 +101,7 @@ def _scan_by_slices(build: Builder, x: Instruction, function: str, dimension: in
         starts = [position if d == dimension else 0 for d in range(x.shape.rank)]
         piece = build.convert(build.dynamic_slice(x, starts, total.shape.dimensions), wide)
         total = build.apply(function, total, piece)
-        return [build.add(step, 1), total, build.dynamic_update_slice(x, build.convert(total, kind), starts)]
+        return [build.add(step, 1), total, build.dynamic_update_slice(x, build.convert(total, dtype), starts)]
 
     total = build.convert(build.slice_along(x, dimension, first, first + 1), wide)
     start = [build.full(Shape(ElementType.S32), 1), total, x]

@@ -74,9 +74,9 @@ def _packed_keys(
         values = build.emit(ops.Map(function), *_interleave(arrays, arrays))
         word, bits = unsigned_key(build, values, key.is_total, key.descending)
         if words and used + bits <= 64:
-            kind = ElementType.U32 if used + bits <= 32 else ElementType.U64
-            high = build.apply("shift-left", build.convert(words.pop(), kind), bits)
-            word, bits = build.or_(high, build.convert(word, kind)), used + bits
+            dtype = ElementType.U32 if used + bits <= 32 else ElementType.U64
+            high = build.apply("shift-left", build.convert(words.pop(), dtype), bits)
+            word, bits = build.or_(high, build.convert(word, dtype)), used + bits
         words.append(word)
         used = bits
     return words

@@ -17,7 +17,7 @@ from pyxla.plugin import CustomCall, hookimpl
 # For each module, its routines. The routine `LU` has the target `pyxla_lu`.
 _ROUTINES = {
     "elimination": "lu cholesky triangular_solve tridiagonal_solve",
-    "householder": "qr orthogonal_factor apply_reflectors tridiagonalize hessenberg",
+    "householder": "qr pivoted_qr orthogonal_factor apply_reflectors tridiagonalize hessenberg",
     "spectral": "eigh svd schur eigenvectors",
     "ordering": "argsort smallest top_k",
     "scan": "scan",

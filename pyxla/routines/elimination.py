@@ -9,12 +9,7 @@ import numpy as np
 from pyxla.ir import ElementType, Shape
 from pyxla.routines.routine import STATUS, Job, Routine, padded_bytes
 
-_LARGE_SIDE = 24  # from here on, blocking repays the time that it takes to compile
 _STRIP_BYTES = 256  # of each row of a right-hand side, for one task
-
-
-def _size_flags(side: int) -> tuple[str, ...]:
-    return ("IS_LARGE",) if side >= _LARGE_SIDE else ()
 
 
 def _across(entries: int, most: int) -> int:
@@ -32,10 +27,10 @@ def _rough_magnitude(x: Any) -> Any:
     return abs(x.real) + abs(x.imag)
 
 
-def _plan_lu(kind: ElementType, m: int, n: int) -> Job:
-    results = [Shape(kind, (m, n)), Shape(ElementType.S32, (min(m, n),)), STATUS]
-    cost, flags = m * n * (min(m, n) + 8), _size_flags(min(m, n))
-    return Job(results, (m, n), cost, padded_bytes(kind, m, n), flags, across=_across(m * n, 400))
+def _plan_lu(dtype: ElementType, m: int, n: int) -> Job:
+    results = [Shape(dtype, (m, n)), Shape(ElementType.S32, (min(m, n),)), STATUS]
+    job = Job(results, (m, n), m * n * (min(m, n) + 8), padded_bytes(dtype, m, n), across=_across(m * n, 400))
+    return job.blocked(dtype, min(m, n), max(m, n))
 
 
 def _lu(a: np.ndarray) -> tuple[Any, ...]:
@@ -52,9 +47,9 @@ def _lu(a: np.ndarray) -> tuple[Any, ...]:
     return a, pivots, _first(a.diagonal() == 0)
 
 
-def _plan_cholesky(kind: ElementType, n: int) -> Job:
-    results, cost = [Shape(kind, (n, n)), STATUS], n * n * (n // 2 + 8)
-    return Job(results, (n,), cost, padded_bytes(kind, n + 1, n), _size_flags(n), across=_across(n * n, 600))
+def _plan_cholesky(dtype: ElementType, n: int) -> Job:
+    results, cost = [Shape(dtype, (n, n)), STATUS], n * n * (n // 2 + 8)
+    return Job(results, (n,), cost, padded_bytes(dtype, n + 1, n), across=_across(n * n, 600)).blocked(dtype, n, n)
 
 
 def _cholesky(a: np.ndarray) -> tuple[Any, ...]:
@@ -67,11 +62,13 @@ def _cholesky(a: np.ndarray) -> tuple[Any, ...]:
     return a, _first(pivots <= 0)
 
 
-def _plan_triangular_solve(kind: ElementType, m: int, n: int, lower: int, unit: int, transposed: int) -> Job:
-    width = max(min(n, _STRIP_BYTES // kind.byte_width), 1)
-    sizes, cost, work_bytes = (m, n, lower, unit, transposed, width), m * m * (width + 8), padded_bytes(kind, m, width)
+def _plan_triangular_solve(dtype: ElementType, m: int, n: int, lower: int, unit: int, transposed: int) -> Job:
+    width = max(min(n, _STRIP_BYTES // dtype.byte_width), 1)
+    sizes, cost, work_bytes = (m, n, lower, unit, transposed, width), m * m * (width + 8), padded_bytes(dtype, m, width)
     across = _across(m * (m + n), 600) if n < 16 else 0
-    return Job([Shape(kind, (m, n))], sizes, cost, work_bytes, _size_flags(m), -(-n // width), across)
+    return Job([Shape(dtype, (m, n))], sizes, cost, work_bytes, tasks=-(-n // width), across=across).blocked(
+        dtype, m, max(m, width)
+    )
 
 
 def _triangular_solve(a: np.ndarray, b: np.ndarray, lower: int, unit: int, transposed: int) -> tuple[Any, ...]:
@@ -85,8 +82,8 @@ def _triangular_solve(a: np.ndarray, b: np.ndarray, lower: int, unit: int, trans
     return (x,)
 
 
-def _plan_tridiagonal_solve(kind: ElementType, m: int, n: int, perturb: int) -> Job:
-    return Job([Shape(kind, (m, n)), STATUS], (m, n, perturb), 8 * m * (n + 2), 3 * m * kind.byte_width)
+def _plan_tridiagonal_solve(dtype: ElementType, m: int, n: int, perturb: int) -> Job:
+    return Job([Shape(dtype, (m, n)), STATUS], (m, n, perturb), 8 * m * (n + 2), 3 * m * dtype.byte_width)
 
 
 def _tridiagonal_solve(

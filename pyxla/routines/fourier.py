@@ -80,8 +80,8 @@ def is_smooth(n: int) -> bool:
     return math.prod(small_factors(n)) == n
 
 
-def _all_roots(build: Builder, n: int, kind: ElementType) -> Instruction:
-    return build.constant(roots(np.arange(n), n).view(float), kind)
+def _all_roots(build: Builder, n: int, dtype: ElementType) -> Instruction:
+    return build.constant(roots(np.arange(n), n).view(float), dtype)
 
 
 def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int = 1) -> Job:
@@ -95,13 +95,13 @@ def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int 
 
 
 def _plan_fft(
-    kind: ElementType, b: int, h: int, w: int, p: int, t: int, inverse: int, rows_in: int, rows_out: int, twisted: int
+    dtype: ElementType, b: int, h: int, w: int, p: int, t: int, inverse: int, rows_in: int, rows_out: int, twisted: int
 ) -> Job:
     """The operands are [batch, height, width, parts] and [table]."""
     n, count = (w, h) if rows_in else (h, w)
     circles = 1 + GROUP + -(-count // GROUP) if twisted else 1  # of n roots, as `transform` lays them out
     fits = p == 2 and t == 2 * n * circles and not (twisted and rows_in)
-    result = Shape(kind, (b, count, n, 2) if rows_out else (b, n, count, 2))
+    result = Shape(dtype, (b, count, n, 2) if rows_out else (b, n, count, 2))
     return _job(result, n, count, fits, inverse, rows_in, rows_out, twisted, batch=b)
 
 
@@ -113,16 +113,16 @@ def _fft(x: np.ndarray, table: np.ndarray, inverse: int, rows_in: int, rows_out:
     return (_pairs(y if rows_out else y.mT),)
 
 
-def _plan_rfft(kind: ElementType, c: int, n: int, t: int) -> Job:
-    return _job(Shape(kind, (c, n // 2 + 1, 2)), n // 2, c, n % 2 == 0 and t == 2 * n)
+def _plan_rfft(dtype: ElementType, c: int, n: int, t: int) -> Job:
+    return _job(Shape(dtype, (c, n // 2 + 1, 2)), n // 2, c, n % 2 == 0 and t == 2 * n)
 
 
 def _rfft(x: np.ndarray, table: np.ndarray) -> tuple[Any, ...]:
     return (_pairs(np.fft.rfft(x.astype(float))),)
 
 
-def _plan_irfft(kind: ElementType, c: int, h: int, p: int, t: int) -> Job:
-    return _job(Shape(kind, (c, max(2 * h - 2, 0))), h - 1, c, p == 2 and t == 4 * (h - 1))
+def _plan_irfft(dtype: ElementType, c: int, h: int, p: int, t: int) -> Job:
+    return _job(Shape(dtype, (c, max(2 * h - 2, 0))), h - 1, c, p == 2 and t == 4 * (h - 1))
 
 
 def _irfft(x: np.ndarray, table: np.ndarray) -> tuple[Any, ...]:
@@ -138,5 +138,5 @@ def _pairs(x: np.ndarray) -> np.ndarray:
 
 
 FFT = Routine("fft", "bhwp t", _plan_fft, _fft, ("inverse", "rows_in", "rows_out", "twisted"), REAL)
-RFFT = Routine("rfft", "cn t", _plan_rfft, _rfft, kinds=REAL)
-IRFFT = Routine("irfft", "chp t", _plan_irfft, _irfft, kinds=REAL)
+RFFT = Routine("rfft", "cn t", _plan_rfft, _rfft, dtypes=REAL)
+IRFFT = Routine("irfft", "chp t", _plan_irfft, _irfft, dtypes=REAL)

@@ -11,7 +11,9 @@ import numpy as np
 
 from pyxla.errors import VerifyError
 from pyxla.ir import ElementType, Shape
-from pyxla.routines.routine import Job, Routine, padded_bytes
+from pyxla.routines.routine import SMALL, Job, Routine, is_small, padded_bytes
+
+SWEEP_PARTS = 8  # as in c/sweeps.h
 
 
 def norm(x: np.ndarray) -> Any:
@@ -45,12 +47,35 @@ def _widen(a: np.ndarray) -> np.ndarray:
     return a.astype(np.result_type(a, np.float64))
 
 
-def _plan_qr(kind: ElementType, m: int, n: int) -> Job:
-    results = [Shape(kind, (m, n)), Shape(ElementType.S32, (n,)), Shape(kind, (min(m, n),))]
-    return Job(results, (m, n), 3 * m * n * min(m, n), padded_bytes(kind, n + 1, m))
+def reflection_bytes(dtype: ElementType, count: int, columns: int, length: int) -> int:
+    """The work space in which c/reflections.h applies `count` reflectors to so many columns of that length."""
+    if is_small(count):
+        return padded_bytes(dtype, 1, length)
+    block = 64 if dtype is ElementType.F32 else 32
+    return padded_bytes(dtype, block, length) + padded_bytes(dtype, 2 * (block + columns), block)
 
 
-def _qr(a: np.ndarray, leading: np.ndarray) -> tuple[Any, ...]:
+def _reflecting(dtype: ElementType, results: list[Shape], sizes: tuple[int, ...], m: int, n: int, k: int) -> Job:
+    """For `k` reflectors and a matrix of m x n."""
+    work_bytes = padded_bytes(dtype, n, m) + reflection_bytes(dtype, k, n, m)
+    return Job(results, sizes, 3 * m * n * k, work_bytes).blocked(dtype, k, max(m, n))
+
+
+def _plan_qr(dtype: ElementType, m: int, n: int) -> Job:
+    return _reflecting(dtype, [Shape(dtype, (m, n)), Shape(dtype, (min(m, n),))], (m, n), m, n, min(m, n))
+
+
+def _qr(a: np.ndarray) -> tuple[Any, ...]:
+    """R with the reflectors below it, and the taus."""
+    return _pivoted_qr(a, np.ones(a.shape[1]))[::2]
+
+
+def _plan_pivoted_qr(dtype: ElementType, m: int, n: int) -> Job:
+    results = [Shape(dtype, (m, n)), Shape(ElementType.S32, (n,)), Shape(dtype, (min(m, n),))]
+    return Job(results, (m, n), 3 * m * n * min(m, n), padded_bytes(dtype, n + 1, m), SMALL)
+
+
+def _pivoted_qr(a: np.ndarray, leading: np.ndarray) -> tuple[Any, ...]:
     """R with the reflectors below it, the columns' order from 1, and the taus.
 
     The columns that `leading` marks come first, in order; after them, always the longest that is left.
@@ -65,10 +90,10 @@ def _qr(a: np.ndarray, leading: np.ndarray) -> tuple[Any, ...]:
     return a, order + 1, taus
 
 
-def _plan_orthogonal_factor(kind: ElementType, m: int, n: int, k: int) -> Job:
+def _plan_orthogonal_factor(dtype: ElementType, m: int, n: int, k: int) -> Job:
     if not k <= n <= m:
         raise VerifyError(f"{k} reflectors cannot give the first {n} columns of a matrix of size {m}")
-    return Job([Shape(kind, (m, n))], (m, n, k), 2 * m * n * k, padded_bytes(kind, n + 1, m))
+    return _reflecting(dtype, [Shape(dtype, (m, n))], (m, n, k), m, n, k)
 
 
 def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
@@ -79,10 +104,10 @@ def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
     return (q,)
 
 
-def _plan_apply_reflectors(kind: ElementType, m: int, n: int, k: int, p: int, adjoint: int) -> Job:
+def _plan_apply_reflectors(dtype: ElementType, m: int, n: int, k: int, p: int, adjoint: int) -> Job:
     if k > min(m, n):
         raise VerifyError(f"a matrix of {m} x {n} cannot hold {k} reflectors")
-    return Job([Shape(kind, (m, p))], (m, n, k, p, adjoint), 4 * m * p * k, padded_bytes(kind, p + 1, m))
+    return _reflecting(dtype, [Shape(dtype, (m, p))], (m, n, k, p, adjoint), m, p, k)
 
 
 def _apply_reflectors(a: np.ndarray, taus: np.ndarray, c: np.ndarray, adjoint: int) -> tuple[Any, ...]:
@@ -93,9 +118,9 @@ def _apply_reflectors(a: np.ndarray, taus: np.ndarray, c: np.ndarray, adjoint: i
     return (c,)
 
 
-def _plan_hessenberg(kind: ElementType, n: int) -> Job:
-    results = [Shape(kind, (n, n)), Shape(kind, (max(n - 1, 0),))]
-    return Job(results, (n,), 4 * n**3, padded_bytes(kind, n + 2, n))
+def _plan_hessenberg(dtype: ElementType, n: int) -> Job:
+    results = [Shape(dtype, (n, n)), Shape(dtype, (max(n - 1, 0),))]
+    return Job(results, (n,), 4 * n**3, padded_bytes(dtype, n + 2, n), SMALL)
 
 
 def _hessenberg(a: np.ndarray) -> tuple[Any, ...]:
@@ -109,10 +134,10 @@ def _hessenberg(a: np.ndarray) -> tuple[Any, ...]:
     return a, taus
 
 
-def _plan_tridiagonalize(kind: ElementType, n: int) -> Job:
+def _plan_tridiagonalize(dtype: ElementType, n: int) -> Job:
     off = max(n - 1, 0)
-    results = [Shape(kind, (n, n)), Shape(kind.real_type, (n,)), Shape(kind.real_type, (off,)), Shape(kind, (off,))]
-    return Job(results, (n,), 2 * n**3, padded_bytes(kind, n + 2, n))
+    results = [Shape(dtype, (n, n)), Shape(dtype.real_type, (n,)), Shape(dtype.real_type, (off,)), Shape(dtype, (off,))]
+    return Job(results, (n,), 2 * n**3, padded_bytes(dtype, n + 4 + SWEEP_PARTS, n + 1), SMALL * is_small(n))
 
 
 def _tridiagonalize(a: np.ndarray) -> tuple[Any, ...]:
@@ -122,7 +147,8 @@ def _tridiagonalize(a: np.ndarray) -> tuple[Any, ...]:
     return np.tril(reduced, -1) + np.diag(diagonal) + np.triu(a, 1), diagonal, reduced.diagonal(-1).real, taus
 
 
-QR = Routine("qr", "mn n", _plan_qr, _qr)
+QR = Routine("qr", "mn", _plan_qr, _qr)
+PIVOTED_QR = Routine("pivoted_qr", "mn n", _plan_pivoted_qr, _pivoted_qr)
 ORTHOGONAL_FACTOR = Routine("orthogonal_factor", "mn k", _plan_orthogonal_factor, _orthogonal_factor)
 APPLY_REFLECTORS = Routine("apply_reflectors", "mn k mp", _plan_apply_reflectors, _apply_reflectors, ("adjoint",))
 HESSENBERG = Routine("hessenberg", "nn", _plan_hessenberg, _hessenberg)

@@ -12,7 +12,7 @@ from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.ir import Builder, Instruction, Rule, ops
 from pyxla.routines import matrices
 from pyxla.routines.elimination import TRIDIAGONAL_SOLVE
-from pyxla.routines.householder import APPLY_REFLECTORS, HESSENBERG, ORTHOGONAL_FACTOR, QR, TRIDIAGONALIZE
+from pyxla.routines.householder import APPLY_REFLECTORS, HESSENBERG, ORTHOGONAL_FACTOR, PIVOTED_QR, QR, TRIDIAGONALIZE
 from pyxla.routines.routine import read_options
 from pyxla.routines.spectral import EIGENVECTORS, EIGH, SCHUR, SVD
 
@@ -119,15 +119,12 @@ def perturbed_gtsv(build: Builder, call: _Call, *operands: Instruction) -> Resul
 
 @_expansion(2)
 def geqrf(build: Builder, call: _Call, a: Instruction) -> Results:
-    *batch, _, n = a.shape.dimensions
-    # With every column marked as leading, none is moved.
-    packed, _, taus = QR(build, a, build.full(a.shape.with_dimensions((*batch, n)), 1))
-    return packed, taus
+    return QR(build, a)
 
 
 @_expansion(2, 1)
 def geqp3(build: Builder, call: _Call, a: Instruction, leading: Instruction) -> Results:
-    return QR(build, a, build.convert(leading, a.shape.element_type))
+    return PIVOTED_QR(build, a, build.convert(leading, a.shape.element_type))
 
 
 @_expansion(2, 1)
@@ -197,33 +194,36 @@ gesvd = gesdd
 @_expansion(2)
 def gees(build: Builder, call: _Call, a: Instruction) -> Results:
     call.letter("sort", "N")  # refuses to order the eigenvalues
-    t, z, real, imaginary, _, status = SCHUR(build, a, balance=False)
+    real, imaginary, _, status, t, z = SCHUR(build, a, balance=False, vectors=True)
     values = [build.apply("complex", real, imaginary)] if a.shape.element_type.is_complex else [real, imaginary]
     return [t, z, *values, None, status]
 
 
 @_expansion(2)
 def geev(build: Builder, call: _Call, a: Instruction) -> Results:
-    kind, last = a.shape.element_type, a.shape.rank - 1
-    t, z, real, imaginary, scales, status = SCHUR(build, a, balance=True)
+    dtype, last = a.shape.element_type, a.shape.rank - 1
+    wants_left, wants_right = (call.letter(f"compute_{side}", "NV") == "V" for side in ("left", "right"))
+    real, imaginary, scales, status, *factors = SCHUR(build, a, balance=True, vectors=wants_left or wants_right)
     values = build.apply("complex", real, imaginary)
-    scales = build.broadcast(build.convert(scales, kind), a.shape.dimensions, range(last))
+    scales = build.broadcast(build.convert(scales, dtype), a.shape.dimensions, range(last))
 
     def vectors_of(t: Instruction, z: Instruction, values: Instruction) -> Instruction:
-        (vectors,) = EIGENVECTORS(build, *(build.convert(each, kind.complex_type) for each in (t, z, values)))
-        if kind.is_complex:
+        (vectors,) = EIGENVECTORS(
+            build, *(build.convert(each, dtype.complex_type) for each in (t, z, values)), real=dtype.is_float
+        )
+        if dtype.is_complex:
             return vectors
-        # A real matrix has real vectors for its real eigenvalues and conjugate ones for its pairs, but for rounding.
+        # A real matrix has conjugate vectors for its pairs, but for rounding.
         parts = build.broadcast(build.apply("imag", values), a.shape.dimensions, (*range(last - 1), last))
-        rest = build.select(build.compare(parts, "EQ", 0), 0, build.apply("imag", vectors))
-        vectors = build.apply("complex", build.apply("real", vectors), rest)
         previous = build.pad(matrices.conjugate(build, vectors), 0, [*[(0, 0)] * last, (1, -1)])
         return build.select(build.compare(parts, "LT", 0), previous, vectors)
 
     left = right = None
-    if call.letter("compute_right", "NV") == "V":
+    if wants_right:
+        t, z = factors
         right = vectors_of(t, build.multiply(z, scales), values)
-    if call.letter("compute_left", "NV") == "V":
+    if wants_left:
+        t, z = factors
         # These are the right vectors of the adjoint, which is upper triangular again if its indices run backwards.
         backwards = vectors_of(
             build.reverse(matrices.adjoint(build, t), (last - 1, last)),
@@ -231,4 +231,4 @@ def geev(build: Builder, call: _Call, a: Instruction) -> Results:
             build.reverse(matrices.conjugate(build, values), (last - 1,)),
         )
         left = build.reverse(backwards, (last,))
-    return [*([values] if kind.is_complex else [real, imaginary]), left, right, status]
+    return [*([values] if dtype.is_complex else [real, imaginary]), left, right, status]

@@ -32,9 +32,9 @@ def selects_few(shape: Shape, k: int) -> bool:
 
 def select_few(build: Builder, x: Instruction, k: int, descending: bool) -> Instruction:
     """The positions of the first k of each row of 32-bit or 64-bit numbers, in their total order."""
-    kind = x.shape.element_type
-    bits = reinterpret(build, x, x.shape.with_type(ElementType.integer(kind.bits, signed=False)))
-    return TOP_K(build, bits, k=k, signed=not kind.is_unsigned, floats=kind.is_float, descending=descending)[0]
+    dtype = x.shape.element_type
+    bits = reinterpret(build, x, x.shape.with_type(ElementType.integer(dtype.bits, signed=False)))
+    return TOP_K(build, bits, k=k, signed=not dtype.is_unsigned, floats=dtype.is_float, descending=descending)[0]
 
 
 def _positions(k: int, n: int) -> list[Shape]:
@@ -62,16 +62,16 @@ def _power_of_two(at_least: int) -> int:
     return max(1 << (at_least - 1).bit_length(), 16)
 
 
-def _plan_argsort(kind: ElementType, n: int) -> Job:
+def _plan_argsort(dtype: ElementType, n: int) -> Job:
     # Two arrays of keys with their positions, and two counts of each digit.
-    return Job(_positions(n, n), (n,), cost=200 * n, work_bytes=2 * n * 2 * kind.byte_width + 2 * 4 * 2048)
+    return Job(_positions(n, n), (n,), cost=200 * n, work_bytes=2 * n * 2 * dtype.byte_width + 2 * 4 * 2048)
 
 
 def _argsort(keys: np.ndarray) -> tuple[Any, ...]:
     return (np.argsort(keys, axis=-1, kind="stable"),)
 
 
-def _plan_smallest(kind: ElementType, n: int, k: int) -> Job:
+def _plan_smallest(dtype: ElementType, n: int, k: int) -> Job:
     work_bytes = 8 * _power_of_two(n) + (4 * (n + 16) if k < n else 0)
     across = n + 2 * k if _suits_lanes(n, k) else 0
     return Job(_positions(k, n), (n, k, n.bit_length()), n * n.bit_length() ** 2, work_bytes, across=across)
@@ -81,7 +81,7 @@ def _smallest(keys: np.ndarray, k: int) -> tuple[Any, ...]:
     return (_argsort(keys)[0][..., :k],)
 
 
-def _plan_top_k(kind: ElementType, n: int, k: int, signed: int, floats: int, descending: int) -> Job:
+def _plan_top_k(dtype: ElementType, n: int, k: int, signed: int, floats: int, descending: int) -> Job:
     results, room = _positions(k, n), _room(k)
     if room > n:
         raise VerifyError(f"{k} of {n} elements are too many to select")
@@ -97,7 +97,7 @@ def _top_k(bits: np.ndarray, k: int, signed: int, floats: int, descending: int) 
     return _smallest(~keys if descending else keys, k)
 
 
-ARGSORT = Routine("argsort", "n", _plan_argsort, _argsort, kinds=_KEYS, takes_batch=True)
+ARGSORT = Routine("argsort", "n", _plan_argsort, _argsort, dtypes=_KEYS, takes_batch=True)
 SMALLEST = Routine("smallest", "n", _plan_smallest, _smallest, ("k",), _KEYS, takes_batch=True)
 TOP_K = Routine("top_k", "n", _plan_top_k, _top_k, ("k", "signed", "floats", "descending"), _KEYS, takes_batch=True)
 

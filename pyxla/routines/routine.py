@@ -19,10 +19,12 @@ REAL = (ElementType.F32, ElementType.F64)
 INEXACT = (*REAL, ElementType.C64, ElementType.C128)
 STATUS = Shape(ElementType.S32)  # LAPACK's `info`: zero if all went well
 VECTOR_BYTES = 64  # the widest that the C is built for
+SMALL = ("IS_SMALL",)  # the flag for C without blocking or threads
 GROUP = 16  # as in c/call.h
 
 _MAX_SCRATCH_BYTES = 1 << 20
 LEAST_ACROSS = 6  # matrices, for which one in each lane is faster than one after another
+_LARGE_SIDE = 40  # from here on, blocking repays the time that it takes to compile
 
 
 class Job(NamedTuple):
@@ -35,13 +37,23 @@ class Job(NamedTuple):
     flags: tuple[str, ...] = ()  # macros that select a variant of the C
     tasks: int = 1
     across: int = 0  # the vectors of work space that `c/NAME_across.h` needs to do this in each lane; 0 if it cannot
+    pack_bytes: int = 0  # of each thread's scratch, for `c/gemm.h`
+
+    def blocked(self, dtype: ElementType, side: int, longest: int) -> Job:
+        """With the C that suits a factorization of `side` steps, in which no matrix is longer than `longest`."""
+        if is_small(side):
+            return self._replace(flags=SMALL)
+        longest = max(longest, 64)
+        depth = min(longest * dtype.byte_width, 256 * dtype.real_type.byte_width)
+        panels = depth // dtype.real_type.byte_width * min(-(-longest * dtype.byte_width // 256) * 256, 768)
+        return self._replace(pack_bytes=panels + (6 * depth // 256 + 1) * 256)
 
 
 class Routine(NamedTuple):
     """A custom call that is the function `name` of `c/name.h` in compiled code, and `reference` in the interpreter.
 
     `signature` has a word for each operand, with a letter for each dimension after the batch: "mm mn" takes a square
-    matrix and another with as many rows. `plan(kind, **sizes, **options)` is given the element type and the value of
+    matrix and another with as many rows. `plan(dtype, **sizes, **options)` is given the element type and the value of
     each letter. `reference(*operands, **options)` is given one element of the batch or, if `takes_batch`, all of it.
     """
 
@@ -50,7 +62,7 @@ class Routine(NamedTuple):
     plan: Callable[..., Job]
     reference: Callable[..., Sequence[Any]]
     options: tuple[str, ...] = ()
-    kinds: Collection[ElementType] = INEXACT
+    dtypes: Collection[ElementType] = INEXACT
     takes_batch: bool = False
 
     def __call__(self, build: Builder, *operands: Instruction, **options: int) -> list[Instruction]:
@@ -70,14 +82,14 @@ class Routine(NamedTuple):
 
     def c_source(self, instruction: Instruction) -> CFunction:
         job, batch, _ = self._read(instruction)
-        kind, count, words = instruction.operands[0].shape.element_type, math.prod(batch), _work_words(job)
-        sizes = (words, len(job.results), count, *map(int, job.sizes))  # as c/call.h reads them
-        if job.across and not kind.is_complex and count >= LEAST_ACROSS:
-            name, sources = instantiate(f"{self.name}_across", kind)
+        dtype, count, words = instruction.operands[0].shape.element_type, math.prod(batch), _work_words(job)
+        sizes = (words, len(job.results), job.pack_bytes, count, *map(int, job.sizes))  # as c/call.h reads them
+        if job.across and not dtype.is_complex and count >= LEAST_ACROSS:
+            name, sources = instantiate(f"{self.name}_across", dtype)
             tasks, scratch_bytes, cost = -(-count // GROUP), job.across * VECTOR_BYTES, job.cost * GROUP
         else:
-            name, sources = instantiate(self.name, kind, job.flags)
-            tasks, scratch_bytes, cost = count * job.tasks, 0 if words else job.work_bytes, job.cost
+            name, sources = instantiate(self.name, dtype, job.flags)
+            tasks, scratch_bytes, cost = count * job.tasks, job.pack_bytes + (0 if words else job.work_bytes), job.cost
         return CFunction(name, sources, sizes, tasks, scratch_bytes, cost)
 
     def _read(self, instruction: Instruction) -> tuple[Job, tuple[int, ...], dict[str, int]]:
@@ -97,16 +109,16 @@ class Routine(NamedTuple):
         words = self.signature.split()
         if len(shapes) != len(words) or sorted(options) != sorted(self.options):
             raise VerifyError(f"{self.name} takes {len(words)} operands and the options {list(self.options)}")
-        kind, batch = shapes[0].element_type, shapes[0].dimensions[: -len(words[0])]
-        if kind not in self.kinds:
-            raise UnsupportedError(f"{self.name} works on {', '.join(map(str, self.kinds))}, not on {kind}")
+        dtype, batch = shapes[0].element_type, shapes[0].dimensions[: -len(words[0])]
+        if dtype not in self.dtypes:
+            raise UnsupportedError(f"{self.name} works on {', '.join(map(str, self.dtypes))}, not on {dtype}")
         sizes: dict[str, int] = {}
         for word, shape in zip(words, shapes, strict=True):
             sizes = dict(zip(word, shape.dimensions[len(batch) :], strict=False)) | sizes
-            if not shape.compatible(Shape(kind, (*batch, *(sizes.get(letter, -1) for letter in word)))):
-                wanted = ", ".join(f"{kind}[...,{','.join(each)}]" for each in words)
+            if not shape.compatible(Shape(dtype, (*batch, *(sizes.get(letter, -1) for letter in word)))):
+                wanted = ", ".join(f"{dtype}[...,{','.join(each)}]" for each in words)
                 raise VerifyError(f"{self.name} takes {wanted}, not {', '.join(map(str, shapes))}")
-        return self.plan(kind, **sizes, **options), batch
+        return self.plan(dtype, **sizes, **options), batch
 
     def _run(
         self, job: Job, batch: tuple[int, ...], operands: Sequence[np.ndarray], options: dict[str, int]
@@ -144,15 +156,21 @@ def reinterpret(build: Builder, x: Instruction, shape: Shape) -> Instruction:
     return x if x.shape == shape else build.emit(ops.Bitcast(), x, shape=shape)
 
 
-def padded_bytes(kind: ElementType, rows: int, columns: int) -> int:
+def is_small(side: int) -> bool:
+    """Whether a factorization of so many steps gets the C without blocking, which compiles in a third of the time."""
+    return side < _LARGE_SIDE
+
+
+def padded_bytes(dtype: ElementType, rows: int, columns: int) -> int:
     """The most work space that `take_matrix` of c/matrix.h takes for this many rows, in one matrix or several."""
-    vectors = -(-columns * kind.byte_width // VECTOR_BYTES)
+    vectors = -(-columns * dtype.byte_width // VECTOR_BYTES)
     return rows * (vectors + (vectors % 4 == 0)) * VECTOR_BYTES
 
 
 def _work_words(job: Job) -> int:
     """Work space that is too large for scratch is a last result, of this many 64-bit words a task."""
-    return -(-job.work_bytes // VECTOR_BYTES) * VECTOR_BYTES // 8 if job.work_bytes > _MAX_SCRATCH_BYTES else 0
+    fits = job.pack_bytes + job.work_bytes <= _MAX_SCRATCH_BYTES
+    return 0 if fits else -(-job.work_bytes // VECTOR_BYTES) * VECTOR_BYTES // 8
 
 
 def _result_shape(job: Job, batch: tuple[int, ...]) -> Shape:

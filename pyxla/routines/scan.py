@@ -13,15 +13,15 @@ from pyxla.routines.routine import Job, Routine
 FUNCTIONS = ("add", "multiply", "maximum", "minimum")
 """The option `function` is an index into these."""
 
-_KINDS = tuple(ElementType[letter + bits] for letter in "FSU" for bits in ("32", "64"))
+_DTYPES = tuple(ElementType[letter + bits] for letter in "FSU" for bits in ("32", "64"))
 
 
-def _plan(kind: ElementType, n: int, function: int, backwards: int) -> Job:
+def _plan(dtype: ElementType, n: int, function: int, backwards: int) -> Job:
     if not 0 <= function < len(FUNCTIONS):
         raise VerifyError(f"scan knows {len(FUNCTIONS)} functions, and none with the number {function}")
-    if kind.is_signed and FUNCTIONS[function] in ("add", "multiply"):
+    if dtype.is_signed and FUNCTIONS[function] in ("add", "multiply"):
         raise VerifyError("scan adds and multiplies integers only as unsigned ones, which wrap")
-    return Job([Shape(kind, (n,))], (n, backwards), 4 * n, flags=(f"WITH_{FUNCTIONS[function].upper()}",))
+    return Job([Shape(dtype, (n,))], (n, backwards), 4 * n, flags=(f"WITH_{FUNCTIONS[function].upper()}",))
 
 
 def _scan(x: np.ndarray, function: int, backwards: int) -> tuple[Any, ...]:
@@ -31,4 +31,4 @@ def _scan(x: np.ndarray, function: int, backwards: int) -> tuple[Any, ...]:
     return (getattr(np, name).accumulate(x[..., ::step], axis=-1, dtype=wide)[..., ::step],)
 
 
-SCAN = Routine("scan", "n", _plan, _scan, ("function", "backwards"), _KINDS, takes_batch=True)
+SCAN = Routine("scan", "n", _plan, _scan, ("function", "backwards"), _DTYPES, takes_batch=True)

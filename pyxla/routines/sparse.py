@@ -13,8 +13,8 @@ def csr_times_dense(build: Builder, instruction: Instruction) -> Instruction:
     if ranks not in ([1, 1, 1, 1], [1, 1, 1, 2]) or not shapes[1].size or not instruction.shape.is_array:
         raise VerifyError("it takes the three arrays of a CSR matrix, and a vector or a matrix")
     values, starts, columns, dense = instruction.operands
-    count, rest, kind = values.shape.size, dense.shape.dimensions[1:], instruction.shape.element_type
-    total, window = build.full(Shape(kind, (starts.shape.size - 1, *rest)), 0), (1,) * len(rest)
+    count, rest, dtype = values.shape.size, dense.shape.dimensions[1:], instruction.shape.element_type
+    total, window = build.full(Shape(dtype, (starts.shape.size - 1, *rest)), 0), (1,) * len(rest)
     if not count or not dense.shape.size:
         return total
 
@@ -29,6 +29,6 @@ def csr_times_dense(build: Builder, instruction: Instruction) -> Instruction:
         build.reducer("add", ends.shape.element_type), (ops.WindowDimension(count, 1, count - 1),)
     )
     rows = build.emit(running_sum, endings, build.constant(0, ends.shape.element_type))
-    picked = build.emit(ops.Gather(window, (0,), (0,), 1, (1, *rest)), build.convert(dense, kind), columns)
-    terms = build.multiply(build.broadcast(build.convert(values, kind), picked.shape.dimensions, [0]), picked)
+    picked = build.emit(ops.Gather(window, (0,), (0,), 1, (1, *rest)), build.convert(dense, dtype), columns)
+    terms = build.multiply(build.broadcast(build.convert(values, dtype), picked.shape.dimensions, [0]), picked)
     return add_at(total, rows, terms, window)

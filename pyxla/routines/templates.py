@@ -14,33 +14,37 @@ from pathlib import Path
 from pyxla.ir import ElementType
 
 _INCLUDE = re.compile(r'^#include "(\w+)\.h"\n+', re.MULTILINE)
+# What a flag turns off is cut out here, so that the headers which it includes are left out too.
+_UNLESS_FLAG = re.compile(r"^#ifndef (\w+)\n((?:#include .*\n)+)#endif\n", re.MULTILINE)
 # A header's declarations start in the first column: functions, one-line typedefs, structs and one-constant enums.
 _DECLARATION = re.compile(
-    r"^(?:(?:HELPER|INLINED) [^(=]*?(\w+)(?:\(|\[| =)|typedef .*?(\w+)(?: __attribute__.*)?;|\} (\w+);|enum \{ (\w+))",
+    r"^(?:(?:HELPER|INLINED|CONSTANT) [^(=]*?(\w+)(?:\(|\[| =)|typedef .*?(\w+)(?: __attribute__.*)?;"
+    r"|\} (\w+);|enum \{ (\w+))",
     re.MULTILINE,
 )
 _KEYWORDS = {
-    "HELPER": "static __attribute__((unused))",
+    "CONSTANT": "static __attribute__((unused)) const",
+    "HELPER": "static __attribute__((noinline, unused))",  # so that it is compiled once
     "INLINED": "static inline __attribute__((always_inline, unused))",
 }
 
 
 @functools.cache
-def instantiate(header: str, kind: ElementType, flags: tuple[str, ...] = ()) -> tuple[str, tuple[str, ...]]:
+def instantiate(header: str, dtype: ElementType, flags: tuple[str, ...] = ()) -> tuple[str, tuple[str, ...]]:
     """The C name by which to call the function that is named like its header, and the texts that this needs."""
-    macros = _KEYWORDS | {"scalar": _c_type(kind), "real": _c_type(kind.real_type)}
-    macros["lane_bits"] = f"int{kind.real_type.bits}_t"
+    macros = _KEYWORDS | {"scalar": _c_type(dtype), "real": _c_type(dtype.real_type)}
+    macros["lane_bits"] = f"int{dtype.real_type.bits}_t"
     macros |= dict.fromkeys(flags, "1")
-    if kind.is_complex:
+    if dtype.is_complex:
         macros["IS_COMPLEX"] = "1"
-    if kind.is_integer:
+    if dtype.is_integer:
         macros["IS_INTEGER"] = "1"
     texts = []
-    for each in _with_includes(header):
+    for each in _with_includes(header, flags):
         # Only the flags that can change a header are in its names, so that more routines share it.
-        seen = frozenset().union(*map(_words, _with_includes(each)))
-        prefix = "_".join(["pyxla", str(kind), *(flag for flag in flags if flag in seen)]).lower()
-        text = _INCLUDE.sub("", _read(each))
+        seen = frozenset().union(*map(_words, _with_includes(each, flags)))
+        prefix = "_".join(["pyxla", str(dtype), *(flag for flag in flags if flag in seen)]).lower()
+        text = _INCLUDE.sub("", _UNLESS_FLAG.sub("", _read(each)))
         macros |= {name: f"{prefix}_{name}" for name in map("".join, _DECLARATION.findall(text))}
         used = sorted(_words(each) & macros.keys())
         before = "".join(f"#define {name} {macros[name]}\n" for name in used)
@@ -49,11 +53,11 @@ def instantiate(header: str, kind: ElementType, flags: tuple[str, ...] = ()) -> 
     return f"{name}_entry", (*texts, _read("entry").replace("ROUTINE", name))
 
 
-def _c_type(kind: ElementType) -> str:
-    if kind.is_integer:
-        return f"uint{kind.bits}_t" if kind.is_unsigned else f"int{kind.bits}_t"
-    real = "float" if kind.real_type is ElementType.F32 else "double"
-    return f"{real} _Complex" if kind.is_complex else real
+def _c_type(dtype: ElementType) -> str:
+    if dtype.is_integer:
+        return f"uint{dtype.bits}_t" if dtype.is_unsigned else f"int{dtype.bits}_t"
+    real = "float" if dtype.real_type is ElementType.F32 else "double"
+    return f"{real} _Complex" if dtype.is_complex else real
 
 
 @functools.cache
@@ -67,6 +71,7 @@ def _words(header: str) -> frozenset[str]:
 
 
 @functools.cache
-def _with_includes(header: str) -> tuple[str, ...]:
-    needed = [each for included in _INCLUDE.findall(_read(header)) for each in _with_includes(included)]
+def _with_includes(header: str, flags: tuple[str, ...]) -> tuple[str, ...]:
+    text = _UNLESS_FLAG.sub(lambda found: "" if found[1] in flags else found[2], _read(header))
+    needed = [each for included in _INCLUDE.findall(text) for each in _with_includes(included, flags)]
     return (*dict.fromkeys(needed), header)

@@ -12,10 +12,12 @@ import jax
 import numpy as np
 
 import pyxla
+import pyxla_cpu
 from pyxla.expand import expand
 from pyxla.routines.routine import Routine
 
 FLAGS = "-std=gnu11 -O0 -Wall -Wextra -Wno-psabi -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
+RUNTIME = Path(pyxla_cpu.__file__).parent / "runtime"
 _FOLDER = tempfile.TemporaryDirectory(prefix="pyxla-routines-")
 
 
@@ -23,7 +25,13 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="pyxla-routines-")
 def _executable(name, sources, vector_bytes):
     folder = Path(tempfile.mkdtemp(dir=_FOLDER.name))
     (folder / "routine.h").write_text("".join(sources))
-    command = [*shlex.split(os.environ.get("CC", "cc")), *FLAGS.split(), f"-I{folder}", f"-DROUTINE={name}"]
+    command = [
+        *shlex.split(os.environ.get("CC", "cc")),
+        *FLAGS.split(),
+        f"-I{folder}",
+        f"-I{RUNTIME}",
+        f"-DROUTINE={name}",
+    ]
     command += [f"-DPYXLA_VECTOR_BYTES={vector_bytes}", Path(__file__).with_name("driver.c"), "-lm"]
     subprocess.run([*command, "-o", folder / "run"], check=True)
     return folder / "run"

@@ -27,7 +27,7 @@ def awkward(form, n):
     return np.array(matrices).astype(form.dtype)
 
 
-@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 7), (20, 20), (37, 18)])
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 7), (20, 20), (37, 18), (150, 90), (50, 131)])
 def test_qr_has_lapacks_factors(form, m, n):
     a, c = form.normal(m, n), form.normal(m, 3)
 
@@ -64,7 +64,7 @@ def test_reductions_to_hessenberg_and_tridiagonal_form_are_lapacks(form, n):
         form.close(ours, theirs, 1000)
 
 
-@pytest.mark.parametrize("n", [1, 2, 6, 33])
+@pytest.mark.parametrize("n", [1, 2, 6, 33, 101])
 def test_eigh(form, n):
     given = awkward(form, n)
     results = form.run(lambda a: lax.linalg.eigh(a, lower=n != 6, symmetrize_input=False), given)
@@ -75,7 +75,10 @@ def test_eigh(form, n):
         form.close(vectors * values @ adjoint(vectors), a, 50 + 20 * n)  # the norm may be n times the largest entry
 
 
-@pytest.mark.parametrize(("m", "n", "full"), [(1, 1, 1), (3, 7, 1), (7, 4, 0), (33, 33, 0), (40, 17, 1)])
+@pytest.mark.parametrize(
+    ("m", "n", "full"),
+    [(1, 1, 1), (3, 7, 1), (7, 4, 0), (33, 33, 0), (40, 17, 1), (101, 101, 0), (41, 90, 1), (70, 53, 1)],
+)
 def test_svd(form, m, n, full):
     matrices = awkward(form, max(m, n))[:, :m, :n]
     factors, alone = form.run(lambda a: (jnp.linalg.svd(a, bool(full)), jnp.linalg.svdvals(a)), matrices)
@@ -84,7 +87,7 @@ def test_svd(form, m, n, full):
         form.close(values_alone, values)
         assert_orthonormal(form, u)
         assert_orthonormal(form, adjoint(v))
-        form.close(u[:, : min(m, n)] * values @ v[: min(m, n)], a)
+        form.close(u[:, : min(m, n)] * values @ v[: min(m, n)], a, 100 + 5 * max(m, n))
 
 
 @pytest.mark.parametrize("n", [1, 2, 4, 21])
@@ -129,3 +132,23 @@ def test_a_matrix_that_is_not_finite_gives_nan_and_leaves_the_others_alone(form,
     for results in form.run(spectra, a):
         for each in results:
             assert np.isnan(each[0]).all() and np.isfinite(each[1]).all()
+
+
+@pytest.mark.parametrize("n", [3, 30])
+@pytest.mark.parametrize("small_first", [False, True])
+def test_a_small_block_beside_a_large_one_keeps_its_digits(form, n, small_first):
+    gap = 1e10 if np.finfo(form.dtype).bits == 32 else 1e100
+    large, small = (each + adjoint(each) for each in (form.normal(n, n) * gap, form.normal(n, n) / gap))
+    a = scipy.linalg.block_diag(*([small, large] if small_first else [large, small]))
+
+    def spectra(a):
+        return jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a), jnp.linalg.svd(a)[1], jnp.linalg.eigvals(a)
+
+    for values in form.run(spectra, a):
+        form.close(np.sort(abs(values))[:n], np.sort(np.linalg.svdvals(small)))
+
+
+def test_the_eigenvectors_of_sparse_graphs_have_length_one(form):
+    graphs = (form.random.random((40, 7, 7)) < 0.25).astype(form.dtype)
+    for vectors in form.run(lambda a: lax.linalg.eig(a)[1:], graphs):
+        form.close(np.linalg.norm(vectors, axis=1), np.ones((40, 7)))

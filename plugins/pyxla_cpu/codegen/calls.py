@@ -25,12 +25,12 @@ class Calls:
         source = meaning.c_source(call)
         if source.scratch_bytes > _MOST_SCRATCH_BYTES:
             raise PluginError(f"{call.place}: the C of {call.op.target!r} asks for more than 1 MiB of scratch")
-        shared = self._threads > 1 and source.tasks * source.cost >= 4 * WORTH_SHARING
+        shared = min(self._threads, source.tasks) > 1 and source.tasks * source.cost >= 4 * WORTH_SHARING
         first, limit = ("begin", "end") if shared else (0, source.tasks)
         lines = [
             f"static const int64_t sizes[] = {{{', '.join(map(str, source.sizes or [0]))}}};",
             f"pyxla_call call = {{(const void *const *)arrays, arrays + {len(call.operands)}, sizes, 0, scratch, "
-            "frame->context};",
+            f"frame->context, {0 if shared or self._threads == 1 else 'frame'}}};",
             *([] if shared else ["(void)begin, (void)end;"]),
             f"for (call.task = {first}; call.task < {limit}; call.task++) {{",
             f"    if ({source.name}(&call) != 0) return 1;",

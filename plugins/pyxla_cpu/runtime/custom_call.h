@@ -19,4 +19,5 @@ typedef struct {
     int64_t task;
     void *scratch;
     void *context;
+    const struct pyxla_frame *frame; /* not public: null, unless this task may share its work with `frame->parallel` */
 } pyxla_call;

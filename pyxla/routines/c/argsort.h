@@ -29,7 +29,7 @@ HELPER int bit_length(uint64_t x) {
 HELPER item *radix_sort(item *from, item *to, idx n, int shift, int width, int digits, uint32_t *counts) {
     const uint32_t mask = ((uint32_t)1 << width) - 1;
     uint32_t *const starts = counts + mask + 1;
-    memset(counts, 0, (mask + 1) * sizeof *counts);
+    __builtin_memset(counts, 0, (mask + 1) * sizeof *counts);
     for (idx i = 0; i < n; i++) counts[from[i].key >> shift & mask]++;
     for (; digits > 0; digits--, shift += width) {
         for (uint32_t digit = 0, total = 0; digit <= mask; digit++) {

@@ -3,22 +3,27 @@
 
 #include "call.h"
 
-/* The distance from 1 to the next real; and a power of two whose square is still far from underflow. */
-HELPER const real EPSILON = sizeof(real) == 4 ? (real)0x1p-23 : (real)0x1p-52;
-HELPER const real SMALL = sizeof(real) == 4 ? (real)0x1p-48 : (real)0x1p-480;
+/* The distance from 1 to the next real; a power of two whose square is still far from underflow; and one that is so
+ * close to underflow that differences of its size have few digits. */
+CONSTANT real EPSILON = sizeof(real) == 4 ? (real)0x1p-23 : (real)0x1p-52;
+CONSTANT real SMALL = sizeof(real) == 4 ? (real)0x1p-48 : (real)0x1p-480;
+CONSTANT real TINY = sizeof(real) == 4 ? (real)0x1p-116 : (real)0x1p-1000;
 
-INLINED real absolute(real x) { return sizeof(real) == 4 ? fabsf((float)x) : (real)fabs(x); }
-INLINED real square_root(real x) { return sizeof(real) == 4 ? sqrtf((float)x) : (real)sqrt(x); }
-INLINED real with_sign_of(real size, real sign) { return signbit(sign) ? -size : size; }
+INLINED real absolute(real x) { return sizeof(real) == 4 ? __builtin_fabsf((float)x) : (real)__builtin_fabs(x); }
+INLINED real square_root(real x) { return sizeof(real) == 4 ? __builtin_sqrtf((float)x) : (real)__builtin_sqrt(x); }
+INLINED real with_sign_of(real size, real sign) { return __builtin_signbit(sign) ? -size : size; }
 INLINED real greater(real x, real y) { return y > x ? y : x; }
 
 /* Whether a sum of squares is so far from underflow and overflow that its root is as good as any. */
 INLINED int is_moderate(real squares) { return squares > SMALL * SMALL && squares < 1 / (SMALL * SMALL); }
 
+INLINED real careful_hypotenuse(real x, real y) {
+    return sizeof(real) == 4 ? __builtin_hypotf((float)x, (float)y) : (real)__builtin_hypot(x, y);
+}
+
 INLINED real hypotenuse(real x, real y) {
     const real squares = x * x + y * y;
-    if (is_moderate(squares)) return square_root(squares);
-    return sizeof(real) == 4 ? hypotf((float)x, (float)y) : (real)hypot(x, y);
+    return is_moderate(squares) ? square_root(squares) : careful_hypotenuse(x, y);
 }
 
 #ifdef IS_COMPLEX

@@ -133,7 +133,7 @@ HELPER void sort_positions(const scalar *keys, const int32_t *given, idx count, 
     idx height = 2;
     while (height * ITEMS < count) height *= 2;
     pack(work, keys, given, count, position_bits, dropped);
-    memset(work + count, 0x40, (size_t)(height * ITEMS - count) * sizeof *work); /* greater than any item */
+    __builtin_memset(work + count, 0x40, (size_t)(height * ITEMS - count) * sizeof *work); /* greater than any item */
     for (idx size = 2; size <= height; size *= 2) merge_blocks((items *)work, height, size, 1);
 #if PYXLA_VECTOR_BYTES
     merge_columns((items *)work, height);

@@ -15,7 +15,7 @@ INLINED bundle first_bundle(const pyxla_call *call) {
 }
 
 HELPER void read_bundle(vector *to, const void *from, idx size, bundle b) {
-    if (b.count < LANES) memset(to, 0, (size_t)size * sizeof(vector));
+    if (b.count < LANES) __builtin_memset(to, 0, (size_t)size * sizeof(vector));
     copy_transposed(dense((real *)to, size, LANES), dense((const real *)from + b.first * size, b.count, size));
 }
 

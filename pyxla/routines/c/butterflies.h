@@ -130,7 +130,7 @@ HELPER signals prepare_signals(const pyxla_call *call, int length, idx count) {
         for (int k = done; k < done * radix; k++) places[k] = places[k - done] + span;
         done *= radix;
     }
-    if (count % LANES) memset(points, 0, (size_t)(length + 1) * sizeof(point));
+    if (count % LANES) __builtin_memset(points, 0, (size_t)(length + 1) * sizeof(point));
     return (signals){points, points + length + 1, places};
 }
 

@@ -8,9 +8,9 @@ enum { GROUP = 16 };
 INLINED idx least(idx a, idx b) { return a < b ? a : b; }
 INLINED idx round_up(idx count, idx unit) { return (count + unit - 1) & -unit; } /* for a power of two */
 
-/* The first two sizes say where the work space is, and the third is the size of the batch. */
-INLINED idx batch_size(const pyxla_call *call) { return (idx)call->sizes[2]; }
-INLINED idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[3 + number]; }
+/* The first three sizes say where the work space is, and the fourth is the size of the batch. */
+INLINED idx batch_size(const pyxla_call *call) { return (idx)call->sizes[3]; }
+INLINED idx size_at(const pyxla_call *call, int number) { return (idx)call->sizes[4 + number]; }
 
 INLINED const scalar *operand(const pyxla_call *call, int number, idx count) {
     return (const scalar *)call->operands[number] + (idx)call->task * count;
@@ -28,8 +28,9 @@ INLINED int32_t *int_result(const pyxla_call *call, int number, idx count) {
     return (int32_t *)call->results[number] + (idx)call->task * count;
 }
 
-/* Scratch, or a last result for what is too large for that. */
+/* Scratch after what the GEMM packs into, or a last result for what is too large for that. */
 INLINED void *work_space(const pyxla_call *call) {
     const idx words = (idx)call->sizes[0];
-    return words ? (uint64_t *)call->results[call->sizes[1]] + (idx)call->task * words : call->scratch;
+    if (words) return (uint64_t *)call->results[call->sizes[1]] + (idx)call->task * words;
+    return (char *)call->scratch + call->sizes[2];
 }

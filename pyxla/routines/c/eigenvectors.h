@@ -1,4 +1,5 @@
-/* z times the eigenvectors of a complex Schur form t, as columns of length 1 whose largest entry is real. */
+/* z times the eigenvectors of a complex Schur form t, as columns of length 1 whose largest entry is real. If t and
+ * z came from a real matrix, so are the vectors of its real eigenvalues. */
 
 #include "balance.h"
 #include "iteration.h"
@@ -14,15 +15,14 @@ HELPER void split_block(matrix t, matrix z, idx j, scalar value, scalar *v, scal
 
 /* Back substitution for eigenvector k. A gap between equal eigenvalues is widened, and x is kept from overflowing. */
 HELPER void solve_for_vector(matrix t, const scalar *values, real scale, idx k, scalar *x) {
-    const real smallest = greater(EPSILON * rough_magnitude(values[k]) / scale, SMALL);
-    memset(x, 0, (size_t)round_up(k + 1, LANES) * sizeof(scalar));
+    const real smallest = greater(EPSILON * rough_magnitude(values[k]) / scale, TINY);
+    clear(x, round_up(k + 1, LANES));
     for (idx i = k; i >= 0; i--) {
         const scalar gap = over_real(values[k], scale) - over_real(values[i], scale);
-        scalar found = i == k ? 1 : over(x[i], rough_magnitude(gap) < smallest ? smallest : gap);
-        if (rough_magnitude(found) > 1024) {
-            const real shrinkage = 1 / rough_magnitude(found);
-            scale_row(x, shrinkage, k + 1), found *= shrinkage;
-        }
+        const real width = greater(rough_magnitude(gap), smallest), size = rough_magnitude(x[i]);
+        scalar rest = x[i];
+        if (size > 1024 * width) scale_row(x, width / size, k + 1), rest = over_real(rest, size) * width;
+        const scalar found = i == k ? 1 : over(rest, width > smallest ? gap : smallest);
         const idx whole = vector_start(i);
         add_multiple(x, found, row(t, i), whole);
         for (idx j = whole; j < i; j++) x[j] += times(found, *cell(t, j, i));
@@ -31,7 +31,7 @@ HELPER void solve_for_vector(matrix t, const scalar *values, real scale, idx k, 
 }
 
 HELPER void eigenvectors(const pyxla_call *call) {
-    const idx n = size_at(call, 0);
+    const idx n = size_at(call, 0), is_real = size_at(call, 1);
     const scalar *const values = operand(call, 2, n);
     scalar *work = work_space(call), *const x = take_row(&work, n), *const y = take_row(&work, n);
     const matrix t = take_columns(&work, operand(call, 0, n * n), n, n);
@@ -50,9 +50,12 @@ HELPER void eigenvectors(const pyxla_call *call) {
         real largest = 0;
         for (idx i = 0; i < n; i++)
             if (magnitude(y[i]) > largest) largest = magnitude(y[top = i]);
-        scale_row(y, over_real(over_real(conjugate(y[top]), largest), norm(y, n)), n);
+        scale_row(y, over_real(conjugate(y[top]), largest), n);
         y[top] = re(y[top]);
-        memcpy(row(z, k), y, (size_t)n * sizeof(scalar));
+        /* Where eigenvalues coincide, y may be any complex mix of their vectors. Its real part is one too. */
+        for (idx i = 0; is_real && im(values[k]) == 0 && i < n; i++) y[i] = re(y[i]);
+        scale_row(y, 1 / norm(y, n), n);
+        copy_row(row(z, k), y, n);
     }
     copy_transposed(dense(result(call, 0, n * n), n, n), z);
 }

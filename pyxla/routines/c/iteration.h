@@ -7,59 +7,71 @@ typedef struct {
     real c, s;
 } rotation;
 
+/* A tridiagonal or bidiagonal matrix: the diagonal, the entries beside it, and the left and right vectors as rows. A
+ * matrix without columns stands for vectors that are not wanted. */
+typedef struct {
+    real *d, *e;
+    matrix u, v;
+} band;
+
+HELPER rotation careful_rotation(real x, real y, real *length) {
+    const real scale = absolute(x) + absolute(y) < SMALL ? SMALL : 1, r = careful_hypotenuse(x / scale, y / scale);
+    *length = r * scale;
+    return r > 0 ? (rotation){x / scale / r, y / scale / r} : (rotation){1, 0};
+}
+
 /* The rotation that takes (x, y) to (*length, 0). */
 INLINED rotation rotation_for(real x, real y, real *length) {
-    real scale = 1;
-    if (absolute(x) + absolute(y) < SMALL) x /= SMALL, y /= SMALL, scale = SMALL; /* near underflow */
-    const real r = hypotenuse(x, y);
-    *length = r * scale;
-    return r > 0 ? (rotation){x / r, y / r} : (rotation){1, 0};
+    const real squares = x * x + y * y;
+    if (!is_moderate(squares)) return careful_rotation(x, y, length);
+    const real r = *length = square_root(squares);
+    return (rotation){x / r, y / r};
 }
 
-/* Rotates rows i and i + 1. A matrix without columns stands for vectors that are not wanted. */
-INLINED void rotate_rows(matrix a, idx i, rotation g) {
+INLINED void rotate_rows(matrix a, idx i, idx k, rotation g) {
     for (idx j = 0; j < a.columns; j += LANES) {
-        const vector x = *vector_at(row(a, i) + j), y = *vector_at(row(a, i + 1) + j);
+        const vector x = *vector_at(row(a, i) + j), y = *vector_at(row(a, k) + j);
         *vector_at(row(a, i) + j) = g.c * x + g.s * y;
-        *vector_at(row(a, i + 1) + j) = g.c * y - g.s * x;
+        *vector_at(row(a, k) + j) = g.c * y - g.s * x;
     }
 }
 
-/* Whether an entry that couples two others may be taken for zero, in a matrix that has been normalized. */
-INLINED int is_negligible(real coupling, real first, real second) {
-    return coupling <= EPSILON / 2 * (first + second) || coupling < SMALL;
-}
+/* Whether an entry that couples two others may be taken for zero. It is judged by them alone, so that a small block
+ * keeps its digits beside a large one. */
+INLINED int is_negligible(real coupling, real neighbours) { return coupling <= EPSILON / 2 * neighbours + TINY; }
 
-/* Divides by a power of two that brings the largest entry near 1, and gives that power; 0 if an entry is not finite. */
+/* Divides by a power of two that brings the largest entry between 1 and 256 / SMALL, and gives that power; 0 if an entry
+ * is not finite. To scale down any further would push small entries into underflow. */
 HELPER real normalize(matrix a) {
-    real largest = 0;
+    vector largest = splat(0), zeros = splat(0);
     for (idx i = 0; i < a.rows; i++) {
-        const real *const reals = (const real *)row(a, i);
-        for (idx j = 0; j < a.columns * PARTS; j++) {
-            if (!isfinite(reals[j])) return 0;
-            largest = greater(largest, absolute(reals[j]));
+        for (idx j = 0; j < a.columns; j += LANES) {
+            const vector x = *vector_at(row(a, i) + j), size = (vector)((mask)x & ~(mask)splat(-(real)0));
+            largest = where((mask)(size > largest), size, largest), zeros += x * 0;
         }
     }
+    if (sum_of_parts(zeros) != 0) return 0;
+    const real size = sum_of_parts(largest / 16); /* within a factor of 16 */
     real scale = 1;
-    while (largest >= 16 * scale && scale < 1 / (SMALL * SMALL)) scale *= 16;
-    while (largest > 0 && largest < scale && scale > SMALL * SMALL) scale /= 16;
-    for (idx i = 0; i < a.rows; i++) scale_row(row(a, i), 1 / scale, a.columns);
+    while (size / scale > 16 / SMALL) scale *= 16;
+    while (size / scale < (real)0.0625 && scale > SMALL * SMALL) scale /= 16;
+    for (idx i = 0; scale != 1 && i < a.rows; i++) scale_row(row(a, i), 1 / scale, a.columns);
     return scale;
 }
 
-/* Sorts the values, rising if `sign` is 1 and falling if it is -1, and the rows of two matrices with them. */
-HELPER void sort_values(real *values, idx n, real sign, matrix a, matrix b) {
+/* Sorts the values, rising if `sign` is 1 and falling if it is -1, and their vectors with them. */
+HELPER void sort_values(const band *b, idx n, real sign) {
     for (idx i = 0; i < n - 1; i++) {
         idx best = i;
+        real value = b->d[i];
         for (idx j = i + 1; j < n; j++)
-            if (sign * values[j] < sign * values[best]) best = j;
-        const real value = values[best];
-        values[best] = values[i], values[i] = value;
-        swap_rows(row(a, i), row(a, best), a.columns);
-        swap_rows(row(b, i), row(b, best), b.columns);
+            if (sign * b->d[j] < sign * value) value = b->d[best = j];
+        b->d[best] = b->d[i], b->d[i] = value;
+        swap_rows(row(b->u, i), row(b->u, best), b->u.columns);
+        swap_rows(row(b->v, i), row(b->v, best), b->v.columns);
     }
 }
 
 HELPER void fill_with_nan(void *result_start, idx reals) {
-    for (idx i = 0; i < reals; i++) ((real *)result_start)[i] = (real)NAN;
+    for (idx i = 0; i < reals; i++) ((real *)result_start)[i] = (real)__builtin_nan("");
 }

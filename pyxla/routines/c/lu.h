@@ -2,9 +2,9 @@
 
 #include "substitution.h"
 
-enum { PANEL = LANES > 4 ? LANES : 4 }; /* columns that are eliminated one by one */
+enum { NARROW = LANES > 4 ? LANES : 4 }; /* columns that are eliminated one by one */
 
-HELPER idx find_pivot(matrix a, idx j) {
+INLINED idx find_pivot(matrix a, idx j) {
     idx best = j;
     real largest = rough_magnitude(row(a, j)[j]);
     for (idx i = j + 1; i < a.rows; i++) {
@@ -16,12 +16,12 @@ HELPER idx find_pivot(matrix a, idx j) {
 }
 
 /* Turns column j below the diagonal into multipliers, and updates the columns after it up to `end`. */
-HELPER void eliminate(matrix a, idx j, idx end) {
+INLINED void eliminate(matrix a, idx j, idx end) {
     const idx left = vector_start(j), next = left + LANES;
     const scalar *const top = row(a, j), divisor = top[j] != 0 ? top[j] : 1;
     const mask is_changed = lanes_from(j - left), is_after = lanes_from(j - left + 1);
     /* With 1 in the pivot's lane, the same update leaves the multiplier there. */
-    const vector ones = where(-(part_numbers() & (PARTS - 1)), splat(0), splat(1));
+    const vector ones = where(is_imaginary(), splat(0), splat(1));
     const vector pivot_row = where(is_after, -*vector_at(top + left), ones);
     for (idx i = j + 1; i < a.rows; i++) {
         scalar *const x = row(a, i);
@@ -33,18 +33,20 @@ HELPER void eliminate(matrix a, idx j, idx end) {
 }
 
 /* Factors columns `first` up to `end`, to which all earlier columns have been applied. Swaps move whole rows. */
-HELPER void factor_columns(matrix a, idx first, idx end, int32_t *pivots) {
-#ifdef IS_LARGE
-    if (end - first > PANEL && first < a.rows) {
-        const idx middle = first + round_up((end - first) / 2, PANEL), bottom = least(middle, a.rows);
-        const matrix upper = block(a, first, bottom, middle, end), rest = block(a, bottom, a.rows, middle, end);
-        factor_columns(a, first, middle, pivots);
-        substitute(view_from(view_of(a), first, first), upper, 1);
-        subtract_product(rest, view_of(block(a, bottom, a.rows, first, middle)), upper);
-        factor_columns(a, middle, end, pivots);
+HELPER void factor_columns(const pyxla_call *call, matrix a, idx first, idx end, int32_t *pivots) {
+#ifndef IS_SMALL
+    if (end - first > NARROW && first < a.rows) {
+        const idx middle = first + round_up((end - first) / 2, NARROW), bottom = least(middle, a.rows);
+        const matrix upper = block(a, first, bottom, middle, end);
+        const matrix rest = block(a, bottom, a.rows, middle, round_up(end, LANES));
+        factor_columns(call, a, first, middle, pivots);
+        substitute(call, view_from(view_of(a), first, first), upper, 1);
+        gemm(call, rest, -1, view_of(block(a, bottom, a.rows, first, middle)), view_of(upper), upper.rows);
+        factor_columns(call, a, middle, end, pivots);
         return;
     }
 #endif
+    (void)call;
     for (idx j = first; j < least(end, a.rows); j++) {
         const idx pivot = find_pivot(a, j);
         pivots[j] = (int32_t)pivot + 1;
@@ -58,7 +60,7 @@ HELPER void lu(const pyxla_call *call) {
     scalar *work = work_space(call);
     const matrix a = take_matrix(&work, m, n);
     copy(a, dense(operand(call, 0, m * n), m, n));
-    factor_columns(a, 0, n, int_result(call, 1, least(m, n)));
+    factor_columns(call, a, 0, n, int_result(call, 1, least(m, n)));
     copy(dense(result(call, 0, m * n), m, n), a);
     int32_t status = 0;
     for (idx j = least(m, n); j-- > 0;)

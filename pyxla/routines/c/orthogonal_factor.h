@@ -1,13 +1,12 @@
 /* The first n columns of the product of k stored reflectors. */
 
-#include "reflectors.h"
+#include "reflections.h"
 
 HELPER void orthogonal_factor(const pyxla_call *call) {
     const idx m = size_at(call, 0), n = size_at(call, 1), k = size_at(call, 2);
-    const scalar *const stored = operand(call, 0, m * n), *const taus = operand(call, 1, k);
-    scalar *work = work_space(call), *const v = take_row(&work, m);
+    const reflections q = {{operand(call, 0, m * n), 1, n, 0}, operand(call, 1, k), 0, k, 0};
+    scalar *work = work_space(call);
     const matrix columns = take_identity(&work, n, m);
-    /* Taken from the last, each reflector finds the columns before its own still as they are in the identity. */
-    for (idx j = k; j-- > 0;) reflect_left(unpack_reflector(v, stored + j, n, j, m, taus[j]), columns, j);
+    reflect_all(call, q, columns, ON_IDENTITY, work);
     copy_transposed(dense(result(call, 0, m * n), m, n), columns);
 }

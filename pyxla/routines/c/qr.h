@@ -1,33 +1,32 @@
-/* QR factorization. The columns that the second operand marks come first; after them, always the longest. */
+/* QR factorization. */
 
-#include "reflectors.h"
+#include "reflections.h"
 
-HELPER idx choose_column(matrix columns, idx j, const scalar *marks, const int32_t *order) {
-    for (idx k = j; k < columns.rows; k++)
-        if (marks[order[k] - 1] != 0) return k;
-    idx best = j;
-    real longest = 0;
-    for (idx k = j; k < columns.rows; k++) {
-        const real length = norm(row(columns, k) + j, columns.columns - j);
-        if (length > longest) longest = length, best = k;
+/* Factors columns `first` up to `end`, to which all earlier ones have been applied. */
+HELPER void factor_qr(const pyxla_call *call, matrix columns, idx first, idx end, scalar *taus, scalar *work) {
+    const idx m = columns.columns;
+#ifndef IS_SMALL
+    /* Columns are taken one by one once they are few, or fit in the first-level cache. */
+    while (first < m && end - first > 8 && (size_t)((end - first) * (m - first)) > 24576 / sizeof(scalar)) {
+        const idx middle = least(first + (end - first > 2 * BLOCK ? BLOCK : round_up((end - first) / 2, 8)), m);
+        const reflections panel = {view_of(columns), taus, first, middle, 0};
+        factor_qr(call, columns, first, middle, taus, work);
+        reflect_all(call, panel, block(columns, middle, end, 0, m), ADJOINT, work);
+        first = middle;
     }
-    return best;
+#endif
+    (void)call;
+    for (idx j = first; j < least(end, m); j++) {
+        const reflector h = reflector_for(row(columns, j), j, m, work);
+        reflect_left(adjoint(h), block(columns, 0, end, 0, m), j + 1);
+        taus[j] = h.tau;
+    }
 }
 
 HELPER void qr(const pyxla_call *call) {
     const idx m = size_at(call, 0), n = size_at(call, 1);
-    scalar *work = work_space(call), *const v = take_row(&work, m), *const taus = result(call, 2, least(m, n));
+    scalar *work = work_space(call);
     const matrix columns = take_columns(&work, operand(call, 0, m * n), m, n);
-    int32_t *const order = int_result(call, 1, n);
-    for (idx j = 0; j < n; j++) order[j] = (int32_t)j + 1;
-    for (idx j = 0; j < least(m, n); j++) {
-        const idx chosen = choose_column(columns, j, operand(call, 1, n), order);
-        const int32_t number = order[chosen];
-        order[chosen] = order[j], order[j] = number;
-        if (chosen != j) swap_rows(row(columns, j), row(columns, chosen), m);
-        const reflector h = reflector_for(row(columns, j), j, m, v);
-        reflect_left(adjoint(h), columns, j + 1);
-        taus[j] = h.tau;
-    }
+    factor_qr(call, columns, 0, n, result(call, 1, least(m, n)), work);
     copy_transposed(dense(result(call, 0, m * n), m, n), columns);
 }

@@ -15,15 +15,30 @@ INLINED real sum_of_parts(vector v) {
     return v[0];
 }
 
+/* The accumulators of a sum of conj(x) y. */
+typedef struct {
+    vector along, across;
+} dot;
+
+INLINED dot plus_dot(dot sum, vector x, vector y) {
+    if (PARTS == 2) sum.across += times_i(x) * y;
+    return sum.along += x * y, sum;
+}
+
+INLINED scalar total_of(dot sum) {
+    return from_parts(sum_of_parts(sum.along), PARTS == 2 ? sum_of_parts(sum.across) : 0);
+}
+
 /* The sum of conj(x) y over exactly `count` entries. */
-INLINED scalar inner_product(const scalar *x, const scalar *y, idx count) {
-    vector along = splat(0), across = splat(0);
+HELPER scalar inner_product(const scalar *x, const scalar *y, idx count) {
+    dot even = {0}, odd = {0};
     idx i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        along += *vector_at(x + i) * *vector_at(y + i);
-        if (PARTS == 2) across += times_i(*vector_at(x + i)) * *vector_at(y + i);
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        even = plus_dot(even, *vector_at(x + i), *vector_at(y + i));
+        odd = plus_dot(odd, *vector_at(x + i + LANES), *vector_at(y + i + LANES));
     }
-    scalar total = i ? from_parts(sum_of_parts(along), sum_of_parts(across)) : 0;
+    if (i + LANES <= count) even = plus_dot(even, *vector_at(x + i), *vector_at(y + i)), i += LANES;
+    scalar total = i ? total_of((dot){even.along + odd.along, even.across + odd.across}) : 0;
     for (; i < count; i++) total += times(conjugate(x[i]), y[i]);
     return total;
 }
@@ -33,7 +48,7 @@ HELPER real norm(const scalar *x, idx count) {
     if (is_moderate(squares)) return square_root(squares);
     const real *const reals = (const real *)x;
     for (idx i = 0; i < count * PARTS; i++) largest = greater(largest, absolute(reals[i]));
-    if (largest == 0 || isinf(largest)) return squares;
+    if (largest == 0 || __builtin_isinf(largest)) return squares;
     squares = 0;
     for (idx i = 0; i < count * PARTS; i++) squares += reals[i] / largest * (reals[i] / largest);
     return largest * square_root(squares);
@@ -64,18 +79,18 @@ HELPER scalar make_reflector(scalar *x, idx count) {
 }
 
 /* Spells out in the padded row `v` a reflector whose entry i is stored at `stored[i * step]`. */
-HELPER reflector unpack_reflector(scalar *v, const scalar *stored, idx step, idx first, idx end, scalar tau) {
+HELPER void unpack_reflector(scalar *v, const scalar *stored, idx step, idx first, idx end) {
     *vector_at(v + vector_start(first)) = *vector_at(v + vector_start(end - 1)) = splat(0);
     v[first] = 1;
-    if (step == 1) memcpy(v + first + 1, stored + first + 1, (size_t)(end - first - 1) * sizeof(scalar));
+    if (step == 1) __builtin_memcpy(v + first + 1, stored + first + 1, (size_t)(end - first - 1) * sizeof(scalar));
     else for (idx i = first + 1; i < end; i++) v[i] = stored[i * step];
-    return (reflector){v, first, end, tau};
 }
 
 /* Makes the reflector for the entries `first` up to `end` of x, stores it there, and spells it out in v. */
 INLINED reflector reflector_for(scalar *x, idx first, idx end, scalar *v) {
     const scalar tau = make_reflector(x + first, end - first);
-    return unpack_reflector(v, x, 1, first, end, tau);
+    unpack_reflector(v, x, 1, first, end);
+    return (reflector){v, first, end, tau};
 }
 
 INLINED reflector adjoint(reflector h) { return h.tau = conjugate(h.tau), h; }
@@ -97,7 +112,7 @@ HELPER void reflect_left(reflector h, matrix columns, idx first_column) {
 /* product = a v, for the entries from `top` on, which starts a vector. */
 HELPER void combine_columns(scalar *product, matrix columns, reflector h, idx top) {
     const idx count = round_up(columns.columns, LANES) - top;
-    memset(product + top, 0, (size_t)count * sizeof(scalar));
+    clear(product + top, count);
     for (idx j = h.first; j < h.end; j++) add_multiple(product + top, h.v[j], row(columns, j) + top, count);
 }
 
@@ -110,18 +125,15 @@ HELPER void reflect_right(matrix columns, reflector h, idx top, scalar *spare) {
         add_multiple(row(columns, j) + top, -times(h.tau, conjugate(h.v[j])), spare + top, columns.columns - top);
 }
 
-INLINED scalar *take_row(scalar **work, idx count) { return take_matrix(work, 1, count).at; }
-
 /* The columns of an operand. */
-HELPER matrix take_columns(scalar **work, const scalar *a, idx m, idx n) {
+INLINED matrix take_columns(scalar **work, const scalar *a, idx m, idx n) {
     const matrix columns = take_matrix(work, n, m);
     copy_transposed(columns, dense(a, m, n));
     return columns;
 }
 
 HELPER matrix take_identity(scalar **work, idx rows, idx columns) {
-    const matrix a = take_matrix(work, rows, columns);
-    memset(a.at, 0, (size_t)(rows * a.stride) * sizeof(scalar));
+    const matrix a = take_zeros(work, rows, columns);
     for (idx i = 0; i < least(rows, columns); i++) row(a, i)[i] = 1;
     return a;
 }

@@ -11,19 +11,21 @@ typedef struct {
 } view;
 
 INLINED view view_of(matrix a) { return (view){a.at, a.stride, 1, 0}; }
+INLINED view adjoint_of(matrix a) { return (view){a.at, 1, a.stride, PARTS == 2}; }
 INLINED view view_from(view a, idx i, idx j) { return a.at += i * a.down + j * a.right, a; }
 
 INLINED scalar entry(view a, idx i, idx j) {
     const scalar x = a.at[i * a.down + j * a.right];
-    return a.is_conjugated ? conjugate(x) : x;
+    return PARTS == 2 && a.is_conjugated ? conjugate(x) : x;
 }
 
 /* The first column of the vector that holds column j. */
 INLINED idx vector_start(idx j) { return j & -(idx)LANES; }
 
+INLINED mask is_imaginary(void) { return -(part_numbers() & (PARTS - 1)); }
+
 INLINED vector times_i(vector v) {
-    const mask is_imaginary = -(part_numbers() & 1);
-    return pick(v, v, part_numbers() ^ 1) * where(is_imaginary, splat(1), splat(-1));
+    return pick(v, v, part_numbers() ^ 1) * where(is_imaginary(), splat(1), splat(-1));
 }
 
 INLINED vector scaled(scalar factor, vector v) {
@@ -45,6 +47,9 @@ INLINED void add_multiple(scalar *y, scalar factor, const scalar *x, idx count) 
     for (idx j = 0; j < count; j += LANES)
         *vector_at(y + j) = plus_scaled(*vector_at(y + j), factor, *vector_at(x + j));
 }
+
+/* The same out of line, which is less to compile where it is not the innermost work. */
+HELPER void accumulate(scalar *y, scalar factor, const scalar *x, idx count) { add_multiple(y, factor, x, count); }
 
 /* y -= (the first row of a) b */
 INLINED void subtract_rows(scalar *y, view a, matrix b) {

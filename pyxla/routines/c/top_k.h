@@ -31,7 +31,7 @@ INLINED int any_within(keyed x, idx first, scalar bar) {
 
 /* Deals the keys into `groups` groups, and gives the least of each. */
 INLINED void find_minima(scalar *minima, idx groups, keyed x, idx n) {
-    memset(minima, 0xff, (size_t)groups * sizeof(scalar));
+    __builtin_memset(minima, 0xff, (size_t)groups * sizeof(scalar));
     for (idx i = 0; i + LANES <= n; i += LANES) {
         vector *const minimum = vector_at(minima + (i & (groups - 1))), keys = keys_at(x, i);
         *minimum = where((mask)(keys < *minimum), keys, *minimum);
@@ -63,6 +63,6 @@ HELPER void top_k(const pyxla_call *call) {
         for (idx j = 0; j < k; j++) best[j] = positions[order[j]];
         if (i == n || keys[order[k - 1]] == 0) return;
         bar = keys[order[k - 1]] - 1; /* a later key that only ties is no better */
-        memcpy(positions, best, (size_t)k * sizeof *best);
+        __builtin_memcpy(positions, best, (size_t)k * sizeof *best);
     }
 }

@@ -13,6 +13,6 @@ HELPER void triangular_solve(const pyxla_call *call) {
     copy(x, block(dense(operand(call, 1, 0) + number * m * n, m, n), 0, m, left, right));
     /* An upper triangle is a lower one whose indices run backwards. */
     if (!is_lower) a = (view){view_from(a, m - 1, m - 1).at, -a.down, -a.right, 0};
-    substitute(a, is_lower ? x : (matrix){row(x, m - 1), m, x.columns, -x.stride}, is_unit != 0);
+    substitute(call, a, is_lower ? x : (matrix){row(x, m - 1), m, x.columns, -x.stride}, is_unit != 0);
     copy(block(dense(result(call, 0, 0) + number * m * n, m, n), 0, m, left, right), x);
 }

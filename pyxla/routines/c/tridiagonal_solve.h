@@ -4,10 +4,10 @@
 
 typedef struct {
     scalar pivot, next, last;
-} band;
+} band_row;
 
 /* The size below which a pivot is enlarged. */
-HELPER real least_pivot(const band *u, idx m) {
+HELPER real least_pivot(const band_row *u, idx m) {
     real largest = 0;
     for (idx i = 0; i < m; i++)
         largest = greater(greater(largest, rough_magnitude(u[i].pivot)),
@@ -20,14 +20,14 @@ HELPER void tridiagonal_solve(const pyxla_call *call) {
     const scalar *const below = operand(call, 0, m), *const diagonal = operand(call, 1, m);
     const scalar *const above = operand(call, 2, m), *const b = operand(call, 3, m * n);
     scalar *const x = result(call, 0, m * n);
-    band *const u = work_space(call), current = {diagonal[0], m > 1 ? above[0] : 0, 0};
-    memcpy(x, b, (size_t)n * sizeof(scalar));
+    band_row *const u = work_space(call), current = {diagonal[0], m > 1 ? above[0] : 0, 0};
+    __builtin_memcpy(x, b, (size_t)n * sizeof(scalar));
     for (idx i = 1; i < m; i++) {
-        const band given = {below[i], diagonal[i], i < m - 1 ? above[i] : 0};
+        const band_row given = {below[i], diagonal[i], i < m - 1 ? above[i] : 0};
         const int swaps = rough_magnitude(given.pivot) > rough_magnitude(current.pivot);
-        const band upper = u[i - 1] = swaps ? given : current, lower = swaps ? current : given;
+        const band_row upper = u[i - 1] = swaps ? given : current, lower = swaps ? current : given;
         const scalar factor = upper.pivot != 0 ? over(lower.pivot, upper.pivot) : 0;
-        current = (band){lower.next - times(factor, upper.next), lower.last - times(factor, upper.last), 0};
+        current = (band_row){lower.next - times(factor, upper.next), lower.last - times(factor, upper.last), 0};
         for (idx j = i * n; j < (i + 1) * n; j++) {
             const scalar top = swaps ? b[j] : x[j - n], bottom = swaps ? x[j - n] : b[j];
             x[j - n] = top, x[j] = bottom - times(factor, top);

@@ -9,7 +9,7 @@ enum { PARTS = sizeof(scalar) / sizeof(real) }; /* a complex lane is two reals *
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 typedef lane_bits mask __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 
-HELPER const lane_bits COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+CONSTANT lane_bits COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 INLINED vector *vector_at(const scalar *x) { return (vector *)x; }
 INLINED vector splat(real x) { return x - (vector){0}; }
