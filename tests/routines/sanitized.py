@@ -32,7 +32,12 @@ def _executable(name, sources, vector_bytes):
         f"-I{RUNTIME}",
         f"-DROUTINE={name}",
     ]
-    command += [f"-DPYXLA_VECTOR_BYTES={vector_bytes}", Path(__file__).with_name("driver.c"), "-lm"]
+    command += [
+        f"-DPYXLA_VECTOR_BYTES={vector_bytes}",
+        "-DPYXLA_ONLY_BUILTINS",
+        Path(__file__).with_name("driver.c"),
+        "-lm",
+    ]
     subprocess.run([*command, "-o", folder / "run"], check=True)
     return folder / "run"
 

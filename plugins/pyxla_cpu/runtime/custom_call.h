@@ -1,8 +1,10 @@
 /* What the C of a custom call can count on. pyxla.plugin.CFunction describes it. */
-#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#ifndef PYXLA_ONLY_BUILTINS /* the routines do without these, which take as long to read as a small one to compile */
+#include <math.h>
 #include <string.h>
+#endif
 
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "This code relies on NaN, infinity and the order of its arithmetic: build it without -ffast-math."
