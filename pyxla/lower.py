@@ -11,8 +11,8 @@ from pyxla.fusion import fuse_nests, fuse_rows
 from pyxla.ir import Module
 from pyxla.machine import Machine
 from pyxla.memory import Plan, plan_memory
-from pyxla.optimize.positions_of_extremes import reuse_extremes
-from pyxla.optimize.product_order import swap_transposed_dots
+from pyxla.optimize.argmax import reuse_extremes
+from pyxla.optimize.dot_operands import swap_transposed_dots
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
 from pyxla.optimize.while_loops.invariants import hoist_invariants

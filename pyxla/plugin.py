@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pluggy
 
+from pyxla.formulas import special
 from pyxla.ir import Builder, Computation, Instruction, Metadata, Module, ops
 
 if TYPE_CHECKING:
-    from pyxla.ir import special
     from pyxla.machine import Machine
     from pyxla.protobuf import Schema
     from pyxla.resources.tracer import Tracer
@@ -44,14 +43,6 @@ __all__ = [
     "special",
 ]
 
-# What only a reader needs is imported when it asks.
-_ON_DEMAND = {
-    "Items": "pyxla.resources.values:Items",
-    "Schema": "pyxla.protobuf:Schema",
-    "Tracer": "pyxla.resources.tracer:Tracer",
-    "special": "pyxla.ir.special",
-}
-
 hookimpl = pluggy.HookimplMarker("pyxla")
 hookspec = pluggy.HookspecMarker("pyxla")
 
@@ -67,6 +58,7 @@ class Backend:
     A program may overwrite an argument only if `module.aliases` pairs it with a result. With `core_only`, both are
     given the module already reduced to the core set of instructions, which is all that the backend then needs to know.
     A backend that runs a program as one of several processes tells how many they are from `processes(**options)`.
+    With `exports_entry_points`, `export` may be given a dict from names to modules in place of the module.
     """
 
     name: str
@@ -75,6 +67,7 @@ class Backend:
     core_only: bool = False
     processes: Callable[..., int] | None = None
     machine: Callable[[], Machine] | None = None  # provisional: what it compiles for, unless an option says otherwise
+    exports_entry_points: bool = False
 
 
 @dataclass(frozen=True)
@@ -219,6 +212,13 @@ def pyxla_resource_ops() -> Iterable[ResourceOp]:
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in _ON_DEMAND:
+        """Only readers need these. Protobuf is slow to import, and the tracer is built on the records above."""
+        if name == "Schema":
+            from pyxla.protobuf import Schema
+
+            return Schema
+        if name not in ("Items", "Tracer"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return pkgutil.resolve_name(_ON_DEMAND[name])
+        from pyxla.resources import tracer, values
+
+        return values.Items if name == "Items" else tracer.Tracer

@@ -7,6 +7,7 @@ Provisional: these names are outside the compatibility promise, and any release 
 # ruff: noqa: F401
 
 from pyxla import native, registry, system
+from pyxla.analysis.patterns import is_reduction, plain_function, uniform_value
 from pyxla.arguments import Signature
 from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import leaves, nest
@@ -18,8 +19,6 @@ from pyxla.ir import Alias, Op, Variable, map_computations, rewrite
 from pyxla.ir.builder import Several
 from pyxla.ir.irregular import regularize
 from pyxla.ir.limits import MAX_DEVICES
-from pyxla.ir.patterns import SMALL_CONSTANT, plain_function, uniform_value
-from pyxla.ir.patterns import is_fold as is_reduction
 from pyxla.lower import Pass, Watch, lower
 from pyxla.machine import CORE_TYPES, DotProduct, Machine
 from pyxla.memory import Plan, Space

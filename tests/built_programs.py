@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from random_programs.running import assert_same, random_arguments, run_on, runnable
+from random_programs.running import assert_same, random_arguments, run_on
 
 from pyxla.donation import donate
 from pyxla.ir import Builder, Instruction, Shape
@@ -52,7 +52,7 @@ def checked_pass(run_pass, module, arguments=None):
     """What the pass makes of the module, which must give exactly the same results."""
     arguments = random_arguments(module, seed=0) if arguments is None else arguments
     changed = run_pass(module)
-    assert_same(run_on("interpreter", runnable(changed), arguments), run_on("interpreter", module, arguments))
+    assert_same(run_on("interpreter", changed, arguments), run_on("interpreter", module, arguments))
     return changed
 
 

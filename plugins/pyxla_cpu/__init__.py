@@ -55,4 +55,4 @@ def _machine() -> Machine:
 
 @hookimpl
 def pyxla_backends() -> list[Backend]:
-    return [Backend("cpu", _compile, _export, machine=_machine)]
+    return [Backend("cpu", _compile, _export, machine=_machine, exports_entry_points=True)]

@@ -6,25 +6,34 @@ choosing by the type of each instruction's op. What a rule builds is expanded in
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
 from pyxla.expand import identities
+from pyxla.expand.argmax import expand_argmax
 from pyxla.expand.barriers import flatten_barrier
+from pyxla.expand.batch_norm import expand_batch_norm
+from pyxla.expand.complex import lower_complex
 from pyxla.expand.contractions import expand_mixed_contraction
 from pyxla.expand.core_set import has_core_types, require_core
+from pyxla.expand.cumulative import expand_cumulative
+from pyxla.expand.elementwise import expand_elementwise
 from pyxla.expand.empty import expand_empty
-from pyxla.expand.extremes import expand_extremes
+from pyxla.expand.fft import expand_fft
 from pyxla.expand.flatten_tuples import flatten_tuples
 from pyxla.expand.inline import inline
+from pyxla.expand.linear_algebra import expand_linear_algebra
+from pyxla.expand.narrow import lower_narrow_types
+from pyxla.expand.random import expand_random
 from pyxla.expand.scalar_functions import expand_scalar_functions
+from pyxla.expand.select_and_scatter import expand_select_and_scatter
+from pyxla.expand.sorting import expand_sorting
+from pyxla.formulas.compound import COMPOUND_OPS, write_out
 from pyxla.interpreter.runnable import require_runnable
 from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
-from pyxla.ir.definitions import COMPOUND_OPS, write_out
 from pyxla.ir.irregular import regularize
-from pyxla.ir.op import OPS
+from pyxla.ir.op import classes_with
 from pyxla.ir.ops.control import HOST_CALLBACK
 from pyxla.machine import CORE_TYPES
 
@@ -42,30 +51,15 @@ def expand(module: Module, *, strict: bool = True) -> Module:
     rule = _Expander(strict)
     module = inline(module, rule, strict)
     if rule.saw_other_types:
-        from pyxla.expand.complex import lower_complex
-        from pyxla.expand.narrow import lower_narrow_types
-
         module = rewrite(lower_narrow_types(lower_complex(module)), rule)
     if strict:
         require_core(module)
     return module
 
 
-def _from_file(name: str) -> Rule:
-    """The rule `expand_NAME` of the file NAME, which is imported only for a program that needs it."""
-    rules: list[Rule] = []
-
-    def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        if not rules:
-            rules.append(getattr(importlib.import_module(f"{__name__}.{name}"), f"expand_{name}"))
-        return rules[0](build, instruction)
-
-    return rule
-
-
 def _expand_elementwise(build: Builder, instruction: Instruction) -> Instruction | None:
     # Other types wait until they are lowered, so that the steps of one function are not rounded one by one.
-    return _elementwise(build, instruction) if has_core_types(instruction) else None
+    return expand_elementwise(build, instruction) if has_core_types(instruction) else None
 
 
 def _expand_call(build: Builder, instruction: Instruction) -> Instruction:
@@ -87,8 +81,6 @@ def _expand_custom_call(build: Builder, instruction: Instruction) -> Instruction
     return result
 
 
-_elementwise = _from_file("elementwise")
-
 RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
     (_expand_call, [ops.Call, ops.Fusion]),
     (write_out, COMPOUND_OPS),
@@ -98,20 +90,18 @@ RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
     (flatten_barrier, [ops.OptimizationBarrier]),
     (identities.drop_scalar_movement, [ops.Reshape, ops.Broadcast]),
     (identities.expand_dimension_size, [ops.GetDimensionSize]),
-    (identities.expand_for_one_process, [op for op in OPS.values() if issubclass(op, ops.Collective)]),
-    (identities.expand_for_one_process, [ops.ReplicaId, ops.PartitionId]),
-    (_expand_elementwise, [ops.Elementwise, ops.Compare, ops.Select, ops.Clamp, ops.ReducePrecision]),
-    (_expand_elementwise, [ops.Convert, ops.BitcastConvert, ops.StochasticConvert]),
-    (expand_mixed_contraction, [ops.Dot, ops.Convolution]),
-    (expand_extremes, [ops.Reduce]),
+    (identities.expand_for_one_process, [ops.Collective, ops.ReplicaId, ops.PartitionId]),
+    (_expand_elementwise, [ops.Pointwise]),
+    (expand_mixed_contraction, [ops.Contraction]),
+    (expand_argmax, [ops.Reduce]),
     (expand_scalar_functions, [ops.Map, ops.Reduce, ops.ReduceWindow, ops.Scatter]),
-    (_from_file("cumulative"), [ops.ReduceWindow]),
-    (_from_file("select_and_scatter"), [ops.SelectAndScatter]),
-    (_from_file("batch_norm"), [ops.BatchNormInference, ops.BatchNormTraining, ops.BatchNormGrad]),
-    (_from_file("sorting"), [ops.Sort, ops.TopK]),
-    (_from_file("linear_algebra"), [ops.Cholesky, ops.TriangularSolve]),
-    (_from_file("fft"), [ops.Fft]),
-    (_from_file("random"), [ops.Rng, ops.RngBitGenerator]),
+    (expand_cumulative, [ops.ReduceWindow]),
+    (expand_select_and_scatter, [ops.SelectAndScatter]),
+    (expand_batch_norm, [ops.BatchNormInference, ops.BatchNormTraining, ops.BatchNormGrad]),
+    (expand_sorting, [ops.Sort, ops.TopK]),
+    (expand_linear_algebra, [ops.Cholesky, ops.TriangularSolve]),
+    (expand_fft, [ops.Fft]),
+    (expand_random, [ops.Rng, ops.RngBitGenerator]),
 ]
 """Each rule, with the ops that it is offered. The first one to give a replacement wins."""
 
@@ -123,10 +113,10 @@ class _Expander:
         self.saw_other_types = False
         self._strict = strict
         self._rules: dict[type[Op], list[Rule]] = {}
-        for rule, kinds in RULES:
-            for kind in kinds:
-                if strict or not issubclass(kind, ops.Collective | ops.ReplicaId | ops.PartitionId):
-                    self._rules.setdefault(kind, []).append(rule)
+        for rule, op_types in RULES:
+            for op_type in classes_with(*op_types):
+                if strict or not issubclass(op_type, ops.Collective | ops.ReplicaId | ops.PartitionId):
+                    self._rules.setdefault(op_type, []).append(rule)
 
     def __call__(self, build: Builder, instruction: Instruction) -> Instruction | None:
         is_empty = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from pyxla.expand.flatten_tuples import leaves, nest
+from pyxla.formulas import special
 from pyxla.ir import Builder, ElementType, Instruction
 from pyxla.plugin import CustomCall, hookimpl
 
@@ -48,8 +49,6 @@ def _zeros(build: Builder, call: Instruction) -> Instruction | None:
 
 
 def _special(name: str, build: Builder, call: Instruction) -> Instruction | None:
-    from pyxla.ir import special
-
     is_unary = len(call.operands) == 1 and call.operands[0].shape.compatible(call.shape)
     if not (is_unary and call.shape.element_type.is_float):
         return None

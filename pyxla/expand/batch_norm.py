@@ -8,10 +8,10 @@ from pyxla.ir import Builder, ElementType, Instruction, ops
 
 def expand_batch_norm(build: Builder, instruction: Instruction) -> Instruction:
     """The rule. Types narrower than f32 are computed in f32."""
-    op, kind = instruction.op, instruction.operands[0].shape.element_type
+    op, dtype = instruction.op, instruction.operands[0].shape.element_type
     assert isinstance(op, ops.BatchNormInference | ops.BatchNormTraining | ops.BatchNormGrad)
     x, scale, *rest = (
-        build.convert(each, kind if kind.bits >= 32 else ElementType.F32) for each in instruction.operands
+        build.convert(each, dtype if dtype.bits >= 32 else ElementType.F32) for each in instruction.operands
     )
     others = [d for d in range(x.shape.rank) if d != op.feature_index]
     count = float(x.shape.size // max(scale.shape.size, 1))
@@ -41,4 +41,4 @@ def expand_batch_norm(build: Builder, instruction: Instruction) -> Instruction:
         results = [build.multiply(build.subtract(gradient, through_statistics), factor), of_scale, of_offset]
     else:
         results = [build.add(build.multiply(normalized, spread(scale)), spread(rest[0])), mean, variance]
-    return nest(build, (build.convert(each, kind) for each in results), instruction.shape)
+    return nest(build, (build.convert(each, dtype) for each in results), instruction.shape)

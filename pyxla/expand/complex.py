@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyxla.analysis.patterns import plain_function
 from pyxla.expand import complex_functions
 from pyxla.expand.complex_functions import Complex
-from pyxla.expand.representation import FOLDING, MOVING, Parts, Representation
+from pyxla.expand.representation import COMBINING, MOVING, Parts, Representation
+from pyxla.formulas.term import Term
 from pyxla.ir import Builder, ElementType, Instruction, Module, Shape, ops
-from pyxla.ir.patterns import plain_function
-from pyxla.ir.special.formula import Term
 from pyxla.routines.routine import reinterpret
 
 
@@ -42,7 +42,7 @@ class _RealAndImaginary(Representation):
         op, shape = instruction.op, _part_shape(instruction.shape)
         if isinstance(op, MOVING):
             return [build.emit(op, *_side(operands, i), shape=shape, name=instruction.name) for i in (0, -1)]
-        if isinstance(op, FOLDING):
+        if isinstance(op, COMBINING):
             if plain_function(op.callees[0]) != "add":
                 return None
             # Two plain sums are faster, and more accurate, than one reduction of pairs.
@@ -58,7 +58,7 @@ class _RealAndImaginary(Representation):
                 whole = self.join(build, parts, source) if source.element_type.is_complex else parts[0]
                 cast = reinterpret(build, whole, instruction.shape)
                 return self.split(build, cast) if cast.shape.element_type.is_complex else [cast]
-            case ops.Dot() | ops.Convolution():
+            case ops.Contraction():
                 (a, b), (c, d) = operands
                 ac, bd, ad, bc = (build.emit(op, *pair, shape=shape) for pair in ((a, c), (b, d), (a, d), (b, c)))
                 return build.subtract(ac, bd), build.add(ad, bc)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyxla.ir.special.formula import Term, where
+from pyxla.formulas.term import Term, where
 
 
 @dataclass(frozen=True)

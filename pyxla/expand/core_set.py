@@ -8,27 +8,11 @@ from pyxla.ir import Instruction, Module, ops
 from pyxla.ir.ops.control import HOST_CALLBACK
 from pyxla.machine import CORE_TYPES
 
-STORAGE_OPS = frozenset(
-    {
-        *(ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast, ops.OptimizationBarrier),
-        *(ops.While, ops.Conditional, ops.CustomCall),
-    }
-)
-"""These only name or pass on storage, so any type will do."""
-
-COMPUTING_OPS = frozenset(
-    {
-        *(ops.Iota, ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad),
-        *(ops.DynamicSlice, ops.DynamicUpdateSlice, ops.Gather, ops.Scatter),
-        *(ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution),
-        *(ops.Elementwise, ops.Compare, ops.Select, ops.Convert, ops.BitcastConvert),
-    }
-)
-
 COMPOSED_FUNCTIONS = frozenset(
-    {"sign", "is-finite", "round-nearest-afz", "logistic", "real", "imag", "complex", "mulhi", "exp2", "log2"}
+    {"sign", "is-finite", "round-nearest-afz", "real", "imag", "complex", "mulhi", "exp2", "log2"}
+    | {"clamp", "stochastic-convert"}
 )
-"""The elementwise functions that are spelled with others."""
+"""The pointwise operations that are spelled with others."""
 
 
 def require_core(module: Module) -> None:
@@ -52,9 +36,9 @@ def _objection(instruction: Instruction) -> str | None:
         meaning = registry.custom_call(op.target)
         if not (meaning and (meaning.c_source or meaning.evaluate)):
             return f"the custom call {op.target!r} is not defined for {_signature(instruction)}"
-    if type(op) in STORAGE_OPS:
+    if isinstance(op, ops.Storage | ops.While | ops.Conditional | ops.CustomCall):  # any type will do
         return None
-    if type(op) in COMPUTING_OPS and op.opcode not in COMPOSED_FUNCTIONS and has_core_types(instruction):
+    if isinstance(op, ops.Fusible) and op.opcode not in COMPOSED_FUNCTIONS and has_core_types(instruction):
         return None
     return f"pyxla cannot compile {op.opcode} for {_signature(instruction)}"
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyxla.analysis.patterns import plain_function
 from pyxla.interpreter import evaluate
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, Shape, ops
-from pyxla.ir.patterns import plain_function
 
 _SHORT = 8  # up to this length the window is cheap, and fuses with its neighbours
 _WIDE = 16  # from this many columns on, vectors across them beat a scan of each

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import ml_dtypes
 
+from pyxla.formulas.term import Term, where
 from pyxla.ir import Builder, ElementType, Instruction, ops
-from pyxla.ir.special.formula import Term, where
 
 _PRED = ElementType.PRED
 _LOGICAL = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
@@ -53,12 +53,12 @@ def unsigned(bits: int) -> ElementType:
 
 
 def to_bits(x: Term) -> Term:
-    kind = x.element_type
-    return x.convert(ElementType.U8) if kind is _PRED else x.bitcast(unsigned(kind.bits))
+    dtype = x.element_type
+    return x.convert(ElementType.U8) if dtype is _PRED else x.bitcast(unsigned(dtype.bits))
 
 
-def from_bits(bits: Term, kind: ElementType) -> Term:
-    return bits.convert(kind) if kind is _PRED else bits.bitcast(kind)
+def from_bits(bits: Term, dtype: ElementType) -> Term:
+    return bits.convert(dtype) if dtype is _PRED else bits.bitcast(dtype)
 
 
 def regroup(bits: Term, old: int, new: int) -> Term:
@@ -75,9 +75,9 @@ def regroup(bits: Term, old: int, new: int) -> Term:
     return Term(build, build.reduce((wide << shifts).instruction, 0, [len(dimensions) - 1], "or"))
 
 
-def reduce_precision(bits: Term, kind: ElementType, op: ops.ReducePrecision) -> Term:
+def reduce_precision(bits: Term, dtype: ElementType, op: ops.ReducePrecision) -> Term:
     """The operation on the bits of an IEEE float."""
-    info, sign = ml_dtypes.finfo(kind.dtype), 1 << (kind.bits - 1)
+    info, sign = ml_dtypes.finfo(dtype.dtype), 1 << (dtype.bits - 1)
     infinity, magnitude = sign - (1 << info.nmant), bits & (sign - 1)
     rounded = magnitude
     if (dropped := info.nmant - op.mantissa_bits) > 0:
@@ -120,16 +120,16 @@ def _round_at_random(x: Term, random: Term) -> Term:
 
 def _exp2(x: Term) -> Term:
     """The whole part goes straight into the exponent, so a whole `x` gives an exact power of two."""
-    kind = x.element_type
-    info = ml_dtypes.finfo(kind.dtype)
+    dtype = x.element_type
+    info = ml_dtypes.finfo(dtype.dtype)
     x = x.at_least(-1.5 * info.maxexp).at_most(1.5 * info.maxexp)
     whole = x.apply("round-nearest-even")
     result = ((x - whole) * math.log(2)).apply("exponential")
     # In two halves, the power overflows and underflows just when the result does.
-    exponent = whole.convert(ElementType.S32).convert(ElementType.integer(kind.bits, signed=True))
+    exponent = whole.convert(ElementType.S32).convert(ElementType.integer(dtype.bits, signed=True))
     half = exponent.shift_signed(1)
     for part in half, exponent - half:
-        result *= ((part + (info.maxexp - 1)) << info.nmant).bitcast(kind)
+        result *= ((part + (info.maxexp - 1)) << info.nmant).bitcast(dtype)
     return result
 
 
@@ -149,16 +149,16 @@ def _integer_power(base: Term, exponent: Term) -> Term:
 
 
 def _mulhi(x: Term, y: Term) -> Term:
-    kind = x.element_type
-    if kind.bits < 64:
-        wide = ElementType.integer(2 * kind.bits, kind.is_signed)
-        return ((x.convert(wide) * y.convert(wide)) >> kind.bits).convert(kind)
+    dtype = x.element_type
+    if dtype.bits < 64:
+        wide = ElementType.integer(2 * dtype.bits, dtype.is_signed)
+        return ((x.convert(wide) * y.convert(wide)) >> dtype.bits).convert(dtype)
     # Long multiplication with two digits of 32 bits.
     digit = 2**32 - 1
     carried = (x >> 32) * (y & digit) + (((x & digit) * (y & digit)) >> 32)
     middle = (x & digit) * (y >> 32) + (carried & digit)
     high = (x >> 32) * (y >> 32) + (carried >> 32) + (middle >> 32)
-    return high - where(x < 0, y, 0) - where(y < 0, x, 0) if kind.is_signed else high
+    return high - where(x < 0, y, 0) - where(y < 0, x, 0) if dtype.is_signed else high
 
 
 _FORMULAS: dict[str, Callable[..., Term]] = {

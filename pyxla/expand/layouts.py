@@ -51,24 +51,24 @@ def expand_bitcast(build: Builder, bitcast: Instruction, x: Instruction) -> Inst
         return x
     if not (source.is_array and target.is_array and source.size and target.size):
         return None
-    kinds = {source.element_type, target.element_type}
-    if source.is_row_major and target.is_row_major and len(kinds) == 2 and not all(map(_converts, kinds)):
+    dtypes = {source.element_type, target.element_type}
+    if source.is_row_major and target.is_row_major and len(dtypes) == 2 and not all(map(_converts, dtypes)):
         return None  # already a bitcast of the core set
     storing, loading = _steps(source, bitcast), _steps(target, bitcast)
     for step in storing:
         x = step.apply(build, x)
-    count, kind = math.prod(loading[-1].split), target.element_type
+    count, dtype = math.prod(loading[-1].split), target.element_type
     if x.shape.size * _stored_bits(source) != count * _stored_bits(target):
         raise UnsupportedError(f"{bitcast.place}: cannot bitcast {source} to {target}, which has another size in bytes")
-    x = _reinterpret(build, x, Shape(kind, (count,)))
+    x = _reinterpret(build, x, Shape(dtype, (count,)))
     for step in reversed(loading):
         x = step.undo(build, x)
     return x
 
 
-def _converts(kind: ElementType) -> bool:
+def _converts(dtype: ElementType) -> bool:
     """Whether `bitcast-convert` sees the bytes that hold an element of this type."""
-    return kind.bits >= 8 and not kind.is_complex and kind is not ElementType.PRED
+    return dtype.bits >= 8 and not dtype.is_complex and dtype is not ElementType.PRED
 
 
 def _stored_bits(shape: Shape) -> int:

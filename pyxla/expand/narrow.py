@@ -10,21 +10,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyxla.analysis.patterns import plain_function, uniform_value
 from pyxla.expand.elementwise import from_bits, reduce_precision, regroup, to_bits, unsigned
 from pyxla.expand.narrow_formats import decode, encode, extend, saturate, wide_type
-from pyxla.expand.representation import FOLDING, MOVING, Parts, Representation
+from pyxla.expand.representation import COMBINING, MOVING, Parts, Representation
+from pyxla.formulas.term import Term
 from pyxla.interpreter.numbers import widen
 from pyxla.ir import Builder, ElementType, Instruction, Module, Op, Shape, ops
-from pyxla.ir.patterns import plain_function, uniform_value
-from pyxla.ir.special.formula import Term
 from pyxla.routines.routine import reinterpret
 
 _HALVES = (ElementType.F16, ElementType.BF16)
 _ACCUMULATING = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
-_COMPUTING = (
-    *(ops.Elementwise, ops.Compare, ops.Clamp, ops.ReducePrecision, ops.StochasticConvert),
-    *(ops.Dot, ops.Convolution),
-)
 # The operands from here on are indices, which are needed as numbers where the others move as bits.
 _FIRST_INDEX: dict[type[Op], int] = {ops.DynamicSlice: 1, ops.Gather: 1, ops.DynamicUpdateSlice: 2}
 
@@ -51,15 +47,15 @@ class _Bits(Representation):
 
     def lower(self, build: Builder, instruction: Instruction, operands: Sequence[Parts]) -> Parts | None:
         op = instruction.op
-        if isinstance(op, (*MOVING, *FOLDING, *_COMPUTING, ops.Iota, ops.Convert, ops.BitcastConvert)):
+        if isinstance(op, ops.Fusible):
             stored = [Term(build, part) for (part,) in operands]
-            if isinstance(op, FOLDING):
-                return self._fold(build, instruction, stored)
+            if isinstance(op, COMBINING):
+                return self._combine(build, instruction, stored)
             return [self._compute(build, instruction, stored).instruction]
         return None
 
     def _compute(self, build: Builder, instruction: Instruction, stored: list[Term]) -> Term:
-        op, kind = instruction.op, instruction.shape.element_type
+        op, dtype = instruction.op, instruction.shape.element_type
         if isinstance(op, MOVING):
             first_index = _FIRST_INDEX.get(type(op), len(stored))
             arguments = stored[:first_index] + self._values(instruction, stored, first_index)
@@ -67,70 +63,72 @@ class _Bits(Representation):
         match op:
             case ops.Iota(dimension):
                 counter = ElementType.S32 if instruction.shape.dimensions[dimension] < 2**31 else ElementType.S64
-                return encode(_emit(build, instruction, [], counter), kind)
+                return encode(_emit(build, instruction, [], counter), dtype)
             case ops.Convert():
                 (value,) = self._values(instruction, stored)
-                return encode(value, kind) if kind in self.types else value.convert(kind)
+                return encode(value, dtype) if dtype in self.types else value.convert(dtype)
             case ops.BitcastConvert():
-                bits = regroup(to_bits(stored[0]), instruction.operands[0].shape.element_type.bits, kind.bits)
-                return bits if kind in self.types else from_bits(bits, kind)
-            case ops.ReducePrecision() if kind in _HALVES:
-                return reduce_precision(stored[0], kind, op)
-            case ops.Elementwise("negate") if kind in _HALVES:
+                bits = regroup(to_bits(stored[0]), instruction.operands[0].shape.element_type.bits, dtype.bits)
+                return bits if dtype in self.types else from_bits(bits, dtype)
+            case ops.ReducePrecision() if dtype in _HALVES:
+                return reduce_precision(stored[0], dtype, op)
+            case ops.Elementwise("negate") if dtype in _HALVES:
                 return stored[0] ^ 0x8000
-            case ops.Elementwise("abs") if kind in _HALVES:
+            case ops.Elementwise("abs") if dtype in _HALVES:
                 return stored[0] & 0x7FFF
-            case ops.Elementwise(function) if kind.is_integer and (result := _on_few_bits(function, kind, stored)):
-                return encode(result, kind)
+            case ops.Elementwise(function) if dtype.is_integer and (result := _on_few_bits(function, dtype, stored)):
+                return encode(result, dtype)
         values = self._values(instruction, stored)
         if isinstance(op, ops.StochasticConvert) and (spare := 8 - instruction.operands[1].shape.element_type.bits) > 0:
             values[1] = (values[1] << spare) | ((1 << spare) - 1)
-        if kind not in self.types:
-            return _emit(build, instruction, values, kind)
-        result = _emit(build, instruction, values, wide_type(kind))
-        return encode(saturate(result, kind) if isinstance(op, ops.StochasticConvert) else result, kind)
+        if dtype not in self.types:
+            return _emit(build, instruction, values, dtype)
+        result = _emit(build, instruction, values, wide_type(dtype))
+        return encode(saturate(result, dtype) if isinstance(op, ops.StochasticConvert) else result, dtype)
 
-    def _fold(self, build: Builder, instruction: Instruction, stored: list[Term]) -> Parts:
-        op, kind, values = instruction.op, instruction.shape.element_type, self._values(instruction, stored)
+    def _combine(self, build: Builder, instruction: Instruction, stored: list[Term]) -> Parts:
+        op, dtype, values = instruction.op, instruction.shape.element_type, self._values(instruction, stored)
         function = plain_function(op.callees[0])
-        if kind in self.types and function in _ACCUMULATING and _may_collide(instruction):
-            op = op.map_callees(lambda _: build.reducer(function, wide_type(kind)))
+        if dtype in self.types and function in _ACCUMULATING and _may_collide(instruction):
+            op = op.map_callees(lambda _: build.reducer(function, wide_type(dtype)))
             total = build.emit(op, *(each.instruction for each in values), name=instruction.name)
-            return [encode(Term(build, total), kind).instruction]
+            return [encode(Term(build, total), dtype).instruction]
         if isinstance(op, ops.Scatter):
             stored[len(stored) // 2] = values[len(stored) // 2]  # the indices
-        return self.fold_parts(build, instruction, [each.instruction for each in stored])
+        return self.combine_parts(build, instruction, [each.instruction for each in stored])
 
     def _values(self, instruction: Instruction, stored: list[Term], first: int = 0) -> list[Term]:
         """The operands from the `first` on, in the types that they compute in."""
         values = []
         for operand, bits in zip(instruction.operands[first:], stored[first:], strict=True):
-            kind, build = operand.shape.element_type, bits.build
-            if kind not in self.types:
+            dtype, build = operand.shape.element_type, bits.build
+            if dtype not in self.types:
                 values.append(bits)
             elif (value := uniform_value(operand)) is not None:
                 scalar = build.constant(widen(np.asarray(value)))
                 values.append(Term(build, build.broadcast(scalar, operand.shape.dimensions)))
             else:
-                values.append(decode(bits, kind))
+                values.append(decode(bits, dtype))
         return values
 
 
-def _emit(build: Builder, like: Instruction, operands: Sequence[Term], kind: ElementType) -> Term:
+def _emit(build: Builder, like: Instruction, operands: Sequence[Term], dtype: ElementType) -> Term:
     arguments = [each.instruction for each in operands]
-    return Term(build, build.emit(like.op, *arguments, shape=like.shape.with_type(kind), name=like.name))
+    return Term(build, build.emit(like.op, *arguments, shape=like.shape.with_type(dtype), name=like.name))
 
 
-def _may_collide(fold: Instruction) -> bool:
+def _may_collide(instruction: Instruction) -> bool:
     """Whether an element can get several terms. If not, a scatter rounds once anyway, and can stay in place."""
-    if not isinstance(fold.op, ops.Scatter):
+    if not isinstance(instruction.op, ops.Scatter):
         return True
-    return not fold.op.unique_indices and fold.operands[1].shape.size > len(fold.op.start_index_map)
+    return not instruction.op.unique_indices and instruction.operands[1].shape.size > len(
+        instruction.op.start_index_map
+    )
 
 
-def _on_few_bits(function: str, kind: ElementType, stored: list[Term]) -> Term | None:
+def _on_few_bits(function: str, dtype: ElementType, stored: list[Term]) -> Term | None:
     """The integer functions that depend on the width itself."""
-    width = kind.bits
+    width = dtype.bits
     x, y = extend(stored[0], width, signed=False), extend(stored[-1], width, signed=False)
     match function:
         case "popcnt":
@@ -144,5 +142,5 @@ def _on_few_bits(function: str, kind: ElementType, stored: list[Term]) -> Term |
         case "shift-right-arithmetic":
             return extend(x, width, signed=True).shift_signed(y.convert(ElementType.S8))
         case "mulhi":
-            return (decode(x, kind) * decode(y, kind)) >> width
+            return (decode(x, dtype) * decode(y, dtype)) >> width
     return None

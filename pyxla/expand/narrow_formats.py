@@ -13,8 +13,8 @@ import ml_dtypes
 import numpy as np
 
 from pyxla.expand.elementwise import round_off, unsigned
+from pyxla.formulas.term import Term, where
 from pyxla.ir import ElementType
-from pyxla.ir.special.formula import Term, where
 
 F32, F64, S32, U32 = ElementType.F32, ElementType.F64, ElementType.S32, ElementType.U32
 _MANTISSA, _BIAS, _INFINITY, _NAN = 23, 127, 0x7F80_0000, 0x7FC0_0000  # of f32
@@ -39,38 +39,38 @@ class _Format(NamedTuple):
 
 
 @functools.cache
-def _format_of(kind: ElementType) -> _Format:
-    info = ml_dtypes.finfo(kind.dtype)
+def _format_of(dtype: ElementType) -> _Format:
+    info = ml_dtypes.finfo(dtype.dtype)
     with np.errstate(all="ignore"):
-        patterns = np.array([info.max, np.inf, np.nan], np.float32).astype(kind.dtype).view(unsigned(kind.bits).dtype)
+        patterns = np.array([info.max, np.inf, np.nan], np.float32).astype(dtype.dtype).view(unsigned(dtype.bits).dtype)
     largest, overflow, nan = map(int, patterns)
     return _Format(
         dropped=_MANTISSA - info.nmant,
         rebias=(_BIAS - 1 + info.minexp) << _MANTISSA,
         smallest_normal=float(info.smallest_normal),
         smallest=float(info.smallest_subnormal),
-        sign=1 << (kind.bits - 1),
+        sign=1 << (dtype.bits - 1),
         largest=largest,
         overflow=overflow,
         nan=nan,
     )
 
 
-def wide_type(kind: ElementType) -> ElementType:
+def wide_type(dtype: ElementType) -> ElementType:
     """The type in which a narrow one computes."""
-    return F32 if kind.is_float else ElementType.integer(8, kind.is_signed)
+    return F32 if dtype.is_float else ElementType.integer(8, dtype.is_signed)
 
 
-def decode(bits: Term, kind: ElementType) -> Term:
+def decode(bits: Term, dtype: ElementType) -> Term:
     """The value, exactly."""
-    if kind.is_integer:
-        return extend(bits, kind.bits, kind.is_signed)
+    if dtype.is_integer:
+        return extend(bits, dtype.bits, dtype.is_signed)
     code = bits.convert(S32)
-    if kind is ElementType.BF16:
+    if dtype is ElementType.BF16:
         return (code << 16).bitcast(F32)
-    if kind is ElementType.F8E8M0FNU:  # an exponent alone
+    if dtype is ElementType.F8E8M0FNU:  # an exponent alone
         return where(code.equals(0xFF), _NAN, (code << _MANTISSA).at_least(1 << (_MANTISSA - 1))).bitcast(F32)
-    form = _format_of(kind)
+    form = _format_of(dtype)
     magnitude = code & (form.sign - 1)
     subnormal = (magnitude.convert(F32) * form.smallest).bitcast(S32)
     value = where(magnitude < (1 << (_MANTISSA - form.dropped)), subnormal, (magnitude << form.dropped) + form.rebias)
@@ -78,7 +78,7 @@ def decode(bits: Term, kind: ElementType) -> Term:
         value = where(code.equals(form.nan), _NAN, value)
     elif form.overflow != form.largest:
         value = where(magnitude > form.largest, value | (_NAN if form.overflow == form.nan else _INFINITY), value)
-    return (value | ((code & form.sign) << (32 - kind.bits))).bitcast(F32)
+    return (value | ((code & form.sign) << (32 - dtype.bits))).bitcast(F32)
 
 
 def extend(bits: Term, width: int, signed: bool) -> Term:
@@ -88,22 +88,22 @@ def extend(bits: Term, width: int, signed: bool) -> Term:
     return (bits.convert(ElementType.S8) << (8 - width)).shift_signed(8 - width)
 
 
-def encode(x: Term, kind: ElementType) -> Term:
-    """The bits of `x` converted to `kind`, from any type that kernels compute in."""
-    storage = unsigned(kind.bits)
-    if kind.is_integer:
+def encode(x: Term, dtype: ElementType) -> Term:
+    """The bits of `x` converted to `dtype`, from any type that kernels compute in."""
+    storage = unsigned(dtype.bits)
+    if dtype.is_integer:
         if x.element_type.is_float:
-            x = saturate(x.convert(wide_type(kind)), kind)
-        return x.convert(storage) & ((1 << kind.bits) - 1)
-    x = _to_f32(x, kind)
+            x = saturate(x.convert(wide_type(dtype)), dtype)
+        return x.convert(storage) & ((1 << dtype.bits) - 1)
+    x = _to_f32(x, dtype)
     bits = x.bitcast(S32)
-    if kind is ElementType.BF16:
+    if dtype is ElementType.BF16:
         return where(x.differs(x), (bits >> 16) | 0x40, round_off(bits, 16)).convert(storage)
-    if kind is ElementType.F8E8M0FNU:
+    if dtype is ElementType.F8E8M0FNU:
         exponent = where(bits >= (3 << (_MANTISSA - 2)), (bits + (1 << (_MANTISSA - 1))) >> _MANTISSA, 0)
         return where((bits > 0) & (bits < _INFINITY), exponent, 0xFF).convert(storage)
 
-    form = _format_of(kind)
+    form = _format_of(dtype)
     magnitude = bits & 0x7FFF_FFFF
     # Adding a number whose last place is the smallest subnormal lets the processor do the rounding.
     anchor = np.float32(form.smallest * 2**_MANTISSA)
@@ -112,20 +112,20 @@ def encode(x: Term, kind: ElementType) -> Term:
     code = where(magnitude.bitcast(F32) < form.smallest_normal, subnormal, normal)
     if form.nan != form.overflow:
         code = where(magnitude > _INFINITY, form.nan, code)
-    signed = code | ((bits >> (32 - kind.bits)) & form.sign)
+    signed = code | ((bits >> (32 - dtype.bits)) & form.sign)
     return (signed if form.has_negative_zero else where(code.equals(0), 0, signed)).convert(storage)
 
 
-def saturate(x: Term, kind: ElementType) -> Term:
+def saturate(x: Term, dtype: ElementType) -> Term:
     """An 8-bit integer, brought into the range of a narrower one."""
-    low = -(1 << (kind.bits - 1)) if kind.is_signed else 0
-    return x.at_least(low).at_most(low + (1 << kind.bits) - 1)
+    low = -(1 << (dtype.bits - 1)) if dtype.is_signed else 0
+    return x.at_least(low).at_most(low + (1 << dtype.bits) - 1)
 
 
-def _to_f32(x: Term, kind: ElementType) -> Term:
+def _to_f32(x: Term, dtype: ElementType) -> Term:
     """As in XLA, only an f64 goes straight to an 8-bit float. Its f32 is odd if inexact, and so is no tie."""
     nearest = x.convert(F32)
-    if x.element_type is not F64 or kind.bits > 8:
+    if x.element_type is not F64 or dtype.bits > 8:
         return nearest
     back = nearest.convert(F64)
     toward_zero = nearest.bitcast(U32) - (abs(back) > abs(x)).convert(U32)

@@ -1,8 +1,9 @@
-"""Random numbers, as the integer arithmetic of `pyxla.ir.random_bits`."""
+"""Random numbers, as the integer arithmetic of `pyxla.formulas.random_bits`."""
 
 from __future__ import annotations
 
-from pyxla.ir import Builder, Instruction, ops, random_bits
+from pyxla.formulas import random_bits
+from pyxla.ir import Builder, Instruction, ops
 
 
 def expand_random(build: Builder, instruction: Instruction) -> Instruction:

@@ -20,13 +20,10 @@ from pyxla.routines.routine import reinterpret
 
 Parts = Sequence[Instruction]
 
-MOVING = (
-    *(ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad),
-    *(ops.DynamicSlice, ops.DynamicUpdateSlice, ops.Gather, ops.Select),
-)
+MOVING = (ops.Movement, ops.Select)
 """These move elements without looking at them, so they can move parts just as well."""
 
-FOLDING = (ops.Reduce, ops.ReduceWindow, ops.Scatter)
+COMBINING = (ops.Reduce, ops.ReduceWindow, ops.Scatter)
 
 
 class Representation(ABC):
@@ -73,9 +70,9 @@ class Representation(ABC):
             return module
         return replace(module, entry=self._lowered[module.entry], unused=(), is_scheduled=False)
 
-    def fold_parts(self, build: Builder, fold: Instruction, parts: Parts) -> Parts:
+    def combine_parts(self, build: Builder, instruction: Instruction, parts: Parts) -> Parts:
         """A reduction or scatter of the parts, by a function that takes and gives parts."""
-        return build.unpack(build.emit(self._with_lowered_callees(fold.op), *parts, name=fold.name))
+        return build.unpack(build.emit(self._with_lowered_callees(instruction.op), *parts, name=instruction.name))
 
     def _with_lowered_callees(self, op: Op) -> Op:
         return op.map_callees(lambda callee: self._lowered.get(callee, callee))
@@ -132,8 +129,8 @@ class Representation(ABC):
         is_touched = any(each.shape.element_type in self.types for each in (old, *old.operands))
         if is_touched and (parts := self.lower(build, old, operands)) is not None:
             return parts
-        if isinstance(op, FOLDING):
-            return self.fold_parts(build, old, [part for each in operands for part in each])
+        if isinstance(op, COMBINING):
+            return self.combine_parts(build, old, [part for each in operands for part in each])
         wholes = [self._join_all(build, new, each.shape) for new, each in zip(operands, old.operands, strict=True)]
         return self._split_all(build, build.keep(old.with_operands(tuple(wholes))))
 

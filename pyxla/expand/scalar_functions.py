@@ -13,10 +13,7 @@ from pyxla.expand.flatten_tuples import nest
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Shape, ops
 
 _INDEX = ElementType.S64
-_ELEMENTWISE = (
-    *(ops.Parameter, ops.Constant, ops.Elementwise, ops.Compare, ops.Select, ops.Clamp),
-    *(ops.Convert, ops.BitcastConvert, ops.ReducePrecision),
-)
+_ELEMENTWISE = (ops.Parameter, ops.Constant, ops.Pointwise)
 
 Arrays = Sequence[Instruction]
 

@@ -63,11 +63,11 @@ def _key_comparisons(less: Computation) -> dict[Instruction, tuple[Key, int]]:
             description = each.shape, op.literal.to_bytes()
         elif isinstance(op, ops.Compare):
             x, y = each.operands
-            kind = x.shape.element_type
+            dtype = x.shape.element_type
             is_mirrored = form[x] == form[y] and {sides[x], sides[y]} == {_FIRST, _SECOND}
-            if is_mirrored and not kind.is_complex and not x.shape.rank:
+            if is_mirrored and not dtype.is_complex and not x.shape.rank:
                 value, orientation = (x, 1) if sides[x] == _FIRST else (y, -1)
-                key = Key(values.setdefault(form[x], value), is_total=kind.is_float and op.kind == "TOTALORDER")
+                key = Key(values.setdefault(form[x], value), is_total=dtype.is_float and op.kind == "TOTALORDER")
                 comparisons[each] = key, orientation
         # What reads both elements is no key, and must not pass for one that reads a single element twice.
         form[each] = forms.setdefault(each if len(sides[each]) == 2 else description, len(forms))
@@ -104,19 +104,19 @@ def _outcome(less: Computation, comparisons: dict[Instruction, tuple[Key, int]],
 
 def unsigned_key(build: Builder, x: Instruction, is_total: bool, descending: bool) -> tuple[Instruction, int]:
     """A u32 or u64 array that rises where `x` is in order, and how many of its low bits are in use."""
-    kind = x.shape.element_type
-    width = 64 if kind.bits == 64 else 32
+    dtype = x.shape.element_type
+    width = 64 if dtype.bits == 64 else 32
     unsigned, signed = ElementType.integer(width, signed=False), ElementType.integer(width, signed=True)
-    if kind.is_float:
+    if dtype.is_float:
         x = build.convert(x, ElementType.F64 if width == 64 else ElementType.F32)
         x = x if is_total else build.select(build.compare(x, "EQ", 0), 0, x)
         # A negative float has all its bits flipped, and a positive one only its sign.
         sign = build.apply("shift-right-arithmetic", build.bitcast_convert(x, signed), width - 1)
         flips = build.or_(build.bitcast_convert(sign, unsigned), 1 << (width - 1))
         key, bits = build.xor(build.bitcast_convert(x, unsigned), flips), width
-    elif kind.is_signed:
+    elif dtype.is_signed:
         key = build.bitcast_convert(build.convert(x, signed), unsigned)
-        key, bits = build.add(key, 1 << (kind.bits - 1)), kind.bits
+        key, bits = build.add(key, 1 << (dtype.bits - 1)), dtype.bits
     else:
-        key, bits = build.convert(x, unsigned), 1 if kind is ElementType.PRED else kind.bits
+        key, bits = build.convert(x, unsigned), 1 if dtype is ElementType.PRED else dtype.bits
     return build.xor(key, (1 << bits) - 1) if descending else key, bits

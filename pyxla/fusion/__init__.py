@@ -5,6 +5,6 @@ of the operand?
 """
 
 from pyxla.fusion.nests import fuse_nests
-from pyxla.fusion.rows import RowFusion, fuse_rows
+from pyxla.fusion.rows import fuse_rows
 
-__all__ = ["RowFusion", "fuse_nests", "fuse_rows"]
+__all__ = ["fuse_nests", "fuse_rows"]

@@ -12,8 +12,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from pyxla.analysis.patterns import dimensions_of
 from pyxla.ir import Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, dimensions_of
 
 POINTWISE = 0
 
@@ -23,7 +23,7 @@ Reads = dict[Instruction, int]
 
 def locality(instruction: Instruction, number: int) -> int:
     """The locality of an instruction's dependency on one operand."""
-    if isinstance(instruction.op, (*ELEMENTWISE_OPS, ops.Reshape, ops.GetTupleElement)):
+    if isinstance(instruction.op, (ops.Pointwise, ops.Reshape, ops.GetTupleElement)):
         return POINTWISE
     ours, theirs = dimensions_of(instruction), instruction.operands[number].shape.dimensions
     aligned, rows = _aligned_dimensions(instruction, number), 1

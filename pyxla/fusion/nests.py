@@ -6,12 +6,12 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
+from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, is_reduction
 from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
 from pyxla.fusion.locality import POINTWISE
 from pyxla.fusion.outline import Outliner, updated_arrays
 from pyxla.fusion.stages import Stages, find_stages
 from pyxla.ir import Computation, Instruction, Module, ops
-from pyxla.ir.patterns import dimensions_of, is_fold, is_joined_in_pieces
 
 _LARGEST_NEST = 600
 _WORTH_SHARING_BYTES = 4096
@@ -23,7 +23,7 @@ class _Nest:
 
     points: int  # that its loops run over
     size: int  # how many instructions it computes
-    folds: int
+    reductions: int
 
 
 def fuse_nests(module: Module) -> Module:
@@ -58,11 +58,11 @@ def _fuse_update(outliner: Outliner, update: Instruction) -> None:
 
 
 def _kind(members: list[Instruction]) -> str:
-    """XLA's names: a loop, a reduction of its inputs, or a product with work on its output."""
-    fold = next(filter(is_fold, members), None)
-    if fold is None:
+    """XLA's names: a loop, a reduction of its inputs, or a matmul with work on its output."""
+    reduction = next(filter(is_reduction, members), None)
+    if reduction is None:
         return "kLoop"
-    return "kOutput" if isinstance(fold.op, ops.Dot | ops.Convolution) else "kInput"
+    return "kOutput" if isinstance(reduction.op, ops.Contraction) else "kInput"
 
 
 def _cluster(stages: Stages) -> Clusters:
@@ -74,15 +74,17 @@ def _cluster(stages: Stages) -> Clusters:
         if one is other or one not in nests or other not in nests or locality_between(one, other) != POINTWISE:
             return
         a, b = nests[one], nests[other]
-        fits = a.points == b.points and a.folds + b.folds <= 1 and a.size + b.size <= _LARGEST_NEST
+        fits = a.points == b.points and a.reductions + b.reductions <= 1 and a.size + b.size <= _LARGEST_NEST
         if fits and (merged := clusters.merge(one, other)):
-            nests[merged] = _Nest(a.points, a.size + b.size, a.folds + b.folds)
+            nests[merged] = _Nest(a.points, a.size + b.size, a.reductions + b.reductions)
 
     for stage, size in stages.sizes.items():
         if isinstance(stage.op, ops.GetTupleElement):
             clusters.absorb(clusters.of[stage.operands[0]], clusters.of[stage])
         elif not updated_arrays(stage) and not is_joined_in_pieces(stage):
-            nests[clusters.of[stage]] = _Nest(math.prod(dimensions_of(stage)), size, folds=int(is_fold(stage)))
+            nests[clusters.of[stage]] = _Nest(
+                math.prod(dimensions_of(stage)), size, reductions=int(is_reduction(stage))
+            )
 
     last_reader: dict[Instruction, Instruction] = {}
     for stage in stages.sizes:

@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from pyxla.analysis.patterns import is_joined_in_pieces, is_reduction, nest_dimensions, results_of
 from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
 from pyxla.fusion.locality import POINTWISE, Reads, reads_through
 from pyxla.fusion.outline import Outliner
 from pyxla.ir import Computation, Instruction, Module, ops
-from pyxla.ir.patterns import is_fold, is_joined_in_pieces, nest_dimensions, results_of
 
 _LARGE_BYTES = 32 << 10  # smaller arrays stay in cache anyway
 _TASK_BYTES = 8 << 10  # of the largest array: a few of these fit the first-level cache
@@ -28,23 +28,11 @@ _MOST_WAITING = 4  # arrays of the largest size
 _HARMLESS_WAITING_BYTES = 1 << 20
 _MANY_ROWS = 32
 _MOST_NESTS = 32
-_PRODUCT_ROWS = 64  # a task packs a product's right operand anew, which pays off over this many rows
-_FEWEST_PRODUCT_ROWS = 8
-_PRODUCT_TASK_BYTES = 256 << 10
+_MATMUL_ROWS = 64  # a task packs a matmul's right operand anew, which pays off over this many rows
+_FEWEST_MATMUL_ROWS = 8
+_MATMUL_TASK_BYTES = 256 << 10
 _PACKED_BYTES = 128 << 10
 _LARGEST_TRIED_DIVISOR = 4096  # so that a huge array takes no longer to plan
-
-
-@dataclass(frozen=True)
-class RowFusion(ops.Fusion):
-    """Fusions that run `tasks` times, each time for one of as many equal runs of every array that they give."""
-
-    tasks: int = 1
-    overwritable: tuple[int, ...] = ()  # the operands that a task has done with by the time that it writes a result
-
-    @property
-    def opcode(self) -> str:
-        return "fusion"
 
 
 @dataclass(frozen=True)
@@ -171,7 +159,7 @@ def _edges(fusions: Iterable[Instruction], reads: Mapping[Instruction, Reads]) -
                 last_reader[source] = each
 
 
-def _row_fusion(function: Computation, tasks: int) -> RowFusion:
+def _row_fusion(function: Computation, tasks: int) -> ops.Fusion:
     """An operand may be overwritten if it is the size of the largest result, and read by rows before that is written.
 
     The nest that writes the result may read it too, but only pointwise.
@@ -187,7 +175,7 @@ def _row_fusion(function: Computation, tasks: int) -> RowFusion:
                 needed.add(source)
         has_written |= writes
     overwritable = tuple(number for number, each in enumerate(function.parameters) if each not in needed)
-    return RowFusion("kCustom", function, tasks=tasks, overwritable=overwritable)
+    return ops.Fusion("kCustom", function, tasks=tasks, overwritable=overwritable)
 
 
 def _rows_of(fusion: Instruction) -> _Rows | None:
@@ -195,31 +183,31 @@ def _rows_of(fusion: Instruction) -> _Rows | None:
     if not isinstance(op, ops.Fusion) or op.aliases or is_joined_in_pieces(op.function.root):
         return None
     box = nest_dimensions(op.function)
-    fold = next(filter(is_fold, op.function.instructions), None)
-    rows = _product_rows(fold) if fold and op.kind == "kOutput" else math.prod(box)
+    reduction = next(filter(is_reduction, op.function.instructions), None)
+    rows = _matmul_rows(reduction) if reduction and op.kind == "kOutput" else math.prod(box)
     largest = max(leaf.byte_size for each in op.function.instructions for _, leaf in each.shape.leaves())
     return _Rows(rows, frozenset([box]), largest, stored_bytes=fusion.shape.byte_size, nests=1)
 
 
-def _product_rows(product: Instruction) -> int:
+def _matmul_rows(matmul: Instruction) -> int:
     """Into how many parts a dot or convolution can be cut without losing the reuse of its operands."""
-    sizes, (lhs, rhs) = product.shape.dimensions, (each.shape for each in product.operands)
-    if isinstance(product.op, ops.Convolution):
-        by_image = product.op.dimensions.output_batch == 0 and rhs.byte_size <= _PACKED_BYTES
+    sizes, (lhs, rhs) = matmul.shape.dimensions, (each.shape for each in matmul.operands)
+    if isinstance(matmul.op, ops.Convolution):
+        by_image = matmul.op.dimensions.output_batch == 0 and rhs.byte_size <= _PACKED_BYTES
         return sizes[0] if by_image else 1
-    assert isinstance(product.op, ops.Dot)
-    batch = math.prod(sizes[: len(product.op.lhs_batch)])
-    rows = math.prod(lhs.dimensions[d] for d in product.op.lhs_free(lhs.rank))
-    if batch * rows == product.shape.size:  # a product with a vector packs nothing
+    assert isinstance(matmul.op, ops.Dot)
+    batch = math.prod(sizes[: len(matmul.op.lhs_batch)])
+    rows = math.prod(lhs.dimensions[d] for d in matmul.op.lhs_free(lhs.rank))
+    if batch * rows == matmul.shape.size:  # a matmul with a vector packs nothing
         return batch * rows
-    passing_bytes = max(lhs.byte_size, product.shape.byte_size)
+    passing_bytes = max(lhs.byte_size, matmul.shape.byte_size)
     if batch == 1 and rhs.byte_size > max(_PACKED_BYTES, passing_bytes // 16):
         return 1
     # Rows as long as attention's are worth keeping out of memory even a few at a time.
-    fitting = _PRODUCT_TASK_BYTES * batch * rows // max(passing_bytes, 1)
-    if fitting < _PRODUCT_ROWS:
-        return batch * next((n for n in _divisors(rows) if _FEWEST_PRODUCT_ROWS <= rows // n <= fitting), 1)
-    return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= _PRODUCT_ROWS)
+    fitting = _MATMUL_TASK_BYTES * batch * rows // max(passing_bytes, 1)
+    if fitting < _MATMUL_ROWS:
+        return batch * next((n for n in _divisors(rows) if _FEWEST_MATMUL_ROWS <= rows // n <= fitting), 1)
+    return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= _MATMUL_ROWS)
 
 
 def _reads(fusion: Instruction) -> Reads:

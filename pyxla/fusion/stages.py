@@ -5,30 +5,17 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from pyxla.fusion.locality import Reads, reads_through
-from pyxla.fusion.outline import updated_arrays
-from pyxla.ir import Computation, Instruction, ops
-from pyxla.ir.patterns import (
-    ELEMENTWISE_OPS,
+from pyxla.analysis.patterns import (
     SMALL_CONSTANT,
-    is_fold,
     is_joined_in_pieces,
+    is_reduction,
     plain_function,
     term_count,
 )
+from pyxla.fusion.locality import Reads, reads_through
+from pyxla.fusion.outline import updated_arrays
+from pyxla.ir import Computation, Instruction, ops
 
-_VIEWS = (ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.DynamicSlice, ops.Iota)
-_FOLDS = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution)
-_FUSIBLE = (
-    *ELEMENTWISE_OPS,
-    *_VIEWS,
-    *_FOLDS,
-    ops.Concatenate,
-    ops.Pad,
-    ops.Gather,
-    ops.DynamicUpdateSlice,
-    ops.Scatter,
-)
 _CHEAP_FUNCTIONS = frozenset(
     ["add", "subtract", "multiply", "fma", "negate", "abs", "maximum", "minimum", "and", "or", "xor", "not"]
 )
@@ -37,7 +24,7 @@ _SLOW = 16  # the cost of a division or a transcendental function, in additions
 _WORTH_REPEATING = 3  # the cost up to which computing a value again is cheaper than storing it
 _MOST_REPEATED_TRAFFIC = 2.5  # bytes that computing it again may read, for each of its own
 _CACHE_LINE_BYTES = 64
-_PACKED_SIZE = 1024  # a product's right operand with more elements is packed
+_PACKED_SIZE = 1024  # a matmul's right operand with more elements is packed
 _MANY_UPDATES = 1 << 14
 _LARGEST_TREE = 200  # bounds the size of a kernel's C
 _DEEPEST_TREE = 40  # bounds the recursion of the element rules
@@ -75,11 +62,11 @@ def find_stages(computation: Computation) -> Stages:
             stages.inlined[each], trees[each] = {}, _STORED
             continue
         is_part = isinstance(each.op, ops.GetTupleElement) and each.operands[0] in stages.sizes
-        if not is_part and not isinstance(each.op, _FUSIBLE):
+        if not is_part and not isinstance(each.op, ops.Fusible):
             stages.reads[each] = {x: 1 for operand in each.operands for x in stages.inlined.get(operand, [operand])}
             continue
         below = [trees.get(operand, _STORED) for operand in each.operands]
-        repeats = 1 if is_fold(each) else term_count(each)
+        repeats = 1 if is_reduction(each) else term_count(each)
         tree = _Tree(
             cost=(_own_cost(each) + sum(part.cost for part in below)) * repeats,
             size=(1 + sum(part.size for part in below)) * repeats,
@@ -108,7 +95,7 @@ def _own_cost(instruction: Instruction) -> int:
     op = instruction.op
     if isinstance(op, ops.Elementwise):
         return 1 if op.function in _CHEAP_FUNCTIONS or op.function.startswith("shift") else _SLOW
-    return 0 if isinstance(op, (*_VIEWS, ops.BitcastConvert)) else 1
+    return 0 if isinstance(op, ops.View | ops.Iota | ops.BitcastConvert | ops.ReducePrecision) else 1
 
 
 def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computation: Computation) -> bool:
@@ -116,7 +103,7 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
         return False
     if instruction is computation.root or instruction.shape.is_tuple or updated_arrays(instruction):
         return True
-    if is_fold(instruction) or is_joined_in_pieces(instruction):
+    if is_reduction(instruction) or is_joined_in_pieces(instruction):
         return True
     if tree.size > _LARGEST_TREE or tree.depth > _DEEPEST_TREE or tree.regroupings > _MOST_REGROUPINGS:
         return True
@@ -125,14 +112,14 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
         return True
     if any(_is_scattered_image(user, instruction) for user in users):
         return True
-    if tree.has_edges and any(isinstance(user.op, ops.Dot | ops.Convolution) and is_fold(user) for user in users):
+    if tree.has_edges and any(isinstance(user.op, ops.Contraction) and is_reduction(user) for user in users):
         return True
     # Nothing forces it now. What is left is whether to compute it more than once.
     if tree.cost == 0:
         return False
     if any(tree.cost > _affordable_cost(user, instruction) for user in users):
         return True
-    if len(users) == 1 and (isinstance(users[0].op, ELEMENTWISE_OPS) or users[0].operands.count(instruction) == 1):
+    if len(users) == 1 and (isinstance(users[0].op, ops.Pointwise) or users[0].operands.count(instruction) == 1):
         return False
     if tree.cost > _WORTH_REPEATING or _is_compared(instruction, computation):
         return True
@@ -150,7 +137,7 @@ def _is_compared(terms: Instruction, computation: Computation) -> bool:
 
 
 def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:
-    if not isinstance(user.op, _FUSIBLE) or instruction in updated_arrays(user):
+    if not isinstance(user.op, ops.Fusible) or instruction in updated_arrays(user):
         return True
     # An update that reads the array it goes into must be complete before the first write.
     return any(_unreshaped(array) in reads for array in updated_arrays(user))
@@ -172,10 +159,10 @@ def _affordable_cost(user: Instruction, operand: Instruction) -> float:
     match user.op:
         case ops.Broadcast() if user.shape.size > operand.shape.size:
             return _WORTH_REPEATING if operand.shape.size == 1 else 0
-        case ops.Dot() | ops.Convolution():
+        case ops.Contraction():
             if user.shape.size * term_count(user) <= operand.shape.size:
                 return math.inf
-            # The right operand of a large product is read once, as it is packed.
+            # The right operand of a large matmul is read once, as it is packed.
             packed = operand is not user.operands[0] and operand.shape.size > _PACKED_SIZE
             return _WORTH_REPEATING if packed else 0
         case ops.ReduceWindow() if user.shape.size * term_count(user) > operand.shape.size:
@@ -183,7 +170,7 @@ def _affordable_cost(user: Instruction, operand: Instruction) -> float:
         case ops.Gather():
             return 0 if operand is user.operands[0] else 2 * _WORTH_REPEATING
         case ops.Scatter(update_window_dims=()) if operand.shape.size >= _MANY_UPDATES:
-            return _WORTH_REPEATING  # more is quicker in vectors and on all threads
+            return _WORTH_REPEATING  # more is faster in vectors and on all threads
         case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:
             return 2 * _WORTH_REPEATING
     return math.inf

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyxla.interpreter.evaluation import Machine
+from pyxla.interpreter.evaluation import Evaluator
 from pyxla.interpreter.numbers import Array, convert, from_ranks, precise, to_ranks, widen
 from pyxla.ir import Computation
 
@@ -29,8 +29,8 @@ class Combiner:
     `leave`.
     """
 
-    def __init__(self, machine: Machine, function: Computation) -> None:
-        self._machine, self._function = machine, function
+    def __init__(self, evaluator: Evaluator, function: Computation) -> None:
+        self._machine, self._function = evaluator, function
         root, parameters = function.root, function.parameters
         is_plain = len(parameters) == 2 and root.operands in (parameters, parameters[::-1]) and not function.has_effect
         self.ufunc = _UFUNCS.get(root.opcode) if is_plain else None

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pyxla.interpreter.evaluation import Machine, rule
+from pyxla.interpreter.evaluation import Evaluator, rule
 from pyxla.interpreter.movement import pad
 from pyxla.interpreter.numbers import Array, convert
 from pyxla.interpreter.reductions import window_padding, window_slice
@@ -15,14 +15,14 @@ from pyxla.ir import ElementType, Instruction, ops
 
 def _factors(instruction: Instruction, *operands: Array) -> list[Array]:
     """The operands in the type in which their products are summed."""
-    kinds = [each.shape.element_type for each in (instruction, *instruction.operands)]
-    if any(each.is_complex for each in kinds):
-        kind = ElementType.C128
-    elif any(each.is_float for each in kinds):
-        kind = ElementType.F64
+    dtypes = [each.shape.element_type for each in (instruction, *instruction.operands)]
+    if any(each.is_complex for each in dtypes):
+        dtype = ElementType.C128
+    elif any(each.is_float for each in dtypes):
+        dtype = ElementType.F64
     else:
-        kind = ElementType.S64  # wrapping at the end gives what wrapping at each step would
-    return [convert(each, kind) for each in operands]
+        dtype = ElementType.S64  # wrapping at the end gives what wrapping at each step would
+    return [convert(each, dtype) for each in operands]
 
 
 def _grouped(x: Array, *groups: tuple[int, ...]) -> Array:
@@ -32,7 +32,7 @@ def _grouped(x: Array, *groups: tuple[int, ...]) -> Array:
 
 
 @rule(ops.Dot, copies=10)
-def _dot(machine: Machine, op: ops.Dot, instruction: Instruction, lhs: Array, rhs: Array) -> Array:
+def _dot(evaluator: Evaluator, op: ops.Dot, instruction: Instruction, lhs: Array, rhs: Array) -> Array:
     lhs, rhs = _factors(instruction, lhs, rhs)
     lhs = _grouped(lhs, op.lhs_batch, op.lhs_free(lhs.ndim), op.lhs_contracting)
     rhs = _grouped(rhs, op.rhs_batch, op.rhs_contracting, op.rhs_free(rhs.ndim))
@@ -40,7 +40,9 @@ def _dot(machine: Machine, op: ops.Dot, instruction: Instruction, lhs: Array, rh
 
 
 @rule(ops.Convolution, copies=12)
-def _convolution(machine: Machine, op: ops.Convolution, instruction: Instruction, image: Array, kernel: Array) -> Array:
+def _convolution(
+    evaluator: Evaluator, op: ops.Convolution, instruction: Instruction, image: Array, kernel: Array
+) -> Array:
     d, shape, groups = op.dimensions, instruction.shape, op.feature_group_count * op.batch_group_count
     if not (shape.size and kernel.size):
         return np.zeros(shape.dimensions, shape.element_type.dtype)

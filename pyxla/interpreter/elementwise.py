@@ -12,7 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from pyxla.interpreter.evaluation import Machine, rule
+from pyxla.interpreter.evaluation import Evaluator, rule
 from pyxla.interpreter.fma import fused_multiply_add
 from pyxla.interpreter.numbers import Array, bits_of, convert, precise, reinterpret, total_order, widen
 from pyxla.ir import ElementType, Instruction, ops
@@ -195,43 +195,45 @@ _COMPARISONS: Functions = {
 
 
 @rule(ops.Elementwise, copies=6)
-def _elementwise(machine: Machine, op: ops.Elementwise, instruction: Instruction, *operands: Array) -> Array:
-    function, kind = op.function, instruction.shape.element_type
+def _elementwise(evaluator: Evaluator, op: ops.Elementwise, instruction: Instruction, *operands: Array) -> Array:
+    function, dtype = op.function, instruction.shape.element_type
     if operands[0].dtype.kind == "b" and function not in ("and", "or", "xor", "not"):
         operands = tuple(each.astype(np.uint8) for each in operands)
-    if function in _ON_INTEGERS and not (kind.is_float or kind.is_complex):
-        result = _ON_INTEGERS[function](kind.bits, *map(widen, operands))
+    if function in _ON_INTEGERS and not (dtype.is_float or dtype.is_complex):
+        result = _ON_INTEGERS[function](dtype.bits, *map(widen, operands))
     elif function in _IN_DOUBLE_PRECISION:
         result = _IN_DOUBLE_PRECISION[function](*map(precise, operands))
     else:
         result = _ROUNDED_ONCE[function](*map(widen, operands))
-    return convert(result, kind)
+    return convert(result, dtype)
 
 
 @rule(ops.Compare, copies=4)
-def _compare(machine: Machine, op: ops.Compare, instruction: Instruction, x: Array, y: Array) -> Any:
+def _compare(evaluator: Evaluator, op: ops.Compare, instruction: Instruction, x: Array, y: Array) -> Any:
     key = total_order if op.kind == "TOTALORDER" else widen
     return _COMPARISONS[op.direction](key(x), key(y))
 
 
 @rule(ops.Select)
-def _select(machine: Machine, op: ops.Select, instruction: Instruction, condition: Array, x: Array, y: Array) -> Array:
+def _select(
+    evaluator: Evaluator, op: ops.Select, instruction: Instruction, condition: Array, x: Array, y: Array
+) -> Array:
     return np.where(condition, x, y)
 
 
 @rule(ops.Clamp, copies=4)
-def _clamp(machine: Machine, op: ops.Clamp, instruction: Instruction, low: Array, x: Array, high: Array) -> Array:
+def _clamp(evaluator: Evaluator, op: ops.Clamp, instruction: Instruction, low: Array, x: Array, high: Array) -> Array:
     return convert(_minimum(_maximum(widen(low), widen(x)), widen(high)), instruction.shape.element_type)
 
 
 @rule(ops.Convert, copies=4)
-def _convert(machine: Machine, op: ops.Convert, instruction: Instruction, x: Array) -> Array:
+def _convert(evaluator: Evaluator, op: ops.Convert, instruction: Instruction, x: Array) -> Array:
     return convert(x, instruction.shape.element_type)
 
 
 @rule(ops.StochasticConvert, copies=10)
 def _stochastic_convert(
-    machine: Machine, op: ops.StochasticConvert, instruction: Instruction, x: Array, random: Array
+    evaluator: Evaluator, op: ops.StochasticConvert, instruction: Instruction, x: Array, random: Array
 ) -> Array:
     x, bits = precise(x), instruction.operands[1].shape.element_type
     fraction, whole = np.modf(np.abs(x))
@@ -240,7 +242,7 @@ def _stochastic_convert(
 
 
 @rule(ops.BitcastConvert, copies=3)
-def _bitcast_convert(machine: Machine, op: ops.BitcastConvert, instruction: Instruction, x: Array) -> Array:
+def _bitcast_convert(evaluator: Evaluator, op: ops.BitcastConvert, instruction: Instruction, x: Array) -> Array:
     source, target = instruction.operands[0].shape.element_type, instruction.shape.element_type
     dimensions = x.shape if source.bits == target.bits else instruction.shape.dimensions
     if min(source.bits, target.bits) >= 8:
@@ -252,9 +254,9 @@ def _bitcast_convert(machine: Machine, op: ops.BitcastConvert, instruction: Inst
 
 
 @rule(ops.ReducePrecision, copies=6)
-def _reduce_precision(machine: Machine, op: ops.ReducePrecision, instruction: Instruction, x: Array) -> Array:
-    kind = instruction.shape.element_type
-    held = kind if kind.bits >= 16 else ElementType.F32
+def _reduce_precision(evaluator: Evaluator, op: ops.ReducePrecision, instruction: Instruction, x: Array) -> Array:
+    dtype = instruction.shape.element_type
+    held = dtype if dtype.bits >= 16 else ElementType.F32
     x, info = convert(x, held), ml_dtypes.finfo(held.dtype)
     result = x
     if (dropped := info.nmant - op.mantissa_bits) > 0:
@@ -267,9 +269,9 @@ def _reduce_precision(machine: Machine, op: ops.ReducePrecision, instruction: In
         bias, size = 2 ** (op.exponent_bits - 1) - 1, np.abs(result)
         size = np.where(size >= 2.0 ** (bias + 1), np.inf, np.where(size < 2.0 ** (1 - bias), 0, size))
         result = np.copysign(size, result)
-    return convert(np.where(np.isnan(widen(x)), widen(x), result), kind)
+    return convert(np.where(np.isnan(widen(x)), widen(x), result), dtype)
 
 
 @rule(ops.Map)
-def _map(machine: Machine, op: ops.Map, instruction: Instruction, *operands: Array) -> Array:
-    return machine.map(op.function, operands)[0]
+def _map(evaluator: Evaluator, op: ops.Map, instruction: Instruction, *operands: Array) -> Array:
+    return evaluator.map(op.function, operands)[0]

@@ -22,11 +22,11 @@ _Function = TypeVar("_Function", bound=Meaning)
 _RULES: dict[type[Op], tuple[Meaning, int]] = {}
 
 
-def rule(*kinds: type[Op], copies: int = 1) -> Callable[[_Function], _Function]:
+def rule(*op_types: type[Op], copies: int = 1) -> Callable[[_Function], _Function]:
     """Register the meaning of these operations. It may hold `copies` of the largest array that it meets."""
 
     def register(meaning: _Function) -> _Function:
-        _RULES.update(dict.fromkeys(kinds, (meaning, copies)))
+        _RULES.update(dict.fromkeys(op_types, (meaning, copies)))
         return meaning
 
     return register
@@ -38,7 +38,7 @@ class _Step(NamedTuple):
     last_uses: list[Instruction]
 
 
-class Machine:
+class Evaluator:
     """Evaluates the computations of one module, and remembers what it worked out about each."""
 
     def __init__(self, module: Module | None = None) -> None:
@@ -115,8 +115,14 @@ class Machine:
 
 
 _POINTWISE = (
-    *(ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Call, ops.Fusion, ops.Copy),
-    *(ops.Elementwise, ops.Compare, ops.Select, ops.Clamp, ops.Convert, ops.BitcastConvert, ops.ReducePrecision),
+    ops.Pointwise,
+    ops.Parameter,
+    ops.Constant,
+    ops.Tuple,
+    ops.GetTupleElement,
+    ops.Call,
+    ops.Fusion,
+    ops.Copy,
 )
 
 
@@ -163,11 +169,11 @@ def nest(shape: Shape, arrays: Iterator[Array]) -> Value:
     return tuple([nest(element, arrays) for element in shape.elements]) if shape.is_tuple else next(arrays)
 
 
-def run(machine: Machine, computation: Computation, arguments: Sequence[Value]) -> Value:
-    """`machine.call` from outside: overflow and NaN are silent, as in XLA, and a lack of memory is our own error."""
+def run(evaluator: Evaluator, computation: Computation, arguments: Sequence[Value]) -> Value:
+    """`evaluator.call` from outside: overflow and NaN are silent, as in XLA, and a lack of memory is our own error."""
     try:
         with np.errstate(all="ignore"):
-            return machine.call(computation, arguments)
+            return evaluator.call(computation, arguments)
     except MemoryError as error:
         raise OutOfMemoryError(f"interpreting %{computation.name} needs more memory than there is: {error}") from None
 
@@ -175,11 +181,11 @@ def run(machine: Machine, computation: Computation, arguments: Sequence[Value]) 
 def evaluate(module: Module, *arguments: Value) -> Value:
     """The module's result. It may share storage with the arguments and with the module's constants."""
     values = [each if isinstance(each, tuple) else np.asarray(each) for each in arguments]
-    return run(Machine(module), module.entry, values)
+    return run(Evaluator(module), module.entry, values)
 
 
 def evaluate_instruction(instruction: Instruction, operands: Sequence[Value]) -> Value:
     """The value of one instruction, given those of its operands. It may share storage with them."""
     build = Builder(instruction.name)
     parameters = tuple([build.parameter(each.shape) for each in instruction.operands])
-    return run(Machine(), build.finish(build.keep(instruction.with_operands(parameters))), operands)
+    return run(Evaluator(), build.finish(build.keep(instruction.with_operands(parameters))), operands)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyxla.interpreter.combiner import Combiner
-from pyxla.interpreter.evaluation import Machine, Value, rule
+from pyxla.interpreter.evaluation import Evaluator, Value, rule
 from pyxla.interpreter.numbers import Array, widen
 from pyxla.ir import Instruction, ops
 
@@ -47,7 +47,7 @@ def _windows_last(windows: ops.Windows, rank: int) -> list[int]:
 
 
 @rule(ops.Gather, copies=3)
-def _gather(machine: Machine, op: ops.Gather, instruction: Instruction, x: Array, indices: Array) -> Array:
+def _gather(evaluator: Evaluator, op: ops.Gather, instruction: Instruction, x: Array, indices: Array) -> Array:
     shape, windows = instruction.shape, op.windows
     if not (shape.size and x.size):
         return np.zeros(shape.dimensions, x.dtype)
@@ -62,7 +62,7 @@ def _gather(machine: Machine, op: ops.Gather, instruction: Instruction, x: Array
 
 
 @rule(ops.Scatter, copies=8)
-def _scatter(machine: Machine, op: ops.Scatter, instruction: Instruction, *operands: Array) -> Value:
+def _scatter(evaluator: Evaluator, op: ops.Scatter, instruction: Instruction, *operands: Array) -> Value:
     count, windows = len(operands) // 2, op.windows
     arrays, indices, updates = operands[:count], operands[count], operands[count + 1 :]
     extents, rank = arrays[0].shape, updates[0].ndim
@@ -75,4 +75,4 @@ def _scatter(machine: Machine, op: ops.Scatter, instruction: Instruction, *opera
         fits.append((start >= 0) & (start <= extent - offset.size))
     kept = functools.reduce(np.logical_and, fits)
     positions = np.broadcast_to(position, dimensions)[kept]
-    return Combiner(machine, op.combiner).scatter(arrays, positions, [each[kept] for each in updates])
+    return Combiner(evaluator, op.combiner).scatter(arrays, positions, [each[kept] for each in updates])

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyxla import native
 from pyxla.errors import UnsupportedError
-from pyxla.interpreter.evaluation import Machine, Value, rule
+from pyxla.interpreter.evaluation import Evaluator, Value, rule
 from pyxla.interpreter.numbers import Array, convert, reinterpret
 from pyxla.ir import Instruction, Literal, ops
 from pyxla.ir.op import span
@@ -19,14 +19,14 @@ def _value_of(literal: Literal) -> Value:
 
 
 @rule(ops.Constant, copies=0)
-def _constant(machine: Machine, op: ops.Constant, instruction: Instruction) -> Value:
+def _constant(evaluator: Evaluator, op: ops.Constant, instruction: Instruction) -> Value:
     if op.literal is None:
         raise UnsupportedError(f"{instruction.place}: the constant's value was left out as {{...}}")
     return _value_of(op.literal)
 
 
 @rule(ops.Iota, copies=0)
-def _iota(machine: Machine, op: ops.Iota, instruction: Instruction) -> Array:
+def _iota(evaluator: Evaluator, op: ops.Iota, instruction: Instruction) -> Array:
     shape = instruction.shape
     count = shape.dimensions[op.dimension] if shape.size else 0
     native.require_memory(16 * count, f"interpreting {instruction.place}")
@@ -35,7 +35,7 @@ def _iota(machine: Machine, op: ops.Iota, instruction: Instruction) -> Array:
 
 
 @rule(ops.Broadcast, copies=0)
-def _broadcast(machine: Machine, op: ops.Broadcast, instruction: Instruction, x: Array) -> Array:
+def _broadcast(evaluator: Evaluator, op: ops.Broadcast, instruction: Instruction, x: Array) -> Array:
     return _spread(x, op.dimensions, instruction.shape.dimensions)
 
 
@@ -47,7 +47,7 @@ def _spread(x: Array, placement: tuple[int, ...], dimensions: tuple[int, ...]) -
 
 
 @rule(ops.Bitcast, copies=3)
-def _bitcast(machine: Machine, op: ops.Bitcast, instruction: Instruction, x: Array) -> Array:
+def _bitcast(evaluator: Evaluator, op: ops.Bitcast, instruction: Instruction, x: Array) -> Array:
     source, target = instruction.operands[0].shape, instruction.shape
     if source.is_row_major and target.is_row_major:
         return reinterpret(x, target.element_type, target.dimensions)
@@ -55,32 +55,32 @@ def _bitcast(machine: Machine, op: ops.Bitcast, instruction: Instruction, x: Arr
 
 
 @rule(ops.Reshape)
-def _reshape(machine: Machine, op: ops.Reshape, instruction: Instruction, x: Array) -> Array:
+def _reshape(evaluator: Evaluator, op: ops.Reshape, instruction: Instruction, x: Array) -> Array:
     return x.reshape(instruction.shape.dimensions)
 
 
 @rule(ops.Transpose, copies=0)
-def _transpose(machine: Machine, op: ops.Transpose, instruction: Instruction, x: Array) -> Array:
+def _transpose(evaluator: Evaluator, op: ops.Transpose, instruction: Instruction, x: Array) -> Array:
     return x.transpose(op.permutation)
 
 
 @rule(ops.Reverse, copies=0)
-def _reverse(machine: Machine, op: ops.Reverse, instruction: Instruction, x: Array) -> Array:
+def _reverse(evaluator: Evaluator, op: ops.Reverse, instruction: Instruction, x: Array) -> Array:
     return np.flip(x, op.dimensions)
 
 
 @rule(ops.Slice, copies=0)
-def _slice(machine: Machine, op: ops.Slice, instruction: Instruction, x: Array) -> Array:
+def _slice(evaluator: Evaluator, op: ops.Slice, instruction: Instruction, x: Array) -> Array:
     return x[tuple([slice(*each) for each in op.ranges])]
 
 
 @rule(ops.Concatenate)
-def _concatenate(machine: Machine, op: ops.Concatenate, instruction: Instruction, *parts: Array) -> Array:
+def _concatenate(evaluator: Evaluator, op: ops.Concatenate, instruction: Instruction, *parts: Array) -> Array:
     return np.concatenate(parts, op.dimension)
 
 
 @rule(ops.Pad)
-def _pad(machine: Machine, op: ops.Pad, instruction: Instruction, x: Array, value: Array) -> Array:
+def _pad(evaluator: Evaluator, op: ops.Pad, instruction: Instruction, x: Array, value: Array) -> Array:
     return pad(x, value, op.padding)
 
 
@@ -111,13 +111,15 @@ def _window(whole: Array, sizes: Sequence[int], starts: Sequence[Array]) -> tupl
 
 
 @rule(ops.DynamicSlice, copies=0)
-def _dynamic_slice(machine: Machine, op: ops.DynamicSlice, instruction: Instruction, x: Array, *starts: Array) -> Array:
+def _dynamic_slice(
+    evaluator: Evaluator, op: ops.DynamicSlice, instruction: Instruction, x: Array, *starts: Array
+) -> Array:
     return x[_window(x, op.sizes, starts)]
 
 
 @rule(ops.DynamicUpdateSlice)
 def _dynamic_update_slice(
-    machine: Machine, op: ops.DynamicUpdateSlice, instruction: Instruction, x: Array, update: Array, *starts: Array
+    evaluator: Evaluator, op: ops.DynamicUpdateSlice, instruction: Instruction, x: Array, update: Array, *starts: Array
 ) -> Array:
     result = x.copy()
     result[_window(x, update.shape, starts)] = update
@@ -125,5 +127,5 @@ def _dynamic_update_slice(
 
 
 @rule(ops.GetDimensionSize, copies=0)
-def _get_dimension_size(machine: Machine, op: ops.GetDimensionSize, instruction: Instruction, x: Array) -> Array:
+def _get_dimension_size(evaluator: Evaluator, op: ops.GetDimensionSize, instruction: Instruction, x: Array) -> Array:
     return np.asarray(x.shape[op.dimension]).astype(np.int32)

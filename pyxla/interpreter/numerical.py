@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pyxla.interpreter.evaluation import Machine, Value, rule
+from pyxla.formulas import random_bits
+from pyxla.interpreter.evaluation import Evaluator, Value, rule
 from pyxla.interpreter.numbers import Array, convert, precise
 from pyxla.ir import Instruction, ops
 
 
 @rule(ops.Cholesky, copies=8)
-def _cholesky(machine: Machine, op: ops.Cholesky, instruction: Instruction, a: Array) -> Array:
+def _cholesky(evaluator: Evaluator, op: ops.Cholesky, instruction: Instruction, a: Array) -> Array:
     a = precise(a) if op.lower else precise(a).mT.conj()
     factor, definite = np.zeros(a.shape, a.dtype), np.ones((*a.shape[:-2], 1, 1), bool)
     for j in range(a.shape[-1]):
@@ -26,7 +27,9 @@ def _cholesky(machine: Machine, op: ops.Cholesky, instruction: Instruction, a: A
 
 
 @rule(ops.TriangularSolve, copies=8)
-def _triangular_solve(machine: Machine, op: ops.TriangularSolve, instruction: Instruction, a: Array, b: Array) -> Array:
+def _triangular_solve(
+    evaluator: Evaluator, op: ops.TriangularSolve, instruction: Instruction, a: Array, b: Array
+) -> Array:
     a, x, lower = precise(a), precise(b).copy(), op.lower
     if op.transpose_a == "ADJOINT":
         a = a.conj()
@@ -44,7 +47,7 @@ def _triangular_solve(machine: Machine, op: ops.TriangularSolve, instruction: In
 
 
 @rule(ops.Fft, copies=10)
-def _fft(machine: Machine, op: ops.Fft, instruction: Instruction, x: Array) -> Array:
+def _fft(evaluator: Evaluator, op: ops.Fft, instruction: Instruction, x: Array) -> Array:
     shape = instruction.shape
     if not shape.size:
         return np.zeros(shape.dimensions, shape.element_type.dtype)
@@ -53,22 +56,22 @@ def _fft(machine: Machine, op: ops.Fft, instruction: Instruction, x: Array) -> A
 
 
 @rule(ops.RngBitGenerator, ops.Rng)
-def _random(machine: Machine, op: ops.RngBitGenerator | ops.Rng, instruction: Instruction, *operands: Array) -> Value:
-    from pyxla.ir import random_bits  # It is slow to import, and few programs need it.
-
+def _random(
+    evaluator: Evaluator, op: ops.RngBitGenerator | ops.Rng, instruction: Instruction, *operands: Array
+) -> Value:
     expand = random_bits.rng if isinstance(op, ops.Rng) else random_bits.rng_bit_generator
-    return machine.call(machine.expansion(instruction, expand), operands)
+    return evaluator.call(evaluator.expansion(instruction, expand), operands)
 
 
 @rule(ops.BatchNormInference, ops.BatchNormTraining, ops.BatchNormGrad, copies=12)
-def _batch_norm(machine: Machine, op: Any, instruction: Instruction, *operands: Array) -> Value:
-    kind, axis = instruction.operands[0].shape.element_type, op.feature_index
+def _batch_norm(evaluator: Evaluator, op: Any, instruction: Instruction, *operands: Array) -> Value:
+    dtype, axis = instruction.operands[0].shape.element_type, op.feature_index
     x, scale, *rest = map(precise, operands)
     x = np.moveaxis(x, axis, -1)  # so that the per-feature operands broadcast
     others, count = tuple(range(x.ndim - 1)), np.prod(x.shape[:-1])
 
     def restored(y: Array) -> Array:
-        return convert(np.moveaxis(y, -1, axis), kind)
+        return convert(np.moveaxis(y, -1, axis), dtype)
 
     def normalized(mean: Array, variance: Array) -> Any:
         return (x - mean) / np.sqrt(variance + op.epsilon)
@@ -80,9 +83,9 @@ def _batch_norm(machine: Machine, op: Any, instruction: Instruction, *operands: 
         (offset,) = rest
         mean = x.sum(others) / count
         variance = np.square(x - mean).sum(others) / count
-        return restored(normalized(mean, variance) * scale + offset), convert(mean, kind), convert(variance, kind)
+        return restored(normalized(mean, variance) * scale + offset), convert(mean, dtype), convert(variance, dtype)
     mean, variance, gradient = rest
     y, gradient = normalized(mean, variance), np.moveaxis(gradient, axis, -1)
     of_scale, of_offset = (gradient * y).sum(others), gradient.sum(others)
     of_x = scale / np.sqrt(variance + op.epsilon) * (gradient - (of_offset + y * of_scale) / count)
-    return restored(of_x), convert(of_scale, kind), convert(of_offset, kind)
+    return restored(of_x), convert(of_scale, dtype), convert(of_offset, dtype)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pyxla.interpreter.combiner import Combiner
-from pyxla.interpreter.evaluation import Machine, Value, rule
+from pyxla.interpreter.evaluation import Evaluator, Value, rule
 from pyxla.interpreter.movement import pad
 from pyxla.interpreter.numbers import Array, total_order, widen
 from pyxla.ir import Instruction, ops
@@ -26,8 +26,8 @@ def _take(arrays: Sequence[Array], index: int | slice | Array, axis: int = -1) -
 
 
 @rule(ops.Reduce, copies=4)
-def _reduce(machine: Machine, op: ops.Reduce, instruction: Instruction, *operands: Array) -> Value:
-    combine, count, extents = Combiner(machine, op.reducer), len(operands) // 2, operands[0].shape
+def _reduce(evaluator: Evaluator, op: ops.Reduce, instruction: Instruction, *operands: Array) -> Value:
+    combine, count, extents = Combiner(evaluator, op.reducer), len(operands) // 2, operands[0].shape
     kept = [d for d in range(len(extents)) if d not in op.dimensions]
     dimensions, length = [extents[d] for d in kept], math.prod(extents[d] for d in op.dimensions)
     rows = [each.transpose(*kept, *sorted(op.dimensions)).reshape(*dimensions, length) for each in operands[:count]]
@@ -56,8 +56,8 @@ def window_slice(window: ops.WindowDimension, offset: int, positions: int) -> sl
 
 
 @rule(ops.ReduceWindow, copies=12)
-def _reduce_window(machine: Machine, op: ops.ReduceWindow, instruction: Instruction, *operands: Array) -> Value:
-    combine, count = Combiner(machine, op.reducer), len(operands) // 2
+def _reduce_window(evaluator: Evaluator, op: ops.ReduceWindow, instruction: Instruction, *operands: Array) -> Value:
+    combine, count = Combiner(evaluator, op.reducer), len(operands) // 2
     arrays, initial = combine.enter(operands[:count]), combine.enter(operands[count:])
     dimensions = instruction.shape.leaves()[0][1].dimensions
     if 0 in dimensions or any(each.size == 0 for each in op.window):
@@ -89,7 +89,7 @@ def _slide(combine: Combiner, runs: list[Array], window: ops.WindowDimension, ax
 
 @rule(ops.SelectAndScatter, copies=12)
 def _select_and_scatter(
-    machine: Machine, op: ops.SelectAndScatter, instruction: Instruction, x: Array, source: Array, initial: Array
+    evaluator: Evaluator, op: ops.SelectAndScatter, instruction: Instruction, x: Array, source: Array, initial: Array
 ) -> Value:
     if not x.size:
         return np.broadcast_to(initial, x.shape)
@@ -98,21 +98,21 @@ def _select_and_scatter(
     flat, chosen = x.reshape(-1), np.full(source.shape, -1)
     for offsets in np.ndindex(*(each.size for each in op.window)):
         candidate = numbered[tuple(map(window_slice, op.window, offsets, source.shape))]
-        (stays,) = machine.map(op.select, [flat[chosen], flat[candidate]])
+        (stays,) = evaluator.map(op.select, [flat[chosen], flat[candidate]])
         chosen = np.where((candidate < 0) | (stays & (chosen >= 0)), chosen, candidate)
     found = chosen >= 0
-    return Combiner(machine, op.scatter).scatter([np.broadcast_to(initial, x.shape)], chosen[found], [source[found]])
+    return Combiner(evaluator, op.scatter).scatter([np.broadcast_to(initial, x.shape)], chosen[found], [source[found]])
 
 
 @rule(ops.Sort, copies=12)
-def _sort(machine: Machine, op: ops.Sort, instruction: Instruction, *operands: Array) -> Value:
+def _sort(evaluator: Evaluator, op: ops.Sort, instruction: Instruction, *operands: Array) -> Value:
     rows = [np.moveaxis(each, op.dimension, -1) for each in operands]
 
     def out_of_order(first: Array, second: Array) -> Array:
         """Of two arrays of positions. Ties go by position, so every sort is stable."""
         pairs = [(np.take_along_axis(row, first, -1), np.take_along_axis(row, second, -1)) for row in rows]
-        (before,) = machine.map(op.less, [each for pair in pairs for each in pair])
-        (after,) = machine.map(op.less, [each for pair in pairs for each in pair[::-1]])
+        (before,) = evaluator.map(op.less, [each for pair in pairs for each in pair])
+        (after,) = evaluator.map(op.less, [each for pair in pairs for each in pair[::-1]])
         return np.where(before == after, first > second, after)
 
     # Most comparators ask for the first operand in rising order: try that, and let the comparator judge it.
@@ -136,7 +136,7 @@ def _sorting_network(length: int) -> Iterator[tuple[Array, Array]]:
 
 
 @rule(ops.TopK, copies=8)
-def _top_k(machine: Machine, op: ops.TopK, instruction: Instruction, x: Array) -> Value:
+def _top_k(evaluator: Evaluator, op: ops.TopK, instruction: Instruction, x: Array) -> Value:
     key = total_order(x)
     order = np.argsort(~key if op.largest else key, axis=-1, kind="stable")[..., : op.k]
     return np.take_along_axis(x, order, -1), order.astype(np.int32)

@@ -37,9 +37,9 @@ def require_runnable(module: Module) -> None:
 
 
 def _objection(module: Module, instruction: Instruction) -> str | None:
-    op, kind = instruction.op, instruction.shape.element_type
+    op, dtype = instruction.op, instruction.shape.element_type
     match op:
-        case ops.Elementwise("remainder") if kind.is_complex:
+        case ops.Elementwise("remainder") if dtype.is_complex:
             return "complex numbers have no remainder"
         case ops.TopK() if instruction.operands[0].shape.element_type.is_complex:
             return "complex numbers have no order for topk to go by"
@@ -53,7 +53,7 @@ def _objection(module: Module, instruction: Instruction) -> str | None:
             elif registry.custom_call(target) is None:
                 return f"no plugin gives a meaning to the custom call {target!r}"
             return None  # its other attributes are the plugin's to read
-        case ops.StochasticConvert() if not (kind.is_integer and instruction.operands[0].shape.element_type.is_float):
+        case ops.StochasticConvert() if not (dtype.is_integer and instruction.operands[0].shape.element_type.is_float):
             return "stochastic-convert is defined only from floats to integers"
         case ops.Bitcast() if instruction.shape.byte_size != instruction.operands[0].shape.byte_size:
             return f"a bitcast from {instruction.operands[0].shape} to {instruction.shape} changes the size in bytes"

@@ -3,11 +3,9 @@
 In reading order:
 
     element_type, layout, shape, literal       values and their types; shape_text and shape_proto read and write them
-    op, ops/, instruction, module              programs
+    op, traits, ops/, instruction, module      programs
     verifier, builder, rewrite                 checking, making and changing them
     irregular, asynchronous                    what dumps hold beyond the rules, in regular instructions
-    definitions, random_bits, special/         operations that both backends run as simpler ones
-    patterns, extremes                         idioms that passes and backends recognise
 """
 
 from pyxla.ir import ops

@@ -237,8 +237,8 @@ class Builder:
         return self.emit(ops.Pad(tuple(ops.Padding(*each) for each in padding)), x, scalar)
 
     def _starts(self, starts: Sequence[Instruction | int]) -> list[Instruction]:
-        kind = next((each.shape.element_type for each in starts if isinstance(each, Instruction)), ElementType.S32)
-        return [each if isinstance(each, Instruction) else self.constant(each, kind) for each in starts]
+        dtype = next((each.shape.element_type for each in starts if isinstance(each, Instruction)), ElementType.S32)
+        return [each if isinstance(each, Instruction) else self.constant(each, dtype) for each in starts]
 
     def dynamic_slice(self, x: Instruction, starts: Sequence[Instruction | int], sizes: Ints) -> Instruction:
         return self.emit(ops.DynamicSlice(tuple(sizes)), x, *self._starts(starts))
@@ -255,9 +255,9 @@ class Builder:
         return self.computation(function, [Shape(element_type)] * 2, lambda build, x, y: build.apply(function, x, y))
 
     def reduce(self, x: Instruction, initial: Operand, dimensions: Ints, function: str = "add") -> Instruction:
-        kind = x.shape.element_type
-        op = ops.Reduce(tuple(dimensions), self.reducer(function, kind))
-        return self.emit(op, x, self.full(Shape(kind), initial))
+        dtype = x.shape.element_type
+        op = ops.Reduce(tuple(dimensions), self.reducer(function, dtype))
+        return self.emit(op, x, self.full(Shape(dtype), initial))
 
     def dot(
         self, lhs: Instruction, rhs: Instruction, contracting: tuple[Ints, Ints], batch: tuple[Ints, Ints] = ((), ())

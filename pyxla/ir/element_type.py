@@ -107,10 +107,10 @@ class ElementType(enum.Enum):
         return found
 
 
-def integer_range(kind: ElementType) -> tuple[int, int]:
+def integer_range(dtype: ElementType) -> tuple[int, int]:
     """The least and the greatest value of an integer type. NumPy's `iinfo` does not know the sub-byte ones."""
-    low = -(2 ** (kind.bits - 1)) if kind.is_signed else 0
-    return low, low + 2**kind.bits - 1
+    low = -(2 ** (dtype.bits - 1)) if dtype.is_signed else 0
+    return low, low + 2**dtype.bits - 1
 
 
 BY_SPELLING = {str(element_type): element_type for element_type in ElementType}

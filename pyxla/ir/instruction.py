@@ -8,6 +8,7 @@ from functools import cached_property
 
 from pyxla.ir.op import Op
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Storage
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ class Computation:
 
 
 @dataclass(frozen=True)
-class Parameter(Op, opcode="parameter", arity=0):
+class Parameter(Storage, opcode="parameter", arity=0):
     """The computation's argument with this number."""
 
     number: int

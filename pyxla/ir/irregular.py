@@ -90,7 +90,7 @@ def _with_next_state(build: Builder, instruction: Instruction) -> Instruction | 
 def _as_unknown(build: Builder, instruction: Instruction) -> Instruction | None:
     """A sparse or scaled product has further operands, to which pyxla gives no meaning."""
     key = next((extra.key for extra in instruction.extras if extra.key in _ADD_OPERANDS), None)
-    if key is None or not isinstance(instruction.op, ops.Dot | ops.Convolution):
+    if key is None or not isinstance(instruction.op, ops.Contraction):
         return None
     return build.keep(instruction.with_operands(instruction.operands, ops.Unknown(f"{instruction.opcode} with {key}")))
 

@@ -217,4 +217,4 @@ class Layout:
 
 
 _Format = Format  # Inside Layout, the name `Format` is its class attribute.
-_DENSE = Format.DENSE  # A global is quicker to reach than an enum's member.
+_DENSE = Format.DENSE  # A global is faster to reach than an enum's member.

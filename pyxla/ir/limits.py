@@ -1,4 +1,4 @@
-"""The limits on what pyxla reads. Each is far above what real programs need, and beyond it the refusal is quick."""
+"""The limits on what pyxla reads. Each is far above what real programs need, and beyond it the refusal is fast."""
 
 MAX_RANK = 64
 """Dimensions of one array; NumPy has the same limit."""

@@ -92,9 +92,14 @@ class Literal:
         """The number of elements: 1 for a scalar, and for a tuple the sum over its arrays."""
         return self._array.size + sum(element.element_count for element in self.elements)
 
-    def same_shape(self, other: Literal) -> bool:
-        """Whether both have the same element type and dimensions."""
-        return self.shape.compatible(other.shape)
+    def same_shape(self, other: Literal, ignore_element_type: bool = False) -> bool:
+        """Whether both have the same dimensions and, unless that is to be ignored, the same element type."""
+        if not ignore_element_type:
+            return self.shape.compatible(other.shape)
+        if self.shape.is_tuple != other.shape.is_tuple or len(self.elements) != len(other.elements):
+            return False
+        pairs = zip(self.elements, other.elements, strict=True)
+        return self.shape.dimensions == other.shape.dimensions and all(x.same_shape(y, True) for x, y in pairs)
 
     def view(self) -> npt.NDArray[Any]:
         """The elements, without a copy. A view keeps its storage alive; after `resize` it shows the old elements."""

@@ -81,6 +81,11 @@ class Op:
         return declared
 
 
+def classes_with(*traits: type[Op]) -> list[type[Op]]:
+    """The operations that are, or have the trait of, one of these classes."""
+    return [each for each in dict.fromkeys(OPS.values()) if issubclass(each, traits)]
+
+
 def braces(values: Iterable[object]) -> str:
     return "{" + ",".join(map(str, values)) + "}"
 

@@ -108,7 +108,7 @@ def _is_modest_exponent(exponent: Scalar) -> bool:
 
 
 def _logistic_argument(dividend: Scalar, divisor: Scalar) -> Scalar | None:
-    """The x of `1 / (1 + exp(-x))`, which is how JAX spells a function that is quicker to compute as a whole."""
+    """The x of `1 / (1 + exp(-x))`, which is how JAX spells a function that is faster to compute as a whole."""
     match divisor:
         case Apply(function="add", operands=(Const() as one, power) | (power, Const() as one)):
             are_ones = isinstance(dividend, Const) and dividend.value == one.value == 1
@@ -123,12 +123,12 @@ def _as_index(x: Scalar) -> Index | None:
     return Index(int(x.value)) if isinstance(x, Const) else None
 
 
-def _as_number(kind: ElementType, index: Index) -> Scalar | None:
+def _as_number(dtype: ElementType, index: Index) -> Scalar | None:
     """None unless every value fits the type, and a 32-bit machine's indices."""
-    if not kind.is_integer or max(-index.low, index.high) >= 2**31:
+    if not dtype.is_integer or max(-index.low, index.high) >= 2**31:
         return None
-    limits = np.iinfo(kind.dtype)
-    return number(kind, index) if limits.min <= index.low and index.high <= limits.max else None
+    limits = np.iinfo(dtype.dtype)
+    return number(dtype, index) if limits.min <= index.low and index.high <= limits.max else None
 
 
 def _on_positions(function: str, *operands: Scalar) -> Scalar | None:
@@ -179,24 +179,24 @@ def _reinterpret(x: Scalar, target: ElementType) -> Scalar:
 
 def _divide(function: str, x: Scalar, y: Scalar) -> Scalar:
     """Division by 0 gives all ones and leaves the dividend. Division by -1 wraps."""
-    kind, by_zero = x.type, _compare(y, "EQ", 0)
-    by_minus_one = _compare(y, "EQ", -1) if kind.is_signed else Const(PRED, False)
-    safe = select(by_zero, Const(kind, 1), select(by_minus_one, Const(kind, 1), y))
-    result: Scalar = Apply(function, kind, x, safe)
+    dtype, by_zero = x.type, _compare(y, "EQ", 0)
+    by_minus_one = _compare(y, "EQ", -1) if dtype.is_signed else Const(PRED, False)
+    safe = select(by_zero, Const(dtype, 1), select(by_minus_one, Const(dtype, 1), y))
+    result: Scalar = Apply(function, dtype, x, safe)
     if function == "remainder":
         return select(by_zero, x, result)
-    result = select(by_minus_one, Apply("negate", kind, x), result)
-    return select(by_zero, Const(kind, ~kind.dtype.type(0)), result)
+    result = select(by_minus_one, Apply("negate", dtype, x), result)
+    return select(by_zero, Const(dtype, ~dtype.dtype.type(0)), result)
 
 
 def _shift(function: str, x: Scalar, amount: Scalar) -> Scalar:
     """A shift by the width or more moves every bit out."""
     bits = x.type.bits
-    kind = ElementType.integer(bits, signed=function == "shift-right-arithmetic")
+    dtype = ElementType.integer(bits, signed=function == "shift-right-arithmetic")
     if isinstance(amount, Const):
         fits: Scalar = Const(PRED, 0 <= amount.value < bits)
     else:
         fits = _compare(_reinterpret(amount, ElementType.integer(bits, signed=False)), "LT", bits)
-    amount = _reinterpret(select(fits, amount, Const(x.type, bits - 1)), kind)
-    shifted = Apply("shift-left" if function == "shift-left" else "shift-right", kind, _reinterpret(x, kind), amount)
-    return _reinterpret(shifted if kind.is_signed else select(fits, shifted, Const(kind, 0)), x.type)
+    amount = _reinterpret(select(fits, amount, Const(x.type, bits - 1)), dtype)
+    shifted = Apply("shift-left" if function == "shift-left" else "shift-right", dtype, _reinterpret(x, dtype), amount)
+    return _reinterpret(shifted if dtype.is_signed else select(fits, shifted, Const(dtype, 0)), x.type)

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, nest_dimensions, results_of
 from pyxla.ir import Computation, Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, dimensions_of, is_joined_in_pieces, nest_dimensions, results_of
 from pyxla.loops import arithmetic, rules
 from pyxla.loops.index import Index, Position, Var, flatten, unflatten
-from pyxla.loops.rules import Fold, Kernel
+from pyxla.loops.rules import Kernel, Reduction
 from pyxla.loops.scalar import (
     PRED,
     Apply,
@@ -30,22 +30,22 @@ from pyxla.loops.statements import Store
 
 @dataclass(frozen=True)
 class Nest:
-    """For all values of `variables`: the fold, if there is one, and then the stores, if the guard holds.
+    """For all values of `variables`: the reduction, if there is one, and then the stores, if the guard holds.
 
     The points are independent of each other, unless the nest `scatters`: then a store may read an earlier one.
     """
 
     variables: tuple[Var, ...]
     stores: tuple[Store, ...]
-    fold: Fold | None = None
+    reduction: Reduction | None = None
     guard: Scalar | None = None
     scatters: bool = False
     ahead: tuple[Load, ...] = ()  # what each point brings into cache for later ones
 
     @property
-    def folded(self) -> tuple[Var, ...]:
-        """The fold's variables."""
-        return self.fold.variables if self.fold else ()
+    def reduced(self) -> tuple[Var, ...]:
+        """The reduction's variables."""
+        return self.reduction.variables if self.reduction else ()
 
     @cached_property
     def outer(self) -> list[Scalar]:
@@ -55,8 +55,8 @@ class Nest:
 
     @cached_property
     def inner(self) -> list[Scalar]:
-        """The expressions that are computed once a term of the fold."""
-        return list(walk(self.fold.terms)) if self.fold else []
+        """The expressions that are computed once a term of the reduction."""
+        return list(walk(self.reduction.terms)) if self.reduction else []
 
     @cached_property
     def indices(self) -> list[Index]:
@@ -65,15 +65,15 @@ class Nest:
         found += [each.index for each in self.outer + self.inner if isinstance(each, Indexed)]
         return [nested for index in dict.fromkeys(found) for nested in index.nested()]
 
-    def rebound(self, binding: Binding, variables: Sequence[Var], folded: Sequence[Var] | None = None) -> Nest:
+    def rebound(self, binding: Binding, variables: Sequence[Var], reduced: Sequence[Var] | None = None) -> Nest:
         """The same work over other variables, given the old ones in terms of the new."""
-        change, fold = Substitution(binding), self.fold
-        if fold:
-            folded = fold.variables if folded is None else tuple(folded)
-            fold = replace(fold, variables=folded, terms=tuple(map(change.scalar, fold.terms)))
+        change, reduction = Substitution(binding), self.reduction
+        if reduction:
+            reduced = reduction.variables if reduced is None else tuple(reduced)
+            reduction = replace(reduction, variables=reduced, terms=tuple(map(change.scalar, reduction.terms)))
         stores = tuple(store.replaced(change) for store in self.stores)
         ahead = tuple(Load(each.array, change.index(each.index)) for each in self.ahead)
-        return Nest(tuple(variables), stores, fold, self.guard and change.scalar(self.guard), self.scatters, ahead)
+        return Nest(tuple(variables), stores, reduction, self.guard and change.scalar(self.guard), self.scatters, ahead)
 
     def separates(self, variable: Var) -> bool:
         """Whether points that differ in `variable` are independent, as all are unless the nest scatters."""
@@ -143,15 +143,15 @@ def nests(
         found = [kernel.element(each, kernel.here(dimensions_of(each))) for each in roots]
         values = [value for each in found for value in ([each] if isinstance(each, Scalar) else each)]
         stores = tuple(Store(array, array.offset(offset), v) for array, v in zip(results, values, strict=True))
-        assert len(kernel.folds) <= 1
-        yield Nest(variables, stores, kernel.folds[0] if kernel.folds else None)
+        assert len(kernel.reductions) <= 1
+        yield Nest(variables, stores, kernel.reductions[0] if kernel.reductions else None)
 
 
 def _visit_in_order(function: Computation, kernel: Kernel, roots: Sequence[Instruction]) -> None:
     """Work out the chains of elementwise instructions from their start, so that no rule recurses far."""
     pointwise = set(roots)
     for each in reversed(function.instructions):
-        if each in pointwise and isinstance(each.op, (*ELEMENTWISE_OPS, ops.Reshape)):
+        if each in pointwise and isinstance(each.op, (ops.Pointwise, ops.Reshape)):
             pointwise.update(each.operands)
     for each in function.instructions:
         if each in pointwise:

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from pyxla.analysis.argmax import argmax_direction
+from pyxla.analysis.patterns import UNROLLED_TERMS, is_reduction, monoid_of
 from pyxla.ir import Computation, ElementType, Instruction, Op, ops
-from pyxla.ir.extremes import first_extreme
-from pyxla.ir.patterns import ELEMENTWISE_OPS, UNROLLED_TERMS, is_fold, monoid_of
+from pyxla.ir.op import classes_with
 from pyxla.loops import arithmetic
 from pyxla.loops.index import Index, Position, Var, flatten, unflatten
 from pyxla.loops.scalar import (
@@ -37,10 +38,10 @@ Combine = Callable[[Sequence[Scalar], Sequence[Scalar]], Sequence[Scalar]]
 
 
 @dataclass(frozen=True)
-class Fold:
-    """`terms` combined over all values of `variables`, in any order. The totals fill the holes `results`.
+class Reduction:
+    """`terms` combined over all values of `variables`, in any order. They fill the holes `results`.
 
-    `combine(totals, terms)` gives the new totals; they start as `initials`, which may be counted more than once.
+    `combine(accumulators, terms)` gives new ones. They start as `initials`, which may count more than once.
     """
 
     variables: tuple[Var, ...]
@@ -48,11 +49,11 @@ class Fold:
     terms: tuple[Scalar, ...]
     combine: Combine
     results: tuple[Hole, ...]
-    in_order: Combine | None = None  # a quicker `combine`, for totals of earlier terms along a single variable
+    in_order: Combine | None = None  # a faster `combine`, for accumulators of earlier terms along a single variable
 
     @property
     def step(self) -> Combine:
-        """How a running total takes in its next term."""
+        """How an accumulator takes in its next term."""
         return self.in_order if self.in_order and len(self.variables) == 1 else self.combine
 
 
@@ -60,7 +61,7 @@ class Kernel:
     """The elements of a fused computation's instructions, while a loop nest is at the offset `here`."""
 
     def __init__(self, arrays: Mapping[Instruction, Array], here: Position, dimensions: Sequence[int]) -> None:
-        self.folds: list[Fold] = []
+        self.reductions: list[Reduction] = []
         self._arrays = arrays
         self._offset = flatten(here, dimensions)
         self._here = {tuple(dimensions): here}
@@ -89,14 +90,14 @@ class Kernel:
             self._elements[key] = found
         return found
 
-    def fold(
+    def reduce(
         self,
         extents: Sequence[int],
         initials: Sequence[Scalar],
         terms: Callable[[Position], Sequence[Scalar]],
         combine: Combine,
     ) -> Sequence[Scalar]:
-        """The totals of `terms` over a box. A few are combined on the spot; more need the nest's one `Fold`."""
+        """`terms` combined over a box. A few are combined on the spot; more need the nest's one `Reduction`."""
         if math.prod(extents) <= UNROLLED_TERMS:
             for position in itertools.product(*map(range, extents)):
                 initials = combine(initials, terms(tuple(map(Index, position))))
@@ -104,7 +105,9 @@ class Kernel:
         variables = tuple(map(Var, extents))
         found = tuple(terms(tuple(map(Index.of, variables))))
         results = tuple(Hole(each.type) for each in initials)
-        self.folds.append(Fold(tuple(v for v in variables if v.extent > 1), tuple(initials), found, combine, results))
+        self.reductions.append(
+            Reduction(tuple(v for v in variables if v.extent > 1), tuple(initials), found, combine, results)
+        )
         return results
 
 
@@ -112,15 +115,15 @@ _Rule = Callable[[Kernel, Instruction, Any, Position], Any]
 _RULES: dict[type[Op], _Rule] = {}
 
 
-def element_rule(*kinds: type[Op]) -> Callable[[_Rule], _Rule]:
+def element_rule(*op_types: type[Op]) -> Callable[[_Rule], _Rule]:
     def register(rule: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(kinds, rule))
+        _RULES.update(dict.fromkeys(classes_with(*op_types), rule))
         return rule
 
     return register
 
 
-@element_rule(*ELEMENTWISE_OPS)
+@element_rule(ops.Pointwise)
 def _elementwise(kernel: Kernel, instruction: Instruction, op: Op, position: Position) -> Scalar:
     return arithmetic.elementwise(instruction, [kernel.element(each, position) for each in instruction.operands])
 
@@ -276,19 +279,19 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
     def term(array: Instruction, initial: Scalar, inner: Position) -> Any:
         return kernel.element(array, _arrange(order, position + inner))
 
-    totals = _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term)
-    if is_fold(instruction) and (direction := first_extreme(instruction)):
-        kernel.folds[-1] = replace(kernel.folds[-1], in_order=partial(_take_if_better, direction))
-    return totals
+    accumulators = _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term)
+    if is_reduction(instruction) and (direction := argmax_direction(instruction)):
+        kernel.reductions[-1] = replace(kernel.reductions[-1], in_order=partial(_take_if_better, direction))
+    return accumulators
 
 
-def _take_if_better(direction: str, totals: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
+def _take_if_better(direction: str, accumulators: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
     """A step of an argmax or argmin whose terms come in order: a tie, or a NaN, stays with the earlier one."""
-    best, new = totals[0], terms[0]
+    best, new = accumulators[0], terms[0]
     stays: Scalar = Apply({"GT": "GE", "LT": "LE"}[direction], PRED, best, new)
     if best.type.is_float:
         stays = Apply("or", PRED, stays, Apply("NE", PRED, best, best))
-    return [select(stays, *pair) for pair in zip(totals, terms, strict=True)]
+    return [select(stays, *pair) for pair in zip(accumulators, terms, strict=True)]
 
 
 @element_rule(ops.ReduceWindow)
@@ -315,16 +318,16 @@ def _reduction(
     if monoid and not (isinstance(given[0], Const) and given[0].value == monoid.identity):
         initials = [Const(given[0].type, monoid.identity)]  # so that the given value counts exactly once
 
-    def combine(totals: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
-        return arithmetic.call(reducer, [*totals, *terms])
+    def combine(accumulators: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
+        return arithmetic.call(reducer, [*accumulators, *terms])
 
     def terms(inner: Position) -> list[Scalar]:
         return [term(array, initial, inner) for array, initial in zip(arrays, initials, strict=True)]
 
-    totals = kernel.fold(extents, initials, terms, combine)
+    accumulators = kernel.reduce(extents, initials, terms, combine)
     if initials is not given:
-        totals = combine(given, totals)
-    return totals if instruction.shape.is_tuple else totals[0]
+        accumulators = combine(given, accumulators)
+    return accumulators if instruction.shape.is_tuple else accumulators[0]
 
 
 @element_rule(ops.Dot)
@@ -363,9 +366,9 @@ def _convolution(kernel: Kernel, instruction: Instruction, op: ops.Convolution, 
     return _sum_of_products(kernel, instruction, [*(each.size for each in op.window), inputs], factors)
 
 
-def add(totals: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
+def add(accumulators: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
     """How dots and convolutions combine their terms."""
-    return [arithmetic.apply("add", totals[0], terms[0])]
+    return [arithmetic.apply("add", accumulators[0], terms[0])]
 
 
 def _sum_of_products(
@@ -377,7 +380,7 @@ def _sum_of_products(
     def product(inner: Position) -> list[Scalar]:
         return [arithmetic.apply("multiply", *map(kernel.element, instruction.operands, factors(inner)))]
 
-    return kernel.fold(extents, [Const(instruction.shape.element_type, 0)], product, add)[0]
+    return kernel.reduce(extents, [Const(instruction.shape.element_type, 0)], product, add)[0]
 
 
 def _arrange(dimensions: Sequence[int], indices: Sequence[Index]) -> Position:

@@ -141,7 +141,7 @@ class Apply(Scalar):
     """A function of other expressions: an elementwise opcode, a comparison such as LT, select, convert or bitcast.
 
     Each means what it means in C, and so is used only on operands for which C defines it. Integers wrap.
-    `arithmetic.py` also makes a few that are quicker than the opcodes: larger, smaller, logistic and modest-power.
+    `arithmetic.py` also makes a few that are faster than the opcodes: larger, smaller, logistic and modest-power.
     """
 
     __slots__ = ("depth", "function", "operands")

@@ -56,7 +56,7 @@ class For:
 
 
 @dataclass(slots=True)
-class Block:
+class Region:
     """A stretch in which only the arrays in `writes` change, so that loads from others may leave its loops."""
 
     body: Body
@@ -95,7 +95,7 @@ class Verbatim:
     arrays: Sequence[Array] = ()
 
 
-Statement = Write | Assign | Hint | For | Block | While | Switch | Copy | Verbatim
+Statement = Write | Assign | Hint | For | Region | While | Switch | Copy | Verbatim
 Body = Sequence[Statement]
 
 
@@ -104,7 +104,7 @@ def flattened(body: Body) -> Iterator[Statement]:
     for statement in body:
         yield statement
         match statement:
-            case For(body=inner) | Block(body=inner):
+            case For(body=inner) | Region(body=inner):
                 yield from flattened(inner)
             case While(test, _, inner):
                 yield from flattened([*test, *inner])

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyxla.fusion import RowFusion
 from pyxla.ir import Computation, Instruction, Shape, ops
 from pyxla.ir.op import Ints
 
-_POINTWISE = frozenset({
-    ops.Elementwise, ops.Compare, ops.Select, ops.Clamp, ops.Convert, ops.BitcastConvert, ops.StochasticConvert,
-    ops.ReducePrecision, ops.Map, ops.Reshape, ops.Bitcast,
-})  # fmt: skip
+_POINTWISE = (ops.Pointwise, ops.Map, ops.Reshape, ops.Bitcast)
 _ONE_LOOP_NEST = ("kLoop", "kInput", "kOutput")
 
 
@@ -62,10 +58,10 @@ def _updated_parameter(function: Computation, result: Instruction, path: Ints) -
     if isinstance(result.op, ops.GetTupleElement):
         path, result = (result.op.index,), result.operands[0]
     trail, operand = [result], path[0] if path else 0  # Result i of a scatter updates its operand i.
-    while type(trail[-1].op) in (ops.DynamicUpdateSlice, ops.Scatter, ops.Bitcast, ops.Reshape):
+    while isinstance(trail[-1].op, ops.Update | ops.Bitcast | ops.Reshape):
         trail.append(trail[-1].operands[operand])
         operand = 0
-    updates = [each for each in trail if type(each.op) in (ops.DynamicUpdateSlice, ops.Scatter)]
+    updates = [each for each in trail if isinstance(each.op, ops.Update)]
     parameter = trail[-1]
     if not updates or not isinstance(parameter.op, ops.Parameter) or parameter.shape.is_tuple:
         return None
@@ -124,19 +120,18 @@ def read_pointwise(instruction: Instruction) -> list[int]:
     if type(op) in (ops.Copy, ops.Sort):  # Neither reads pointwise, but a copy in place is no work and a sort swaps.
         return [0] if instruction.shape.is_array else []
     if not isinstance(op, ops.Fusion):
-        return list(range(len(instruction.operands))) if type(op) in _POINTWISE else []
-    if isinstance(op, RowFusion):
+        return list(range(len(instruction.operands))) if isinstance(op, _POINTWISE) else []
+    if op.tasks:
         return list(op.overwritable)
     if op.kind not in _ONE_LOOP_NEST:
         return []
     function = op.function
     scattered: set[Instruction] = set()  # what is read at other elements than the one being made
     for each in reversed(function.instructions):
-        kind = type(each.op)
-        if kind in _POINTWISE and each not in scattered:
+        if isinstance(each.op, _POINTWISE) and each not in scattered:
             size = each.shape.size
             scattered.update([operand for operand in each.operands if operand.shape.size != size])
-        elif not (kind is ops.Tuple and each is function.root):
+        elif not (isinstance(each.op, ops.Tuple) and each is function.root):
             scattered.update(each.operands)
     return [number for number, parameter in enumerate(function.parameters) if parameter not in scattered]
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from pyxla.analysis.patterns import monoid_of, term_count
 from pyxla.ir import Builder, Instruction, Module, ops, rewrite
-from pyxla.ir.patterns import monoid_of, term_count
 
-_LONGEST_RUN = 4096  # terms that one running total may take
-_LANES = 4  # a vector holds at least this many running totals
+_LONGEST_RUN = 4096  # terms that one accumulator may take
+_LANES = 4  # a vector holds at least this many accumulators
 _PART_BYTES = 64 << 10
 _FEWEST_PARTS = 4
 _FEWEST_SHARED_PARTS = 16  # of a large reduction over its first dimension, which threads could not share otherwise
@@ -39,8 +39,8 @@ def _part_count(reduce: Instruction, op: ops.Reduce) -> int:
     if terms < _FEWEST_PARTS * _SHORTEST_PART:
         return 1
     long = [d for d, size in enumerate(source.dimensions) if size > 1]
-    running_totals = _LANES if long[-1] in op.dimensions else 1
-    parts = -(-terms // (_LONGEST_RUN * running_totals))
+    accumulators = _LANES if long[-1] in op.dimensions else 1
+    parts = -(-terms // (_LONGEST_RUN * accumulators))
     worth_sharing_bytes = (2 if terms == source.size else 8) * _PART_BYTES
     if long[0] in op.dimensions and source.byte_size >= worth_sharing_bytes:
         parts = max(parts, _FEWEST_SHARED_PARTS, source.byte_size // _PART_BYTES)

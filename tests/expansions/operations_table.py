@@ -7,7 +7,6 @@ from pathlib import Path
 import pyxla
 from pyxla import registry
 from pyxla.expand import expand
-from pyxla.expand.core_set import COMPUTING_OPS
 from pyxla.formats.hlo.attributes import PLANNED_ONLY
 from pyxla.ir import asynchronous, ops
 from pyxla.ir.op import OPS
@@ -122,7 +121,7 @@ def row(opcode):
         else:
             cells.append("yes" if module else "")
             survives |= bool(expanded) and expanded.entry.root.opcode == opcode
-    is_kernel = survives and OPS[opcode] in COMPUTING_OPS
+    is_kernel = survives and issubclass(OPS[opcode], ops.Fusible)
     is_structure = opcode in ("parameter", "constant", "tuple", "get-tuple-element", "while", "conditional")
     return [f"`{opcode}`", *cells, "kernel" if is_kernel else "structure" if is_structure else "expanded"]
 

@@ -4,8 +4,9 @@ import pytest
 from scipy import special as oracle
 
 import pyxla
+from pyxla.formulas import special
 from pyxla.interpreter import evaluate
-from pyxla.ir import Builder, ElementType, Shape, special
+from pyxla.ir import Builder, ElementType, Shape
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, np.inf, -np.inf, np.nan]
 POSITIVE = np.concatenate([np.geomspace(1e-30, 1e30, 301), np.linspace(0.01, 30, 2000)])

@@ -79,7 +79,7 @@ def test_a_reshape_there_and_back_leaves_no_division():
         assert flatten(unflatten(offset, sizes), sizes) == offset
 
 
-def test_bounds_fold_divisions_and_clamps_away():
+def test_bounds_reduction_divisions_and_clamps_away():
     row, column = Index.of(Var(5)), Index.of(Var(8))
     assert (row * 8 + column) // 8 == row
     assert (row * 8 + column) % 8 == column

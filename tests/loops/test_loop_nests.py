@@ -35,7 +35,7 @@ def offsets(index, variables, rng=None):
 def test_every_access_stays_inside_its_array_and_independent_points_store_apart(first):
     rng = np.random.default_rng(0)
     for nest in (each for seed in range(first, first + 25) for each in nests_of(optimize(generate(seed, 60)))):
-        variables = nest.variables + nest.folded
+        variables = nest.variables + nest.reduced
         loads = [(each.array, each.index) for each in nest.outer + nest.inner if isinstance(each, Load)]
         for array, index in loads + [(store.array, store.offset) for store in nest.stores]:
             found = offsets(index, variables, rng)

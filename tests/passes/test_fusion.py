@@ -9,12 +9,10 @@ from built_programs import built, checked_pass, opcodes, optimize
 from random_programs.generator import generate
 from random_programs.running import random_array
 
-from pyxla.fusion import RowFusion
 from pyxla.fusion.clusters import Clusters
 from pyxla.fusion.locality import locality
 from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import ElementType, Instruction, Shape, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS
 
 
 def kernels(function, shapes):
@@ -65,7 +63,7 @@ def test_only_a_dependency_within_rows_makes_a_row_kernel(axis, by_rows):
         return build.subtract(x, build.broadcast(build.reduce(x, -math.inf, [axis], "maximum"), [60, 512], [1 - axis]))
 
     entry = checked_pass(optimize, built(program, "f32[60,512]")).entry
-    assert isinstance(entry.root.op, RowFusion) == by_rows
+    assert bool(entry.root.op.tasks) == by_rows
 
 
 @pytest.mark.parametrize("first", range(0, 60, 30))
@@ -77,7 +75,7 @@ def test_random_programs_keep_their_results(first):
 def test_a_run_of_the_result_reads_only_its_run_of_the_operand():
     rng, tried = np.random.default_rng(0), 0
     for each in (each for seed in range(150) for each in generate(seed, most_elements=200).entry.instructions):
-        if each.shape.is_tuple or isinstance(each.op, (*ELEMENTWISE_OPS, ops.GetTupleElement)):
+        if each.shape.is_tuple or isinstance(each.op, (ops.Pointwise, ops.GetTupleElement)):
             continue
         for number, operand in enumerate(each.operands):
             if (rows := locality(each, number)) > 1 and operand.shape.size and each.shape.size:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from built_programs import built, checked_pass, opcodes, optimize, repeat
 
+from pyxla.analysis.patterns import term_count
 from pyxla.ir import ops
-from pyxla.ir.patterns import term_count
 from pyxla.optimize.split_reductions import split_reductions
 from pyxla.optimize.while_loops.invariants import hoist_invariants
 

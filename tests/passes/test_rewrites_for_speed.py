@@ -11,7 +11,6 @@ from jax import lax
 
 import pyxla
 from pyxla.ir import ops
-from pyxla.optimize.while_loops.outputs import NEVER_READ
 
 
 def normal(*shape):
@@ -159,7 +158,7 @@ def test_an_output_is_cleared_unless_the_loop_fills_it(first, limit, row, is_cle
 
         return lax.fori_loop(first, limit, step, jnp.full((30, 5), 7.0))
 
-    assert any(NEVER_READ in each.extras for each in check(fn, normal(1, 5))) != is_cleared
+    assert any(each.op == ops.CustomCall("AllocateBuffer") for each in check(fn, normal(1, 5))) != is_cleared
 
 
 @pytest.mark.parametrize("fields", [2, 3, 5])

@@ -28,7 +28,6 @@ from random_programs.running import (
     random_options,
     run_on,
     run_on_xla,
-    runnable,
     with_fractions,
 )
 from random_programs.shrinking import shrink
@@ -36,7 +35,7 @@ from random_programs.shrinking import shrink
 SUBJECTS = {
     "cpu": lambda module, arguments, options: run_on("cpu", module, arguments, fenced, **options),
     "expand": lambda module, arguments, _: run_on("interpreter", expand(module), arguments),
-    "optimize": lambda module, arguments, _: run_on("interpreter", runnable(optimize(module)), arguments),
+    "optimize": lambda module, arguments, _: run_on("interpreter", optimize(module), arguments),
     "xla": lambda module, arguments, _: run_on_xla(module, arguments),
     "threads": lambda module, arguments, options: run_on("cpu", module, arguments, **options | {"threads": 5}),
 }

@@ -7,8 +7,6 @@ import numpy as np
 
 import pyxla
 from pyxla.executable import leaves_of, nest
-from pyxla.fusion import RowFusion
-from pyxla.ir import ops, rewrite
 from pyxla_cpu.targets import runnable_targets
 
 SMALL = 8
@@ -63,16 +61,6 @@ def random_options(seed):
     rng = np.random.default_rng(seed)
     targets = ["native"] * 3 + [each.name for each in runnable_targets()]
     return {"target": str(rng.choice(targets)), "threads": int(rng.choice([1, 2, 2, 3, 7]))}
-
-
-def runnable(optimized):
-    """The module with ordinary fusions for those that go by rows, which the interpreter does not know."""
-
-    def rule(build, each):
-        if isinstance(each.op, RowFusion):
-            return build.keep(each.with_operands(each.operands, ops.Fusion(each.op.kind, each.op.function)))
-
-    return rewrite(optimized, rule)
 
 
 def run_on_xla(module, arguments):

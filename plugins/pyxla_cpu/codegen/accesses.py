@@ -39,8 +39,8 @@ class Accesses:
             return self._loaded(array, whole.text, lane.width, whole)
         if gathered := self._gather(array, offset, lane):
             return gathered
-        elements, kind = self._elements(array, offset, lane), stored_type(array, lane.width)
-        return self._operations.lanes([each.text for each in elements], kind, lane.width, *elements, *self._tie(array))
+        elements, dtype = self._elements(array, offset, lane), stored_type(array, lane.width)
+        return self._operations.lanes([each.text for each in elements], dtype, lane.width, *elements, *self._tie(array))
 
     def store(self, array: Array, offset: Index, value: Value) -> list[str]:
         """The statements that store a value which has the type of the storage."""

@@ -7,7 +7,7 @@ from pyxla.errors import PluginError
 from pyxla.ir import Instruction, ops
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
-from pyxla_cpu.codegen.kernels import WORTH_SHARING, Kernel, describe
+from pyxla_cpu.codegen.kernels import WORTH_SHARING, KernelFunction, describe
 
 _MOST_SCRATCH_BYTES = 1 << 20
 
@@ -16,7 +16,7 @@ class Calls:
     def __init__(self, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
         self._threads, self._prefix, self._functions = threads, prefix, by_text
 
-    def kernel(self, call: Instruction) -> Kernel | None:
+    def kernel(self, call: Instruction) -> KernelFunction | None:
         """None for a call that has to run in Python."""
         assert isinstance(call.op, ops.CustomCall)
         meaning = registry.custom_call(call.op.target)
@@ -42,4 +42,4 @@ class Calls:
         function = Function(name, KERNEL_PARAMETERS, lines, needs, comment=comment(describe(call)), is_foreign=True)
         function = self._functions.setdefault((*lines, *source.sources), function)
         steps = source.tasks if shared else 1
-        return Kernel(function, steps, scratch_bytes=source.scratch_bytes, failure=source.failure)
+        return KernelFunction(function, steps, scratch_bytes=source.scratch_bytes, failure=source.failure)

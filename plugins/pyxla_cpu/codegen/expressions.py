@@ -101,25 +101,25 @@ class Expressions:
         first, second = self._operations.alike([*map(self.value, choices)], choices[0].type, lane.width)
         return self._operations.shuffle(first, second, pattern)
 
-    def _number(self, index: Index, kind: ElementType) -> Value:
+    def _number(self, index: Index, dtype: ElementType) -> Value:
         operations, lane = self._operations, index.lane
         if lane is None:
-            return operations.convert(self.index(index), kind)
+            return operations.convert(self.index(index), dtype)
         if (stride := index.stride(lane)) is None:
             parts = [self.index(at_lane(index, lane, n), n) for n in range(lane.extent)]
-            return operations.lanes([f"({kind})({each.text})" for each in parts], kind, lane.width, *parts)
-        ramp = operations.lanes([str(n * stride) for n in range(lane.extent)], kind, lane.width)
-        return operations.apply("add", kind, [self._number(at_lane(index, lane, 0), kind), ramp], kind)
+            return operations.lanes([f"({dtype})({each.text})" for each in parts], dtype, lane.width, *parts)
+        ramp = operations.lanes([str(n * stride) for n in range(lane.extent)], dtype, lane.width)
+        return operations.apply("add", dtype, [self._number(at_lane(index, lane, 0), dtype), ramp], dtype)
 
     def _within(self, condition: Within) -> Value:
         operations, index, limit = self._operations, condition.index, condition.limit
         if index.lane is None:
             offset = self.index(index)
             return operations.define(f"(size_t)({offset.text}) < {limit}u", PRED, 1, offset)
-        kind = S32 if max(-index.low, index.high, limit) < 2**31 else S64
-        number = self._number(index, kind)
-        above = operations.apply("GE", PRED, [number, Value("0", kind)], kind)
-        below = operations.apply("LT", PRED, [number, Value(str(limit), kind)], kind)
+        dtype = S32 if max(-index.low, index.high, limit) < 2**31 else S64
+        number = self._number(index, dtype)
+        above = operations.apply("GE", PRED, [number, Value("0", dtype)], dtype)
+        below = operations.apply("LT", PRED, [number, Value(str(limit), dtype)], dtype)
         return operations.apply("and", PRED, [above, below], PRED)
 
     # Indices
@@ -154,11 +154,11 @@ class Expressions:
     def _clamped(self, atom: Computed) -> Scalar:
         key = atom.scalar, atom.high
         if key not in self._clamps:
-            scalar, kind = atom.scalar, atom.scalar.type
-            if kind.is_signed:
-                scalar = arithmetic.apply("maximum", scalar, Const(kind, 0))
-            if atom.high < np.iinfo(kind.dtype).max:
-                scalar = arithmetic.apply("minimum", scalar, Const(kind, atom.high))
+            scalar, dtype = atom.scalar, atom.scalar.type
+            if dtype.is_signed:
+                scalar = arithmetic.apply("maximum", scalar, Const(dtype, 0))
+            if atom.high < np.iinfo(dtype.dtype).max:
+                scalar = arithmetic.apply("minimum", scalar, Const(dtype, atom.high))
             self._clamps[key] = scalar
         return self._clamps[key]
 

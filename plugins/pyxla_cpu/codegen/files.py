@@ -1,4 +1,4 @@
-"""C functions, and the files that they are dealt into."""
+"""C functions, and the files that they are partitioned into."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def file_text(functions: Sequence[Function], target: Target) -> str:
     return "\n\n".join([*(part.strip() for part in parts if part), *(each.text for each in functions)]) + "\n"
 
 
-def deal(functions: Sequence[Function], files: int, smallest: int) -> list[list[Function]]:
+def partition(functions: Sequence[Function], files: int, smallest: int) -> list[list[Function]]:
     """The functions in about `files` groups of similar size; in fewer, if a group would have under `smallest` lines.
 
     The foreign ones, if there are any, are one more group, which comes first.
@@ -70,3 +70,6 @@ def deal(functions: Sequence[Function], files: int, smallest: int) -> list[list[
 
 def _size(function: Function) -> int:
     return len(function.lines) + 10  # even an empty one takes the compiler a while
+
+
+deal = partition

@@ -32,13 +32,13 @@ class Frame:
 
     def array(self, instruction: Instruction, path: Ints = ()) -> Array:
         shape = instruction.shape.at(path)
-        kind, size = shape.element_type, shape.size
-        if kind not in CORE_TYPES:  # kernels never compute on it, so it is only moved
-            kind, size = ElementType.U8, shape.byte_size
+        dtype, size = shape.element_type, shape.size
+        if dtype not in CORE_TYPES:  # kernels never compute on it, so it is only moved
+            dtype, size = ElementType.U8, shape.byte_size
         buffer = self._plan.buffer(instruction, path).id
-        key = buffer, kind, size
+        key = buffer, dtype, size
         if key not in self._arrays:
-            self._arrays[key] = array = Array(f"a{len(self._arrays)}", kind, size)
+            self._arrays[key] = array = Array(f"a{len(self._arrays)}", dtype, size)
             self._buffers[array] = buffer
             self._addresses[array] = self._address(instruction, path) if size else "frame->arena"
         return self._arrays[key]

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pyxla.fusion import RowFusion
+from pyxla.analysis.patterns import structure, term_count, uniform_value
 from pyxla.ir import Computation, Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, structure, term_count, uniform_value
 from pyxla.loops.index import Index, Var
 from pyxla.loops.nest import Nest, nests
 from pyxla.loops.scalar import Array
-from pyxla.loops.statements import Block, For, Statement
+from pyxla.loops.statements import For, Region, Statement
 from pyxla_cpu.codegen.code import comment, pointer
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
 from pyxla_cpu.codegen.library import Library
@@ -20,7 +19,7 @@ from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scalar
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
 from pyxla_cpu.schedule.loops import Steps
-from pyxla_cpu.schedule.matmul import as_product, lower_product
+from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.prefetch import fetch_next_task
 from pyxla_cpu.schedule.rows import task_nests
@@ -35,7 +34,7 @@ _INLINED_UNROLLING = 240  # more, since only arrays that are read at known offse
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelFunction:
     """A function that takes an instruction's operands and then its results. Threads may share its `steps`."""
 
     function: Function
@@ -55,7 +54,7 @@ def work(function: Computation) -> int:
             total += each.operands[1].shape.size
         elif isinstance(each.op, ops.Scatter):
             total += each.operands[-1].shape.size
-        elif isinstance(each.op, ELEMENTWISE_OPS) or term_count(each) > 1 or each is function.root:
+        elif isinstance(each.op, ops.Pointwise) or term_count(each) > 1 or each is function.root:
             total += sum(leaf.size for _, leaf in each.shape.leaves()) * term_count(each)
     return total
 
@@ -81,44 +80,45 @@ class Kernels:
 
     def __init__(self, target: Target, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
         self._target, self._threads, self._prefix = target, threads, prefix
-        self._by_structure: dict[object, Kernel] = {}
+        self._by_structure: dict[object, KernelFunction] = {}
         self._by_text = by_text
 
-    def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Block:
+    def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Region:
         """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""
         body: list[Statement] = []
         for nest in map(normalize, nests(fusion.callees[0], operands, results)):
             schedule = Schedule() if is_better_scalar(nest, record) else choose_schedule(nest, self._target)
             body += lower_general(nest, schedule, self._target, _INLINED_UNROLLING).body
-        return Block(body, results, describe(fusion))
+        return Region(body, results, describe(fusion))
 
-    def kernel(self, fusion: Instruction) -> Kernel:
-        key = structure(fusion.callees[0]), fusion.op.tasks if isinstance(fusion.op, RowFusion) else 0
+    def kernel(self, fusion: Instruction) -> KernelFunction:
+        assert isinstance(fusion.op, ops.Fusion)
+        key = structure(fusion.op.function), fusion.op.tasks
         if key not in self._by_structure:
             self._by_structure[key] = self._build(fusion)
         return self._by_structure[key]
 
-    def copy(self, copy: Instruction) -> Kernel:
+    def copy(self, copy: Instruction) -> KernelFunction:
         """A copy of a large array, which threads can share."""
         size = copy.shape.byte_size
         lines = [
             f"size_t start = (size_t)begin * {_PAGE_BYTES}, stop = AT_MOST({size}u, (size_t)end * {_PAGE_BYTES});",
             "__builtin_memcpy((char *)arrays[1] + start, (char *)arrays[0] + start, stop - start);",
         ]
-        return Kernel(self._function(copy, lines, Library()), steps=ceil_div(size, _PAGE_BYTES), chunks=2)
+        return KernelFunction(self._function(copy, lines, Library()), steps=ceil_div(size, _PAGE_BYTES), chunks=2)
 
     def _function(self, instruction: Instruction, lines: Sequence[str], library: Library) -> Function:
         name, note = f"{self._prefix}kernel{len(self._by_text)}", comment(describe(instruction))
         function = Function(name, KERNEL_PARAMETERS, [*lines, "return 0;"], library.definitions, comment=note)
         return self._by_text.setdefault(tuple(lines), function)
 
-    def _build(self, fusion: Instruction) -> Kernel:
+    def _build(self, fusion: Instruction) -> KernelFunction:
         operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
         results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
         scratch = Scratch()
         begin, end = Var(2**31), Var(2**31)  # the function's parameters
         steps = Steps(Index.of(begin), Index.of(end))
-        if isinstance(fusion.op, RowFusion):
+        if isinstance(fusion.op, ops.Fusion) and fusion.op.tasks:
             lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)
         else:
             found = list(nests(fusion.callees[0], operands, results))
@@ -129,26 +129,26 @@ class Kernels:
         lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
         lines += [pointer(each, f"(scratch + {offset})") for each, offset in scratch.offsets.items()]
         lines += print_body(lowered.body, library, self._target, {begin: "begin", end: "end"})
-        return Kernel(self._function(fusion, lines, library), lowered.steps, lowered.chunks, scratch.peak)
+        return KernelFunction(self._function(fusion, lines, library), lowered.steps, lowered.chunks, scratch.peak)
 
     def _lower(self, nest: Nest, scratch: Scratch, steps: Steps | None = None) -> Lowered:
         """With `steps`, the nest runs only that range of its steps, provided that it is worth sharing."""
         nest, top = normalize(nest), scratch.top
         if self._threads == 1:
             steps = None
-        if product := as_product(nest, self._target):
-            threads = self._threads if steps and product.cost >= WORTH_SHARING else 1
-            lowered = lower_product(product, self._target, scratch, threads, steps if threads > 1 else None)
+        if matmul := as_matmul(nest, self._target):
+            threads = self._threads if steps and matmul.cost >= WORTH_SHARING else 1
+            lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
         else:
             schedule = choose_schedule(nest, self._target)
             steps = steps if schedule.cost >= WORTH_SHARING else None
             lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
         written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
-        return replace(lowered, body=[Block(lowered.body, written)])
+        return replace(lowered, body=[Region(lowered.body, written)])
 
     def _lower_rows(
         self,
-        op: RowFusion,
+        op: ops.Fusion,
         operands: Sequence[Array],
         results: Sequence[Array],
         scratch: Scratch,

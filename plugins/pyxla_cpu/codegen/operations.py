@@ -31,7 +31,7 @@ _LIBM_NAMES = {
     "sine": "sin",
     "count-leading-zeros": "clz",
 }
-# One lane of our own vector code is quicker than a call to libm, which also spills every register.
+# One lane of our own vector code is faster than a call to libm, which also spills every register.
 _VECTOR_EVEN_FOR_ONE = {
     F32: {
         *("sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "logistic", "modest_pow"),
@@ -187,22 +187,22 @@ class Operations:
         return self.define(f"({self.library.type(mask, x.width)})({x.text} {symbol} {y.text})", mask, x.width, x, y)
 
     def _select(self, condition: Value, on_true: Value, on_false: Value) -> Value:
-        kind, width = on_true.type, on_true.width
+        dtype, width = on_true.type, on_true.width
         if condition.width == 1:
             text = f"{condition.text} ? {on_true.text} : {on_false.text}"
         else:
-            condition = self.convert(condition, signed(kind.bits))
-            choose = kind.is_float and self.library.function("choose", kind, width)
+            condition = self.convert(condition, signed(dtype.bits))
+            choose = dtype.is_float and self.library.function("choose", dtype, width)
             text = f"{choose or 'SELECT'}({condition.text}, {on_true.text}, {on_false.text})"
-        return self.define(text, kind, width, condition, on_true, on_false)
+        return self.define(text, dtype, width, condition, on_true, on_false)
 
     def _divide_by(self, x: Value, divisor: Value) -> Value:
         """The widest vectors are divided no faster than two of half the width, so a loop's divisor is inverted once."""
-        kind, width = x.type, x.width
-        reciprocal = self.define(f"1 / {divisor.text}", kind, width, divisor)
-        test = self.define(f"{self.library.function('is_moderate', kind, width)}({divisor.text})", PRED, 1, divisor)
+        dtype, width = x.type, x.width
+        reciprocal = self.define(f"1 / {divisor.text}", dtype, width, divisor)
+        test = self.define(f"{self.library.function('is_moderate', dtype, width)}({divisor.text})", PRED, 1, divisor)
         arguments = ", ".join(each.text for each in (x, divisor, reciprocal, test))
-        return self.define(f"{self.library.function('divide_by', kind, width)}({arguments})", kind, width, x, test)
+        return self.define(f"{self.library.function('divide_by', dtype, width)}({arguments})", dtype, width, x, test)
 
     def _wrapping(self, function: str, x: Value, y: Value) -> Value:
         """Only unsigned arithmetic wraps in C, and a narrow scalar would be promoted to a signed one."""
@@ -213,28 +213,28 @@ class Operations:
         return self.define(f"({own})({text})" if cast else text, x.type, x.width, x, y)
 
     def _call(self, function: str, operands: Sequence[Value]) -> Value:
-        kind, width = operands[0].type, operands[0].width
+        dtype, width = operands[0].type, operands[0].width
         fewest_lanes = 4 if function == "pow" else 2  # the power of f32 works on half its lanes at a time
-        if width >= fewest_lanes and (name := self.library.function(function, kind, width)):
-            return self.define(f"{name}({', '.join(each.text for each in operands)})", kind, width, *operands)
+        if width >= fewest_lanes and (name := self.library.function(function, dtype, width)):
+            return self.define(f"{name}({', '.join(each.text for each in operands)})", dtype, width, *operands)
         if width > 1:
-            calls = [_scalar_call(function, kind, [f"{x.text}[{i}]" for x in operands]) for i in range(width)]
-            return self.lanes(calls, kind, width, *operands)
-        narrowest = NARROWEST_VECTOR_BYTES // kind.byte_width
-        if self.target.vector_bytes and function in _VECTOR_EVEN_FOR_ONE.get(kind, ()):
-            vector = self._call(function, [self.widened(each, kind, narrowest) for each in operands])
+            calls = [_scalar_call(function, dtype, [f"{x.text}[{i}]" for x in operands]) for i in range(width)]
+            return self.lanes(calls, dtype, width, *operands)
+        narrowest = NARROWEST_VECTOR_BYTES // dtype.byte_width
+        if self.target.vector_bytes and function in _VECTOR_EVEN_FOR_ONE.get(dtype, ()):
+            vector = self._call(function, [self.widened(each, dtype, narrowest) for each in operands])
             return self.shuffle(vector, vector, [0])
-        return self.define(_scalar_call(function, kind, [each.text for each in operands]), kind, 1, *operands)
+        return self.define(_scalar_call(function, dtype, [each.text for each in operands]), dtype, 1, *operands)
 
 
-def _scalar_call(function: str, kind: ElementType, arguments: Sequence[str]) -> str:
+def _scalar_call(function: str, dtype: ElementType, arguments: Sequence[str]) -> str:
     if function in ("maximum", "minimum", "larger", "smaller"):
         return f"{function.upper()}({', '.join(arguments)})"
     if function == "logistic":
-        return f"1 / (1 + {_scalar_call('exp', kind, [f'-{arguments[0]}'])})"
-    if kind.is_integer:
-        return f"({kind}){function.upper()}(({unsigned(kind.bits)}){arguments[0]}, {kind.bits})"
-    return f"__builtin_{function.removeprefix('modest_')}{'f' if kind is F32 else ''}({', '.join(arguments)})"
+        return f"1 / (1 + {_scalar_call('exp', dtype, [f'-{arguments[0]}'])})"
+    if dtype.is_integer:
+        return f"({dtype}){function.upper()}(({unsigned(dtype.bits)}){arguments[0]}, {dtype.bits})"
+    return f"__builtin_{function.removeprefix('modest_')}{'f' if dtype is F32 else ''}({', '.join(arguments)})"
 
 
 def _conversion_step(source: ElementType, target: ElementType) -> ElementType:

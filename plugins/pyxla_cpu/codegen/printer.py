@@ -9,11 +9,11 @@ from pyxla.loops.index import Index, Lane, Var
 from pyxla.loops.scalar import PRED, Array, Const
 from pyxla.loops.statements import (
     Assign,
-    Block,
     Body,
     Copy,
     For,
     Hint,
+    Region,
     Statement,
     Store,
     Switch,
@@ -29,7 +29,7 @@ from pyxla_cpu.codegen.operations import Operations
 from pyxla_cpu.codegen.registers import assign_registers
 from pyxla_cpu.targets import Target
 
-_LOCAL = "total"  # what the name of a `Local` starts with
+_LOCAL = "acc"  # what the name of a `Local` starts with
 
 
 def print_body(
@@ -77,7 +77,7 @@ class _Printer:
                     code.line(f"PREFETCH({each.array.name}, {expressions.index(each.index).text});")
             case For():
                 self._for(statement)
-            case Block(body, writes, text):
+            case Region(body, writes, text):
                 outer = code.floor, self.accesses.writes
                 with code.scope(comment(text) if text else ""):
                     code.floor, self.accesses.writes = code.depth, writes

@@ -9,28 +9,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from pyxla.analysis.patterns import uniform_value
 from pyxla.errors import UnsupportedError
-from pyxla.fusion import RowFusion
 from pyxla.ir import Computation, Instruction, Literal, ops
-from pyxla.ir.patterns import uniform_value
+from pyxla.ir.ops.control import ALLOCATE_BUFFER
 from pyxla.loops.index import Index
 from pyxla.loops.scalar import Array, Const, Load
 from pyxla.loops.statements import Copy, Statement, Store, Switch, Verbatim, While, Write
 from pyxla.machine import CORE_TYPES
 from pyxla.memory import Plan
-from pyxla.optimize.while_loops.outputs import NEVER_READ
 from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.codegen.frames import Frame
-from pyxla_cpu.codegen.kernels import Kernel, Kernels, describe, record_size, work
+from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, describe, record_size, work
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
 from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.width import suited_target
 from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
-_NO_CODE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Bitcast, ops.OptimizationBarrier)
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10
@@ -39,7 +37,7 @@ _TIMED_COPY_BYTES = 4096
 
 
 @dataclass
-class Program:
+class CProgram:
     """`functions` come callees first, and the last is the `pyxla_program`."""
 
     plan: Plan
@@ -66,19 +64,19 @@ def generate(
     *,
     prefix: str = "pyxla_",
     entry: str = "",
-    beside: Program | None = None,
+    beside: CProgram | None = None,
     profiled: bool = False,
-) -> Program:
+) -> CProgram:
     """The C for a plan that `lower` gave. Every name that it defines starts with `prefix`.
 
     A program shares its kernels with the one that it is built `beside`, and `entry` tells their other functions apart.
     """
-    program = Program(plan, suited_target(plan.module, target), shared=beside.shared if beside else {})
+    program = CProgram(plan, suited_target(plan.module, target), shared=beside.shared if beside else {})
     return _Generator(program, threads, prefix, entry, profiled).program
 
 
 class _Generator:
-    def __init__(self, program: Program, threads: int, prefix: str, entry: str, profiled: bool) -> None:
+    def __init__(self, program: CProgram, threads: int, prefix: str, entry: str, profiled: bool) -> None:
         plan, self.program, self._target, self._threads = program.plan, program, program.target, threads
         self._prefix, self._profiled = prefix + entry, profiled
         self._kernels = Kernels(program.target, threads, prefix, program.shared)
@@ -97,9 +95,9 @@ class _Generator:
         """How many kernels and other steps the instruction becomes."""
         if isinstance(instruction.op, ops.While | ops.Conditional):
             return 1 + sum(self._lengths[each] for each in instruction.callees)
-        if isinstance(instruction.op, ops.Fusion) and NEVER_READ in instruction.op.function.root.extras:
+        if instruction.op == ops.CustomCall(ALLOCATE_BUFFER):
             return 0
-        return 0 if isinstance(instruction.op, _NO_CODE) else 1
+        return 0 if isinstance(instruction.op, ops.Storage) else 1
 
     def _frame(self) -> Frame:
         return Frame(self.program.plan, self.program.constants)
@@ -154,7 +152,7 @@ class _Generator:
                 yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
             case ops.Fusion(function=function):
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
-                if self._loop is not None and not isinstance(op, RowFusion) and work(function) <= _INLINED_WORK:
+                if self._loop is not None and not op.tasks and work(function) <= _INLINED_WORK:
                     yield self._kernels.inline(instruction, operands, results, self._record)
                 else:
                     call = self._run(self._kernels.kernel(instruction), operands + results, frame)
@@ -194,7 +192,7 @@ class _Generator:
         self.program.failures.append(failure)
         return Verbatim(f"if ({text}) return {number + 1};", arrays)
 
-    def _run(self, kernel: Kernel, arrays: Sequence[Array], frame: Frame) -> str:
+    def _run(self, kernel: KernelFunction, arrays: Sequence[Array], frame: Frame) -> str:
         """The C expression that runs a kernel and gives its status."""
         program, name = self.program, kernel.function.name
         if name not in self._listed:
@@ -205,10 +203,10 @@ class _Generator:
         if kernel.steps == 1:
             return f"RUN({name}, 1, {_names(arrays)})"
         program.threads = self._threads
-        return f"SHARE({name}, {kernel.steps}, {kernel.chunks}, {_names(arrays)})"
+        return f"PARALLEL_FOR({name}, {kernel.steps}, {kernel.chunks}, {_names(arrays)})"
 
     def _timed(self, instruction: Instruction, body: list[Statement]) -> list[Statement]:
-        """What a loop does inline is too quick to time, and is charged to the loop."""
+        """What a loop does inline is too fast to time, and is charged to the loop."""
         before = [] if self._loop is None else self._mark(self._loop)
         return [*before, *body, *self._mark(self._part(instruction))]
 
@@ -222,3 +220,6 @@ class _Generator:
 
 def _names(arrays: Sequence[Array]) -> str:
     return ", ".join(each.name for each in arrays) or "0"
+
+
+Program = CProgram

@@ -45,7 +45,7 @@ SCALAR_TYPE(f64, double);
 #define TWO_AT_A_TIME _Pragma("GCC unroll 2")
 #define ARRAYS(...) ((void *const[]){__VA_ARGS__})
 #define RUN(kernel, steps, ...) kernel(frame, ARRAYS(__VA_ARGS__), 0, steps, frame->scratch)
-#define SHARE(kernel, steps, chunks, ...) frame->parallel(frame, kernel, ARRAYS(__VA_ARGS__), steps, chunks)
+#define PARALLEL_FOR(kernel, steps, chunks, ...) frame->parallel(frame, kernel, ARRAYS(__VA_ARGS__), steps, chunks)
 #define HOST(number, ...) (!frame->host || frame->host(frame, number, ARRAYS(__VA_ARGS__)))
 #define AT(V, array, offset) (*(V##_in_memory *)&(array)[offset])
 /* The address need not lie in the array, so it is not formed as a pointer into it. */

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from pyxla.analysis.patterns import is_reduction
 from pyxla.ir import Instruction, Module, ops
-from pyxla.ir.patterns import is_fold
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.codegen.program import Program
 from pyxla_cpu.runtime.executable import Executable
@@ -83,6 +83,6 @@ def _work(instruction: Instruction) -> str:
     if not isinstance(instruction.op, ops.Fusion):
         return instruction.opcode
     inside = instruction.op.function.instructions
-    telling = [_work(each) for each in inside if is_fold(each) or isinstance(each.op, ops.Fusion)]
+    telling = [_work(each) for each in inside if is_reduction(each) or isinstance(each.op, ops.Fusion)]
     last = next(each for each in reversed(inside) if not isinstance(each.op, ops.Tuple))
     return " ".join(telling) or last.opcode

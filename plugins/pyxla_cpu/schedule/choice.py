@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from pyxla.loops.index import Var, volume
 from pyxla.loops.nest import Nest
-from pyxla.loops.rules import Fold
+from pyxla.loops.rules import Reduction
 from pyxla.loops.scalar import Indexed, Scalar, Within, computed_scalars, walk
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
@@ -23,8 +23,8 @@ from pyxla_cpu.schedule.costs import (
     step_cost,
     transposed_along,
 )
+from pyxla_cpu.schedule.interleave import fields_of
 from pyxla_cpu.schedule.loops import vector_first
-from pyxla_cpu.schedule.weave import fields_of
 from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
 # In instructions:
@@ -37,10 +37,10 @@ _SHORT_TERM = 6
 _SHORT_UPDATE = 16
 _LARGEST_BODY = 96  # that copies may bring a loop's body to
 _LARGEST_TRANSPOSING_BODY = 128
-_LARGEST_WOVEN_BODY = 384
+_LARGEST_INTERLEAVED_BODY = 384
 
-_RUNNING_TOTALS = 8  # independent ones that keep two four-cycle adders busy
-_FEW_TOTALS = 6  # twice as many still fit in 16 registers
+_ACCUMULATORS = 8  # independent ones that keep two four-cycle adders busy
+_FEW_ACCUMULATORS = 6  # twice as many still fit in 16 registers
 _MOST_CHAINS = 20  # side by side; more of them crowd the registers
 _MANY_UPDATES = 64
 _MASK_BYTES = 4  # of a lane of a condition on the position
@@ -48,40 +48,40 @@ _MASK_BYTES = 4  # of a lane of a condition on the position
 
 @dataclass(frozen=True)
 class Schedule:
-    """`vector` is the nest's variable that runs across lanes, and `along` the fold's.
+    """`vector` is the nest's variable that runs across lanes, and `along` the reduction's.
 
-    With both, each lane's fold has a vector of its own, and the totals are gathered into one at the end.
-    A variable in `copies` takes that many steps at once, so that their chains of operations overlap.
+    With both, each lane's reduction has a vector of its own, and the accumulators are gathered into one at the end.
+    A variable in `unroll_factors` takes that many steps at once, so that their chains of operations overlap.
     """
 
     width: int = 1
     vector: Var | None = None
     along: Var | None = None
-    copies: dict[Var, int] = field(default_factory=dict)
+    unroll_factors: dict[Var, int] = field(default_factory=dict)
     cost: float = 0  # instructions, roughly
     interleaved: bool = False  # the copies take turns, operation by operation
 
 
 def choose_schedule(nest: Nest, target: Target) -> Schedule:
-    combining = combining_size(nest.fold) if nest.fold else 0
+    combining = combining_size(nest.reduction) if nest.reduction else 0
     choices = [_estimate(nest, 1, None, None, combining)]
     for vector, along in _vector_choices(nest, combining) if target.vector_bytes else ():
         choices.append(_estimate(nest, _width(nest, [vector, along], target), vector, along, combining))
     best = min(choices, key=lambda each: each.cost)
 
     if nest.scatters:
-        return replace(best, copies=_scatter_copies(nest, best))
-    if nest.fold:
-        copies = _fold_copies(nest, nest.fold, best, combining)
-        return replace(best, copies=copies, interleaved=max(map(_chains, (nest.inner, nest.outer))) > 1)
+        return replace(best, unroll_factors=_scatter_unroll_factors(nest, best))
+    if nest.reduction:
+        unroll_factors = _reduction_unroll_factors(nest, nest.reduction, best, combining)
+        return replace(best, unroll_factors=unroll_factors, interleaved=max(map(_chains, (nest.inner, nest.outer))) > 1)
     if best.vector is None:
         return best
-    if fields := _woven_fields(nest, best.vector):
-        return replace(best, copies={fields: fields.extent}, interleaved=True)
+    if fields := _interleaved_fields(nest, best.vector):
+        return replace(best, unroll_factors={fields: fields.extent}, interleaved=True)
     if across := transposed_along(nest.outer, best.vector, nest.variables):
-        return replace(best, copies={across: _transposed_columns(nest, across)})
+        return replace(best, unroll_factors={across: _transposed_columns(nest, across)})
     if (chains := min(_chains(nest.outer), best.vector.extent // best.width)) > 1:
-        return replace(best, copies={best.vector: chains}, interleaved=True)
+        return replace(best, unroll_factors={best.vector: chains}, interleaved=True)
     return best
 
 
@@ -96,7 +96,7 @@ def _chains(scalars: Sequence[Scalar]) -> int:
 def is_better_scalar(nest: Nest, most_points: int) -> bool:
     """In a vector, each field of a record would wait for the slowest, and be shuffled in and out."""
     points = volume(nest.variables)
-    if nest.fold or points > most_points:
+    if nest.reduction or points > most_points:
         return False
     costs = function_costs(nest.outer)
     return sum(costs) <= _CHEAP_FIELD and max(costs, default=0) * points <= _CHEAP_FUNCTION_OF_FIELDS
@@ -106,7 +106,7 @@ def _vector_choices(nest: Nest, combining: int) -> list[tuple[Var | None, Var | 
     """Values for `vector` and `along`. The inner variables come first, and so win a tie."""
     vectors = [each for each in reversed(nest.variables) if _may_be_vector(nest, each)]
     choices: list[tuple[Var | None, Var | None]] = [(each, None) for each in vectors]
-    for along in reversed(nest.folded):
+    for along in reversed(nest.reduced):
         choices.append((None, along))
         if vectors and size(nest.inner) + combining <= _SHORT_TERM:  # since it is written out for each lane
             choices.append((vectors[0], along))
@@ -131,23 +131,23 @@ def _width(nest: Nest, variables: Sequence[Var | None], target: Target) -> int:
 
 def _estimate(nest: Nest, width: int, vector: Var | None, along: Var | None, combining: int) -> Schedule:
     stores = sum(access_cost(store.offset, vector, width) for store in nest.stores)
-    if fields := _woven_fields(nest, vector):
+    if fields := _interleaved_fields(nest, vector):
         stores = min(stores, fields.extent * len(nest.stores))
     cost = _steps(nest.variables, vector, width) * (step_cost(nest, nest.outer, vector, width) + stores)
-    if fold := nest.fold:
+    if reduction := nest.reduction:
         term = step_cost(nest, nest.inner, along or vector, width) + combining
         if along:
             gathering = (combining + 2) * (1 if vector else math.log2(width) + 1)
-            cost += volume(nest.variables) * (_steps(fold.variables, along, width) * term + gathering)
+            cost += volume(nest.variables) * (_steps(reduction.variables, along, width) * term + gathering)
         else:
-            cost += _steps(nest.variables, vector, width) * volume(fold.variables) * term
+            cost += _steps(nest.variables, vector, width) * volume(reduction.variables) * term
     # A little overhead keeps work on a few scalars out of vectors, where it would only be shuffled about.
     return Schedule(width, vector, along, cost=cost + (1 if vector or along else 0))
 
 
-def _woven_fields(nest: Nest, vector: Var | None) -> Var | None:
+def _interleaved_fields(nest: Nest, vector: Var | None) -> Var | None:
     fields = fields_of(nest, vector)
-    return fields if fields and fields.extent * size(nest.outer) <= _LARGEST_WOVEN_BODY else None
+    return fields if fields and fields.extent * size(nest.outer) <= _LARGEST_INTERLEAVED_BODY else None
 
 
 def _steps(variables: Sequence[Var], vector: Var | None, width: int) -> int:
@@ -162,34 +162,40 @@ def _transposed_columns(nest: Nest, across: Var) -> int:
     return BLOCK_SIDE
 
 
-def _fold_copies(nest: Nest, fold: Fold, schedule: Schedule, combining: int) -> dict[Var, int]:
-    """Enough running totals to hide the latency of combining, as far as the size of the code allows."""
-    copies: dict[Var, int] = {}
+def _reduction_unroll_factors(nest: Nest, reduction: Reduction, schedule: Schedule, combining: int) -> dict[Var, int]:
+    """Enough accumulators to hide the latency of combining, as far as the size of the code allows."""
+    unroll_factors: dict[Var, int] = {}
     if schedule.vector and schedule.along:  # each lane has a total of its own already
-        return copies
+        return unroll_factors
     lanes_along = schedule.along or schedule.vector
-    steps = {each: _steps([each], lanes_along, schedule.width) for each in nest.variables + fold.variables}
+    steps = {each: _steps([each], lanes_along, schedule.width) for each in nest.variables + reduction.variables}
     term = code_size(nest, nest.inner, lanes_along, schedule.width) + combining
-    wanted = min(_RUNNING_TOTALS // len(fold.terms), _LARGEST_BODY // (term + 1))
+    wanted = min(_ACCUMULATORS // len(reduction.terms), _LARGEST_BODY // (term + 1))
     if not schedule.along:
-        # Neighbouring results often share loads. Each brings its own copy of the work after the fold.
+        # Neighbouring results often share loads. Each brings its own copy of the work after the reduction.
         affordable = max(_LARGEST_BODY // (code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
         for variable in vector_first(nest.variables, schedule.vector)[:2]:
-            copies[variable] = _even_share(steps[variable], min(wanted, affordable))
-            wanted, affordable = wanted // copies[variable], affordable // copies[variable]
-    # Several totals for one result have to be combined at the end, which a short loop does not repay.
-    inner = schedule.along or fold.variables[-1]
-    if not schedule.along and len(fold.terms) * math.prod(copies.values()) <= _FEW_TOTALS and term <= _SHORT_TERM:
+            unroll_factors[variable] = _even_share(steps[variable], min(wanted, affordable))
+            wanted, affordable = wanted // unroll_factors[variable], affordable // unroll_factors[variable]
+    # Several accumulators for one result have to be combined at the end, which a short loop does not repay.
+    inner = schedule.along or reduction.variables[-1]
+    if (
+        not schedule.along
+        and len(reduction.terms) * math.prod(unroll_factors.values()) <= _FEW_ACCUMULATORS
+        and term <= _SHORT_TERM
+    ):
         wanted = max(wanted, 2)
-    copies[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
-    if math.prod(copies.values()) < (chains := _chains(nest.inner)):
-        copies[inner] = _even_share(steps[inner], chains * copies[inner] // math.prod(copies.values()))
-    if schedule.vector and (across := transposed_along(nest.inner, schedule.vector, fold.variables)):
-        copies[across] = BLOCK_SIDE
-    return copies
+    unroll_factors[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
+    if math.prod(unroll_factors.values()) < (chains := _chains(nest.inner)):
+        unroll_factors[inner] = _even_share(
+            steps[inner], chains * unroll_factors[inner] // math.prod(unroll_factors.values())
+        )
+    if schedule.vector and (across := transposed_along(nest.inner, schedule.vector, reduction.variables)):
+        unroll_factors[across] = BLOCK_SIDE
+    return unroll_factors
 
 
-def _scatter_copies(nest: Nest, schedule: Schedule) -> dict[Var, int]:
+def _scatter_unroll_factors(nest: Nest, schedule: Schedule) -> dict[Var, int]:
     """Several windows at once, so that their cache misses overlap. Each element still gets its updates in order."""
     ordered = [each for each in nest.variables if not nest.separates(each)]
     if not ordered or ordered[-1] is schedule.vector or ordered[-1].extent < _MANY_UPDATES:

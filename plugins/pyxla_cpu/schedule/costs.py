@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
-from pyxla.loops.rules import Fold
+from pyxla.loops.rules import Reduction
 from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, operands_first, walk
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
 
@@ -35,9 +35,9 @@ def code_size(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: 
     return size(scalars) + sum(int(2 * each) for each in loads if each > _NEARLY_CONTIGUOUS)
 
 
-def combining_size(fold: Fold) -> int:
-    """How many statements it takes to bring one term into the totals."""
-    return size(walk(fold.step(fold.results, [Hole(each.type) for each in fold.results])))
+def combining_size(reduction: Reduction) -> int:
+    """How many statements it takes to bring one term into the accumulators."""
+    return size(walk(reduction.step(reduction.results, [Hole(each.type) for each in reduction.results])))
 
 
 def function_costs(scalars: Iterable[Scalar]) -> list[int]:
@@ -96,7 +96,7 @@ def _load_cost(nest: Nest, load: Load, vector: Var | None, width: int) -> float:
     if 2 * abs(stride) <= width and is_worth_wide_access(load.array, lanes):
         return min(cost, 1.2 * abs(stride) * lanes / width + 1)
     fills_blocks = lanes == width and load.type.byte_width * BLOCK_SIDE >= PIECE_BYTES and not is_small(load.array)
-    if fills_blocks and transposed_along([load], vector, nest.variables + nest.folded):
+    if fills_blocks and transposed_along([load], vector, nest.variables + nest.reduced):
         return min(cost, width * load.type.byte_width / PIECE_BYTES + 2.5)
     return cost
 

@@ -10,9 +10,9 @@ from pyxla.loops.scalar import Load, Scalar, Substitution, at_lane, computed_sca
 from pyxla.loops.statements import Body, Hint, Statement, Switch, Write
 from pyxla_cpu.schedule.choice import Schedule
 from pyxla_cpu.schedule.costs import code_size, combining_size, size
-from pyxla_cpu.schedule.folds import write_fold
-from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps, in_turns
-from pyxla_cpu.schedule.weave import weave
+from pyxla_cpu.schedule.interleave import interleave_stores
+from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps, interleave
+from pyxla_cpu.schedule.reductions import write_reduction
 from pyxla_cpu.targets import NARROWEST_VECTOR_BYTES, Target
 
 CHUNKS = 4  # runs of steps that a thread's share is usually cut into, so that others can take some of it over
@@ -34,28 +34,30 @@ def lower_general(
     """`unrolling` is the size of code that unrolling may reach. `steps` is the range that a thread is to run."""
     vector, along, width = schedule.vector, schedule.along, schedule.width
     narrowest = _narrowest(schedule, target)
-    loops = Loops(nest.variables, vector, width, narrowest, schedule.copies, interleaved=schedule.interleaved)
+    loops = Loops(nest.variables, vector, width, narrowest, schedule.unroll_factors, interleaved=schedule.interleaved)
     body_size = code_size(nest, nest.outer, vector, width) + len(nest.stores)
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
     if steps:
         _share(nest, loops, steps)
-    folding = None
-    if nest.fold:
-        folding = Loops(nest.fold.variables, along, width, width, schedule.copies, interleaved=schedule.interleaved)
-        term_size = code_size(nest, nest.inner, along or vector, width) + combining_size(nest.fold)
-        folding.cut_at_edges(nest.inner, term_size)
-        if vector and along:  # each lane has a fold of its own, and then they are gathered
-            body_size += folding.unroll(term_size * width, unrolling) + 3 * width
+    reducing = None
+    if nest.reduction:
+        reducing = Loops(
+            nest.reduction.variables, along, width, width, schedule.unroll_factors, interleaved=schedule.interleaved
+        )
+        term_size = code_size(nest, nest.inner, along or vector, width) + combining_size(nest.reduction)
+        reducing.cut_at_edges(nest.inner, term_size)
+        if vector and along:  # each lane has a reduction of its own, and then they are gathered
+            body_size += reducing.unroll(term_size * width, unrolling) + 3 * width
         else:
             points = loops.points_in_step
-            body_size += folding.unroll(term_size * points, unrolling) // points
+            body_size += reducing.unroll(term_size * points, unrolling) // points
     loops.unroll(body_size, unrolling)
-    return Lowered(write_nest(nest, loops, folding), loops.steps(loops.span.variable) if loops.span else 1)
+    return Lowered(write_nest(nest, loops, reducing), loops.steps(loops.span.variable) if loops.span else 1)
 
 
 def _narrowest(schedule: Schedule, target: Target) -> int:
     """The fewest lanes that the vector of a tail may have."""
-    if schedule.along:  # totals that are gathered from whole vectors fill a whole vector
+    if schedule.along:  # accumulators that are gathered from whole vectors fill a whole vector
         return schedule.width
     return max(schedule.width // max(target.vector_bytes // NARROWEST_VECTOR_BYTES, 1), 2)
 
@@ -70,15 +72,15 @@ def _share(nest: Nest, loops: Loops, steps: Steps) -> None:
         loops.variables = [shared, *(each for each in nest.variables if each is not shared)]
 
 
-def write_nest(nest: Nest, loops: Loops, folding: Loops | None = None) -> list[Statement]:
-    """`folding` is the loops of the nest's fold, if it has one."""
+def write_nest(nest: Nest, loops: Loops, reducing: Loops | None = None) -> list[Statement]:
+    """`reducing` is the loops of the nest's reduction, if it has one."""
 
     def step(points: list[Point]) -> list[Statement]:
         statements: list[Statement] = []
         results: list[dict[Scalar, Scalar]] = [{} for _ in points]
-        if nest.fold and folding:
-            statements, totals = write_fold(nest.fold, folding, points)
-            results = [dict(zip(nest.fold.results, each, strict=True)) for each in totals]
+        if nest.reduction and reducing:
+            statements, accumulators = write_reduction(nest.reduction, reducing, points)
+            results = [dict(zip(nest.reduction.results, each, strict=True)) for each in accumulators]
         changes = [Substitution({**point, **result}) for point, result in zip(points, results, strict=True)]
         return [*statements, *_hints(nest, changes), *_stores(nest, changes, loops.interleaved)]
 
@@ -102,7 +104,7 @@ def _stores(nest: Nest, changes: Sequence[Substitution], interleaved: bool) -> l
     """The nest's stores, at each of the points that `changes` put in."""
     if interleaved and len(changes) > 1:
         stores = [store.replaced(change) for change in changes for store in nest.stores]
-        return [in_turns([store.value for store in nest.stores], changes), *weave(stores)]
+        return [interleave([store.value for store in nest.stores], changes), *interleave_stores(stores)]
     statements: list[Statement] = []
     for change in changes:
         write = Write([store.replaced(change) for store in nest.stores])

@@ -52,7 +52,7 @@ class Loops:
     vector: Var | None = None
     width: int = 1
     narrowest: int = 1  # a short tail may use vectors of fewer lanes, down to this many
-    copies: Mapping[Var, int] = field(default_factory=dict)  # how many points one step of a variable covers
+    unroll_factors: Mapping[Var, int] = field(default_factory=dict)  # how many points one step of a variable covers
     cuts: dict[Var, list[int]] = field(default_factory=dict)  # the values at which a new loop starts
     unrolled: set[Var] = field(default_factory=set)
     span: Span | None = None
@@ -130,16 +130,16 @@ class Loops:
 
     def _stretches(self, variable: Var) -> Iterator[_Stretch]:
         width = self.width if variable is self.vector else 1
-        copies = self.copies.get(variable, 1)
+        unroll_factors = self.unroll_factors.get(variable, 1)
         for start, stop in pairwise([0, *self.cuts.get(variable, ()), variable.extent]):
-            steps, rest = divmod(stop - start, width * copies)
+            steps, rest = divmod(stop - start, width * unroll_factors)
             if steps:
-                yield _Stretch(start, steps, (width,) * copies)
+                yield _Stretch(start, steps, (width,) * unroll_factors)
             if rest:
                 yield _Stretch(stop - rest, 1, tuple(min(width, rest - done) for done in range(0, rest, width)))
 
 
-def in_turns(scalars: Sequence[Scalar], changes: Sequence[Substitution]) -> Hint:
+def interleave(scalars: Sequence[Scalar], changes: Sequence[Substitution]) -> Hint:
     """Has the scalars computed at several points side by side: one operation at all of them, and then the next."""
     return Hint([change.scalar(each) for each in operands_first(scalars) for change in changes])
 

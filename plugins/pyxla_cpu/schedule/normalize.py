@@ -16,8 +16,8 @@ from pyxla.loops.nest import Nest
 def normalize(nest: Nest) -> Nest:
     while cut := _find_cut(nest):
         nest = _split(nest, *cut)
-    if len(nest.folded) > 1:
-        nest = nest.rebound({}, nest.variables, by_stride(nest.folded, nest.indices))
+    if len(nest.reduced) > 1:
+        nest = nest.rebound({}, nest.variables, by_stride(nest.reduced, nest.indices))
     return _merge(nest)
 
 
@@ -28,7 +28,7 @@ def by_stride(variables: Sequence[Var], indices: Sequence[Index]) -> list[Var]:
 
 def _find_cut(nest: Nest) -> tuple[Var, int] | None:
     """A variable that some division cuts evenly, as a reshape does, and the extent of the lower part."""
-    own = {*nest.variables, *nest.folded}
+    own = {*nest.variables, *nest.reduced}
     divisions = (atom for index in nest.indices for atom in index.terms if isinstance(atom, Division))
     for division in divisions:
         for variable, coefficient in division.operand.terms.items():
@@ -46,7 +46,7 @@ def _split(nest: Nest, variable: Var, extent: int) -> Nest:
         return [new for old in variables for new in ((upper, lower) if old is variable else (old,))]
 
     binding = {variable: Index.of(upper) * extent + Index.of(lower)}
-    return nest.rebound(binding, replaced(nest.variables), replaced(nest.folded))
+    return nest.rebound(binding, replaced(nest.variables), replaced(nest.reduced))
 
 
 def in_step(outer: Var, inner: Var, indices: Sequence[Index]) -> bool:
@@ -74,5 +74,5 @@ def _merge(nest: Nest) -> Nest:
         binding[run[-1]] = Index.of(joined)
         return joined
 
-    variables, folded = merged(nest.variables), merged(nest.folded)
-    return nest.rebound(binding, variables, folded) if binding else nest
+    variables, reduced = merged(nest.variables), merged(nest.reduced)
+    return nest.rebound(binding, variables, reduced) if binding else nest

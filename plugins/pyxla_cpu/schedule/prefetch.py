@@ -24,7 +24,7 @@ def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
     spare = {
         number: (arithmetic_cost(nest.outer) + 1) / (1 + 3 * len(_streams([nest], task)))
         for number, nest in enumerate(nests)
-        if not nest.fold
+        if not nest.reduction
     }
     for array in _streams(nests, task):
         run = array.size // task.extent

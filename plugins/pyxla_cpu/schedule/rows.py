@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from pyxla.analysis.patterns import results_of
 from pyxla.ir import Computation, Instruction, Shape, ops
-from pyxla.ir.patterns import results_of
 from pyxla.loops.index import Var
 from pyxla.loops.nest import Nest, Share, nests
 from pyxla.loops.scalar import Array

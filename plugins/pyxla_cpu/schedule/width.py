@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from pyxla.analysis.patterns import is_reduction, term_count, uniform_value
 from pyxla.ir import Computation, Instruction, Module, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, is_fold, term_count, uniform_value
 from pyxla.optimize.while_loops.state import counter_of
 from pyxla_cpu.targets import Target
 
@@ -58,7 +58,7 @@ def _own(instruction: Instruction, vector_bytes: int) -> float:
         size = elements * shape.element_type.byte_width
         return math.ceil(size / (vector_bytes if size >= _WIDE else _NARROW))
 
-    if is_fold(instruction):
+    if is_reduction(instruction):
         row, terms = (shape.dimensions or (1,))[-1], term_count(instruction)
         along_rows = shape.size / max(row, 1) * vectors(row) * terms
         along_terms = shape.size * (vectors(terms) + 4)  # and then the lanes are combined
@@ -70,4 +70,4 @@ def _own(instruction: Instruction, vector_bytes: int) -> float:
         return shape.size / max(window, 1) * (vectors(window) + 1)
     if isinstance(instruction.op, ops.DynamicUpdateSlice):
         return 2 + vectors(instruction.operands[1].shape.size)
-    return vectors(shape.size) if isinstance(instruction.op, ELEMENTWISE_OPS) else 0
+    return vectors(shape.size) if isinstance(instruction.op, ops.Pointwise) else 0

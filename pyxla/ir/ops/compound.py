@@ -1,4 +1,4 @@
-"""Operations that abbreviate a few others. `pyxla.ir.definitions` writes each of them out."""
+"""Operations that abbreviate a few others. `pyxla.formulas.compound` writes each of them out."""
 
 from __future__ import annotations
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
-from pyxla.ir.op import Ints, Op, Shapes, attribute, braces, require_arrays, require_axes
+from pyxla.ir.op import Ints, Shapes, attribute, braces, require_arrays, require_axes
 from pyxla.ir.ops.reductions import Window
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Contraction
 
 _DOT = "dot_dimension_numbers."
 
 
 @dataclass(frozen=True)
-class Dot(Op, opcode="dot", arity=2):
+class Dot(Contraction, opcode="dot", arity=2):
     """Products summed over the contracting dimensions, in the declared element type.
 
     The result has the batch dimensions, then the other dimensions of the left operand, then those of the right.
@@ -58,7 +59,7 @@ class ConvolutionDimensions:
 
 
 @dataclass(frozen=True)
-class Convolution(Op, opcode="convolution", arity=2):
+class Convolution(Contraction, opcode="convolution", arity=2):
     """The dot product of the kernel, the second operand, with each position of a window over the first.
 
     With groups, the g-th part of the output features sees only the g-th part of the input's features or batch.

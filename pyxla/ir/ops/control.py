@@ -9,16 +9,20 @@ from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
 from pyxla.ir.op import Ints, Op, Shapes, attribute, require_call, require_compatible
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Storage
 
 HOST_CALLBACK = "pyxla_host_callback"
 """The target of a custom call whose `config` is an index into the module's callbacks."""
+
+ALLOCATE_BUFFER = "AllocateBuffer"
+"""XLA's target for an array whose elements are not defined yet."""
 
 OperandAliases = tuple[tuple[Ints, int, Ints], ...]
 """Results that take over an operand's storage: (path in the result, operand number, path in the operand)."""
 
 
 @dataclass(frozen=True)
-class Tuple(Op, opcode="tuple"):
+class Tuple(Storage, opcode="tuple"):
     """Its operands, bundled. It has no storage of its own."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -26,7 +30,7 @@ class Tuple(Op, opcode="tuple"):
 
 
 @dataclass(frozen=True)
-class GetTupleElement(Op, opcode="get-tuple-element", arity=1):
+class GetTupleElement(Storage, opcode="get-tuple-element", arity=1):
     """One element of a tuple."""
 
     index: int = attribute("index", "tuple_index")
@@ -49,13 +53,22 @@ class Call(Op, opcode="call"):
 
 @dataclass(frozen=True)
 class Fusion(Op, opcode="fusion"):
-    """A call that runs as one kernel: the instructions inside have no storage in the plan."""
+    """A call that runs as one kernel: the instructions inside have no storage in the plan.
+
+    `tasks` and `overwritable` are pyxla's own. A row fusion holds other fusions, and runs them `tasks` times, each time
+    for one of as many equal runs of every array that they give. A task has done with the `overwritable` operands by
+    the time that it writes a result.
+    """
 
     kind: str = attribute("kind", "fusion_kind")
     function: Computation = attribute("calls", "called_computation_ids")
     aliases: OperandAliases = attribute("output_to_operand_aliasing", "output_operand_aliasing", ())
+    tasks: int = attribute("tasks", "tuple_index", 0)
+    overwritable: Ints = attribute("overwritable", "dimensions", ())
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
+        if self.tasks and not all(0 <= each < len(operands) for each in self.overwritable):
+            raise VerifyError(f"overwritable must name some of the fusion's {len(operands)} operands")
         return require_call(self.function, operands)
 
 
@@ -106,7 +119,7 @@ class CustomCall(Op, opcode="custom-call"):
 
 
 @dataclass(frozen=True)
-class OptimizationBarrier(Op, opcode="opt-barrier", arity=1):
+class OptimizationBarrier(Storage, opcode="opt-barrier", arity=1):
     """Its operand, which rewrites may not look through."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:

@@ -20,6 +20,7 @@ from pyxla.ir.op import (
     require_same_dimensions,
 )
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Pointwise
 
 _DOMAINS: dict[str, Callable[[ElementType], bool]] = {
     "any": lambda t: True,
@@ -69,7 +70,7 @@ def _require_scalar_or_like(what: str, shape: Shape, like: Shape) -> None:
 
 
 @dataclass(frozen=True)
-class Elementwise(Op):
+class Elementwise(Pointwise):
     """One of the functions in `ELEMENTWISE`, which have no attributes."""
 
     function: str
@@ -110,7 +111,7 @@ OPS.update(dict.fromkeys(ELEMENTWISE, Elementwise))
 
 
 @dataclass(frozen=True)
-class Compare(Op, opcode="compare", arity=2):
+class Compare(Pointwise, opcode="compare", arity=2):
     """EQ, NE, LT, LE, GT or GE. The kind TOTALORDER orders floats by their bits: -NaN < -0 < +0 < +NaN."""
 
     direction: str = attribute("direction", "comparison_direction")
@@ -125,7 +126,7 @@ class Compare(Op, opcode="compare", arity=2):
 
 
 @dataclass(frozen=True)
-class Select(Op, opcode="select", arity=3):
+class Select(Pointwise, opcode="select", arity=3):
     """The second operand where the first is true, else the third."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -139,7 +140,7 @@ class Select(Op, opcode="select", arity=3):
 
 
 @dataclass(frozen=True)
-class Clamp(Op, opcode="clamp", arity=3):
+class Clamp(Pointwise, opcode="clamp", arity=3):
     """`minimum(maximum(low, x), high)` for the operands (low, x, high)."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -152,7 +153,7 @@ class Clamp(Op, opcode="clamp", arity=3):
 
 
 @dataclass(frozen=True)
-class Convert(Op, opcode="convert", arity=1):
+class Convert(Pointwise, opcode="convert", arity=1):
     """The same values in the declared element type. Casts from floats to integers saturate."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -161,7 +162,7 @@ class Convert(Op, opcode="convert", arity=1):
 
 
 @dataclass(frozen=True)
-class StochasticConvert(Op, opcode="stochastic-convert", arity=2):
+class StochasticConvert(Pointwise, opcode="stochastic-convert", arity=2):
     """A conversion that rounds up where the second operand, random bits, is below the fraction."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -170,7 +171,7 @@ class StochasticConvert(Op, opcode="stochastic-convert", arity=2):
 
 
 @dataclass(frozen=True)
-class BitcastConvert(Op, opcode="bitcast-convert", arity=1):
+class BitcastConvert(Pointwise, opcode="bitcast-convert", arity=1):
     """The same bits in the declared element type. A narrower type adds a last dimension; a wider one takes it."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -189,7 +190,7 @@ class BitcastConvert(Op, opcode="bitcast-convert", arity=1):
 
 
 @dataclass(frozen=True)
-class ReducePrecision(Op, opcode="reduce-precision", arity=1):
+class ReducePrecision(Pointwise, opcode="reduce-precision", arity=1):
     """Each value rounded as a float with these fields would hold it, without subnormals."""
 
     exponent_bits: int = attribute("exponent_bits")

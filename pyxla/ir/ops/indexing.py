@@ -8,7 +8,6 @@ from pyxla.errors import VerifyError
 from pyxla.ir.instruction import Computation
 from pyxla.ir.op import (
     Ints,
-    Op,
     Shapes,
     attribute,
     braces,
@@ -20,6 +19,7 @@ from pyxla.ir.op import (
     require_same_dimensions,
 )
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Movement, Update
 
 _GATHER, _SCATTER = "gather_dimension_numbers.", "scatter_dimension_numbers."
 
@@ -72,7 +72,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Gather(Op, opcode="gather", arity=2):
+class Gather(Movement, opcode="gather", arity=2):
     """Windows of the first operand at the starts in the second. One that overhangs is moved back inside."""
 
     offset_dims: Ints = attribute("offset_dims", _GATHER + "offset_dims")
@@ -104,7 +104,7 @@ class Gather(Op, opcode="gather", arity=2):
 
 
 @dataclass(frozen=True)
-class Scatter(Op, opcode="scatter"):
+class Scatter(Update, opcode="scatter"):
     """For the operands (arrays..., indices, updates...): the arrays, each window combined with its update.
 
     `combiner` takes the old elements, then the updates. A window that overhangs is dropped whole.

@@ -21,6 +21,7 @@ from pyxla.ir.op import (
     span,
 )
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Fusible, Movement, Storage, Update, View
 
 
 class Range(NamedTuple):
@@ -40,7 +41,7 @@ class Padding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Constant(Op, opcode="constant", arity=0):
+class Constant(Storage, opcode="constant", arity=0):
     """A fixed value; None if the file left it out as `{...}`."""
 
     literal: Literal | None
@@ -50,7 +51,7 @@ class Constant(Op, opcode="constant", arity=0):
 
 
 @dataclass(frozen=True)
-class Iota(Op, opcode="iota", arity=0):
+class Iota(Fusible, opcode="iota", arity=0):
     """Each element is its own index along `dimension`."""
 
     dimension: int = attribute("iota_dimension", "dimensions")
@@ -69,7 +70,7 @@ class Copy(Op, opcode="copy", arity=1):
 
 
 @dataclass(frozen=True)
-class Bitcast(Op, opcode="bitcast", arity=1):
+class Bitcast(Storage, opcode="bitcast", arity=1):
     """The operand's storage, read with the declared shape and layout."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -78,7 +79,7 @@ class Bitcast(Op, opcode="bitcast", arity=1):
 
 
 @dataclass(frozen=True)
-class Reshape(Op, opcode="reshape", arity=1):
+class Reshape(View, opcode="reshape", arity=1):
     """The same elements in row-major order, with the declared dimensions."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
@@ -89,7 +90,7 @@ class Reshape(Op, opcode="reshape", arity=1):
 
 
 @dataclass(frozen=True)
-class Broadcast(Op, opcode="broadcast", arity=1):
+class Broadcast(View, opcode="broadcast", arity=1):
     """Dimension i of the operand is dimension `dimensions[i]` of the result; along the others it repeats."""
 
     dimensions: Ints = attribute("dimensions", default=())
@@ -104,7 +105,7 @@ class Broadcast(Op, opcode="broadcast", arity=1):
 
 
 @dataclass(frozen=True)
-class Transpose(Op, opcode="transpose", arity=1):
+class Transpose(View, opcode="transpose", arity=1):
     """Dimension i of the result is dimension `permutation[i]` of the operand."""
 
     permutation: Ints = attribute("dimensions")
@@ -118,7 +119,7 @@ class Transpose(Op, opcode="transpose", arity=1):
 
 
 @dataclass(frozen=True)
-class Reverse(Op, opcode="reverse", arity=1):
+class Reverse(View, opcode="reverse", arity=1):
     """The operand backwards along `dimensions`."""
 
     dimensions: Ints = attribute("dimensions")
@@ -130,7 +131,7 @@ class Reverse(Op, opcode="reverse", arity=1):
 
 
 @dataclass(frozen=True)
-class Slice(Op, opcode="slice", arity=1):
+class Slice(View, opcode="slice", arity=1):
     """A fixed range of each dimension."""
 
     ranges: tuple[Range, ...] = attribute("slice", "slice_dimensions")
@@ -146,7 +147,7 @@ class Slice(Op, opcode="slice", arity=1):
 
 
 @dataclass(frozen=True)
-class Concatenate(Op, opcode="concatenate"):
+class Concatenate(Movement, opcode="concatenate"):
     """The operands one after another along `dimension`."""
 
     dimension: int = attribute("dimensions")
@@ -166,7 +167,7 @@ class Concatenate(Op, opcode="concatenate"):
 
 
 @dataclass(frozen=True)
-class Pad(Op, opcode="pad", arity=2):
+class Pad(Movement, opcode="pad", arity=2):
     """The first operand, with the second, a scalar, around and between its elements."""
 
     padding: tuple[Padding, ...] = attribute("padding", "padding_config", default=())
@@ -194,7 +195,7 @@ def _require_window(operand: Shape, sizes: Ints, starts: Shapes) -> None:
 
 
 @dataclass(frozen=True)
-class DynamicSlice(Op, opcode="dynamic-slice"):
+class DynamicSlice(View, opcode="dynamic-slice"):
     """A window of the first operand that starts at the others, moved back inside if it overhangs."""
 
     sizes: Ints = attribute("dynamic_slice_sizes")
@@ -208,7 +209,7 @@ class DynamicSlice(Op, opcode="dynamic-slice"):
 
 
 @dataclass(frozen=True)
-class DynamicUpdateSlice(Op, opcode="dynamic-update-slice"):
+class DynamicUpdateSlice(Movement, Update, opcode="dynamic-update-slice"):
     """The first operand, with the second written at the others, moved back inside if it overhangs."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:

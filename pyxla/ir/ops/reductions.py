@@ -22,6 +22,7 @@ from pyxla.ir.op import (
     span,
 )
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Reducing
 
 _PRED = Shape(ElementType.PRED)
 
@@ -69,7 +70,7 @@ def _reduced_types(reducer: Computation, operands: Shapes) -> list[ElementType]:
 
 
 @dataclass(frozen=True)
-class Reduce(Op, opcode="reduce"):
+class Reduce(Reducing, opcode="reduce"):
     """For the operands (arrays..., initial values...): the arrays folded along `dimensions`, in any order."""
 
     dimensions: Ints = attribute("dimensions")
@@ -83,7 +84,7 @@ class Reduce(Op, opcode="reduce"):
 
 
 @dataclass(frozen=True)
-class ReduceWindow(Op, opcode="reduce-window"):
+class ReduceWindow(Reducing, opcode="reduce-window"):
     """A reduction of each position of a sliding window. Padding and holes hold the initial value."""
 
     reducer: Computation = attribute("to_apply", "called_computation_ids")

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
 from pyxla.optimize.simplify.algebra import simplify_algebra
-from pyxla.optimize.simplify.common_subexpressions import merging_rule
 from pyxla.optimize.simplify.convolutions import simplify_convolution
+from pyxla.optimize.simplify.cse import cse_rule
 from pyxla.optimize.simplify.fold_constants import fold_constant
 from pyxla.optimize.simplify.gathers import simplify_gather
 from pyxla.optimize.simplify.ranges import range_rule
@@ -22,7 +22,7 @@ def simplify(module: Module) -> Module:
 def simplifying_rule() -> Rule:
     """All the rules as one, which has seen nothing yet. Another pass may build with it, to keep what it adds simple."""
     rules = [simplify_algebra, simplify_gather, simplify_scatter, simplify_convolution, fold_constant, range_rule()]
-    merge = merging_rule()
+    merge = cse_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
         for each in rules:

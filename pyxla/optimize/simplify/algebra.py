@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from pyxla.analysis.patterns import monoid_of, uniform_value
 from pyxla.ir import Builder, ElementType, Instruction, Op, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, monoid_of, uniform_value
+from pyxla.ir.op import classes_with
 from pyxla.optimize.simplify.fold_constants import known_value
 
 _MOST_PARTS = 64  # of one concatenation
@@ -33,10 +34,10 @@ def simplify_algebra(build: Builder, instruction: Instruction) -> Instruction | 
     return None
 
 
-def _identity(*kinds: type[Op]) -> Callable[[_Identity], _Identity]:
+def _identity(*op_types: type[Op]) -> Callable[[_Identity], _Identity]:
     def register(identity: _Identity) -> _Identity:
-        for kind in kinds:
-            _IDENTITIES.setdefault(kind, []).append(identity)
+        for op_type in classes_with(*op_types):
+            _IDENTITIES.setdefault(op_type, []).append(identity)
         return identity
 
     return register
@@ -49,10 +50,10 @@ def _long_dimensions(instruction: Instruction) -> list[int]:
 # Moving elements
 
 
-@_identity(ops.Reshape, ops.Transpose, ops.Reverse, ops.Slice, ops.DynamicSlice, ops.Gather)
+@_identity(ops.View, ops.Gather)
 def _moved_scalar(build: Builder, instruction: Instruction, op: Op) -> Instruction | None:
     source = instruction.operands[0]
-    if isinstance(source.op, ops.Broadcast) and not source.op.dimensions:
+    if isinstance(source.op, ops.Broadcast) and not source.op.dimensions and not isinstance(op, ops.Broadcast):
         return build.full_like(instruction, source.operands[0])
     return None
 
@@ -165,7 +166,7 @@ def _update_of_most(build: Builder, instruction: Instruction, op: Op) -> Instruc
 # Arithmetic
 
 
-@_identity(*ELEMENTWISE_OPS)
+@_identity(ops.Pointwise)
 def _before_broadcast(build: Builder, instruction: Instruction, op: Op) -> Instruction | None:
     """Compute on the small arrays, and broadcast the result."""
     operands = instruction.operands
@@ -187,17 +188,17 @@ def _before_broadcast(build: Builder, instruction: Instruction, op: Op) -> Instr
 def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
     if len(instruction.operands) != 2:
         return None
-    (x, y), kind, function = instruction.operands, instruction.shape.element_type, op.function
+    (x, y), dtype, function = instruction.operands, instruction.shape.element_type, op.function
     if function in ("add", "multiply", "and", "or") and uniform_value(x) is not None:
         x, y = y, x
-    if (value := uniform_value(y)) is None or kind.is_complex:
+    if (value := uniform_value(y)) is None or dtype.is_complex:
         return None
     if function in ("multiply", "divide") and value == 1:
         return x
     if function in ("add", "subtract") and value == 0:
         # Of the two zeros, only -0 may be added and only +0 subtracted without changing the other.
-        return x if not kind.is_float or np.signbit(value) == (function == "add") else None
-    if function in ("and", "or") and kind is ElementType.PRED:
+        return x if not dtype.is_float or np.signbit(value) == (function == "add") else None
+    if function in ("and", "or") and dtype is ElementType.PRED:
         return x if value == (function == "and") else y
     return None
 

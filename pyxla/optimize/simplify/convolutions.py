@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pyxla.analysis.patterns import term_count
 from pyxla.ir import Builder, Instruction, ops
-from pyxla.ir.patterns import term_count
 from pyxla.optimize.simplify.transposed_convolutions import by_phases, has_phases
 
 _LARGE = 1 << 18  # products

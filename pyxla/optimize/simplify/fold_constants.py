@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyxla.analysis.patterns import SMALL_CONSTANT, uniform_value
 from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import Builder, Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT, uniform_value
 
-_MOVES = (ops.Broadcast, ops.Reshape, ops.Transpose, ops.Reverse, ops.Slice, ops.Concatenate, ops.Pad)
-_FOLDED = (*ELEMENTWISE_OPS, *_MOVES, ops.DynamicSlice, ops.Gather, ops.Iota)
 _LARGEST = 1 << 16  # elements
 
 
@@ -17,7 +15,9 @@ def fold_constant(build: Builder, instruction: Instruction) -> Instruction | Non
     op, shape = instruction.op, instruction.shape
     if isinstance(op, ops.Constant):
         return _as_broadcast(build, instruction, op)
-    if not isinstance(op, _FOLDED) or not all(map(_is_known, instruction.operands)):
+    if not isinstance(op, ops.Fusible) or isinstance(op, ops.Reducing | ops.Update):
+        return None
+    if not all(map(_is_known, instruction.operands)):
         return None
     largest = max((each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)), default=0)
     if shape.size > min(max(largest, SMALL_CONSTANT), _LARGEST) or uniform_value(instruction) is not None:

@@ -12,7 +12,6 @@ from dataclasses import replace
 from pyxla.ir import Builder, ElementType, Instruction, ops
 
 _MANY_WINDOWS = 256
-_SCATTERED_VIEWS = (ops.Slice, ops.DynamicSlice, ops.Reverse, ops.Broadcast, ops.Iota)
 
 
 def simplify_gather(build: Builder, gather: Instruction) -> Instruction | None:
@@ -51,7 +50,7 @@ def _merge_freely(source: Instruction, axes: list[int]) -> bool:
         return False
     if isinstance(source.op, ops.Transpose):
         return _merge_freely(source.operands[0], [source.op.permutation[axis] for axis in axes])
-    return not isinstance(source.op, _SCATTERED_VIEWS)
+    return isinstance(source.op, ops.Reshape) or not isinstance(source.op, ops.View | ops.Iota)
 
 
 def _clamped_start(build: Builder, op: ops.Gather, indices: Instruction, axis: int, size: int) -> Instruction:

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from pyxla.ir import Builder, ElementType, Instruction, Rule, ops
 from pyxla.ir.element_type import integer_range
 
-_VIEWS = (ops.Reshape, ops.Broadcast, ops.Transpose, ops.Reverse, ops.Slice, ops.DynamicSlice, ops.Gather)
-
 
 class _Range(NamedTuple):
     """Both ends are included."""
@@ -31,8 +29,8 @@ def range_rule() -> Rule:
     known: dict[Instruction, _Range] = {}
 
     def range_of(instruction: Instruction) -> _Range:
-        kind = instruction.shape.element_type
-        return known.get(instruction) or (_Range(*integer_range(kind)) if kind.is_integer else _Range(0, 1))
+        dtype = instruction.shape.element_type
+        return known.get(instruction) or (_Range(*integer_range(dtype)) if dtype.is_integer else _Range(0, 1))
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
         if not all(map(_is_whole_numbers, (instruction, *instruction.operands))):
@@ -49,8 +47,8 @@ def range_rule() -> Rule:
 
 
 def _is_whole_numbers(instruction: Instruction) -> bool:
-    kind = instruction.shape.element_type
-    return (kind.is_integer or kind is ElementType.PRED) and instruction.shape.size > 0
+    dtype = instruction.shape.element_type
+    return (dtype.is_integer or dtype is ElementType.PRED) and instruction.shape.size > 0
 
 
 def _decided(build: Builder, instruction: Instruction, ranges: Sequence[_Range]) -> Instruction | None:
@@ -86,7 +84,7 @@ def _range(instruction: Instruction, operands: Sequence[_Range]) -> _Range | Non
             return _Range.around(*(end for each in operands for end in each))
         case ops.Elementwise(function) if len(operands) == 2:
             return _of_function(function, operands[0], operands[1], instruction.shape.element_type.bits)
-    return operands[0] if isinstance(instruction.op, (*_VIEWS, ops.Convert)) else None
+    return operands[0] if isinstance(instruction.op, ops.View | ops.Gather | ops.Convert) else None
 
 
 def _of_function(function: str, x: _Range, y: _Range, bits: int) -> _Range | None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyxla.analysis.patterns import monoid_of
 from pyxla.ir import Builder, ElementType, Instruction, ops
-from pyxla.ir.patterns import monoid_of
 from pyxla.optimize.simplify.fold_constants import known_value
 
 _MANY_UPDATES = 1 << 14
@@ -61,8 +61,8 @@ def _one_a_row(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruc
     is_cheap = isinstance(whole.op, ops.Broadcast) or whole.shape.size <= _TINY
     if not is_cheap or len(op.start_index_map) != 1 or len(rows) + 1 != len(sizes):
         return None
-    (axis,), row_sizes, kind = op.start_index_map, [sizes[d] for d in rows], indices.shape.element_type
-    if not indices.shape.size == update.shape.size == math.prod(row_sizes) or sizes[axis] > np.iinfo(kind.dtype).max:
+    (axis,), row_sizes, dtype = op.start_index_map, [sizes[d] for d in rows], indices.shape.element_type
+    if not indices.shape.size == update.shape.size == math.prod(row_sizes) or sizes[axis] > np.iinfo(dtype.dtype).max:
         return None
     if in_order != sorted(in_order, key=lambda pair: pair[1]):
         return None
@@ -100,9 +100,9 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruct
         operand_batching_dims=(0,),
         indices_batching_dims=(0,),
     )
-    kind = whole.shape.element_type
+    dtype = whole.shape.element_type
     # Adding +0 would change a -0 that no update reaches.
-    neutral = build.constant(-0.0 if monoid.function == "add" and kind.is_float else monoid.identity, kind)
+    neutral = build.constant(-0.0 if monoid.function == "add" and dtype.is_float else monoid.identity, dtype)
     rows, *others = whole.shape.dimensions
     # Rows to spare keep threads out of each other's cache lines. An update that lands in them is dropped afterwards.
     spare = math.ceil(_GAP_BYTES * rows / whole.shape.byte_size) if 0 in op.inserted_window_dims else 0

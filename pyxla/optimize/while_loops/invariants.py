@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from pyxla.analysis.patterns import SMALL_CONSTANT
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
-from pyxla.ir.patterns import ELEMENTWISE_OPS, SMALL_CONSTANT
 from pyxla.ir.rewrite import Copier
 from pyxla.optimize.simplify import simplifying_rule
 from pyxla.optimize.while_loops.short import unroll_short_loop
@@ -13,8 +13,8 @@ from pyxla.optimize.while_loops.state import fixed_reads, has_loops
 from pyxla.optimize.while_loops.weights import LARGEST_BYTES, arrange_weights
 
 _SMALL_BYTES = 4096
-_READ_IN_PLACE = (*ELEMENTWISE_OPS, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
-_WORK = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution, ops.CustomCall)
+_READ_IN_PLACE = (ops.Pointwise, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
+_WORK = (ops.Reducing, ops.CustomCall)
 
 
 def hoist_invariants(module: Module) -> Module:
@@ -99,7 +99,7 @@ def _may_move(instruction: Instruction) -> bool:
 def _is_work(instruction: Instruction) -> bool:
     """Whether computing it at every step costs more than carrying it. Large elementwise results fuse for free."""
     op, byte_size = instruction.op, instruction.shape.byte_size
-    if isinstance(op, (*ELEMENTWISE_OPS, ops.Gather)):
+    if isinstance(op, (ops.Pointwise, ops.Gather)):
         return byte_size <= _SMALL_BYTES
     return byte_size <= LARGEST_BYTES if isinstance(op, ops.Transpose) else isinstance(op, _WORK)
 
@@ -127,11 +127,11 @@ def _is_small_constant(instruction: Instruction) -> bool:
 
 def _sliced_argument(start: Instruction, read: Instruction, op: ops.While) -> Instruction | None:
     """The argument that `start` is a large slice of, if the loop's kernels can read that in place and spare a copy."""
-    whole, kinds = start, set()
+    whole, op_types = start, set()
     while isinstance(whole.op, ops.Slice | ops.Reshape):
-        kinds.add(type(whole.op))
+        op_types.add(type(whole.op))
         whole = whole.operands[0]
-    if ops.Slice not in kinds or not isinstance(whole.op, ops.Parameter) or start.shape.byte_size <= LARGEST_BYTES:
+    if ops.Slice not in op_types or not isinstance(whole.op, ops.Parameter) or start.shape.byte_size <= LARGEST_BYTES:
         return None
     readers = [each for each in op.body.users[read] if each is not op.body.root]
     return whole if all(isinstance(each.op, _READ_IN_PLACE) for each in readers) else None

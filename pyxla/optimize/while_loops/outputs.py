@@ -6,14 +6,11 @@ The value that such an array starts with stays in the module, with a mark that l
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
-from pyxla.ir.instruction import Extra
-from pyxla.ir.patterns import uniform_value
+from pyxla.ir.ops.control import ALLOCATE_BUFFER
 from pyxla.optimize.while_loops.state import counter_of, rises_by_one, state_reads
-
-NEVER_READ = Extra("frontend_attributes", '{pyxla_never_read="true"}')
 
 _SAFE = 2**30  # integers of 32 bits or more that stay within this do not overflow when two are added
 
@@ -38,7 +35,7 @@ def _mark(build: Builder, loop: Instruction) -> Instruction | None:
         is_unread = body.users[read] == [new] and body.users[new] == [body.root] and index not in tested
         is_alone = list(reads.values()).count(index) == body.root.operands.count(new) == 1
         if is_unread and is_alone and isinstance(start[index].op, ops.Broadcast) and _fills(new, read, values):
-            start[index] = build.keep(replace(start[index], extras=(NEVER_READ,)))
+            start[index] = build.keep(start[index].with_operands((), ops.CustomCall(ALLOCATE_BUFFER)))
     if tuple(start) == loop.operands[0].operands:
         return None
     return build.keep(loop.with_operands((build.pack(start),)))
@@ -53,8 +50,8 @@ def _counters(op: ops.While, start: Sequence[Instruction]) -> dict[Instruction, 
         return {}
     steps, counters = int(limit) - int(first), {}
     for read, index in state_reads(op.body).items():
-        kind, begin = read.shape.element_type, uniform_value(start[index])
-        if begin is not None and kind.is_integer and kind.bits >= 32 and rises_by_one(op.body, read):
+        dtype, begin = read.shape.element_type, uniform_value(start[index])
+        if begin is not None and dtype.is_integer and dtype.bits >= 32 and rises_by_one(op.body, read):
             counters[read] = range(int(begin), int(begin) + steps)
     return counters
 

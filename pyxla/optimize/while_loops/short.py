@@ -5,14 +5,14 @@ The steps then fuse into one pass over the data, and what they look up by the co
 
 from __future__ import annotations
 
+from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Builder, Instruction, ops
-from pyxla.ir.patterns import ELEMENTWISE_OPS, uniform_value
 from pyxla.optimize.while_loops.state import counter_of
 
 _MOST_STEPS = 20
 _MOST_OPERATIONS = 240
-_FREE = (ops.Parameter, ops.Constant, ops.Tuple, ops.GetTupleElement, ops.Reshape, ops.Broadcast, ops.Slice)
-_PLAIN = (*ELEMENTWISE_OPS, ops.DynamicSlice, ops.Gather)
+_FREE = (ops.Storage, ops.Reshape, ops.Broadcast, ops.Slice)
+_PLAIN = (ops.Pointwise, ops.DynamicSlice, ops.Gather)
 
 
 def unroll_short_loop(build: Builder, loop: Instruction) -> Instruction | None:

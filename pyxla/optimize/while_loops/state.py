@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Computation, Instruction, Module, ops
-from pyxla.ir.patterns import uniform_value
 
 
 class Counter(NamedTuple):

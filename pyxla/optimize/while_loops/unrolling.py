@@ -12,7 +12,6 @@ from pyxla.optimize.while_loops.state import counter_of, has_loops, state_reads
 
 _LARGE_BYTES = 16384
 _LONGEST_BODY = 200
-_SHIFTS = (ops.Slice, ops.Pad, ops.Concatenate, ops.Reverse, ops.Transpose, ops.ReduceWindow, ops.Convolution)
 
 
 def unroll_copying_loops(module: Module) -> Module:
@@ -56,7 +55,12 @@ def _steps_without_a_copy(op: ops.While) -> int:
         if old.shape.byte_size >= _LARGE_BYTES and new[index] is not old:
             if old in new:  # it moves on to another slot
                 return 3
-            in_place = isinstance(new[index].op, ops.DynamicUpdateSlice | ops.Scatter)
-            if not in_place and any(isinstance(user.op, _SHIFTS) for user in op.body.users[old]):
+            in_place = isinstance(new[index].op, ops.Update)
+            if not in_place and any(map(_reads_neighbours, op.body.users[old])):
                 steps = 2
     return steps
+
+
+def _reads_neighbours(reader: Instruction) -> bool:
+    is_lookup = isinstance(reader.op, ops.Reshape | ops.Broadcast | ops.DynamicSlice | ops.Gather | ops.Update)
+    return isinstance(reader.op, ops.Movement | ops.ReduceWindow | ops.Convolution) and not is_lookup

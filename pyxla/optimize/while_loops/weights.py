@@ -12,7 +12,7 @@ from dataclasses import replace
 from pyxla.ir import Builder, Computation, Instruction, ops
 from pyxla.ir.rewrite import rewrite_computation
 
-_PANEL_BYTES = (256, 192, 128)  # the widths that suit a product's tiles, the best first
+_PANEL_BYTES = (256, 192, 128)  # the widths that suit a matmul's tiles, the best first
 _FEWEST_IN_A_ROW = 4  # elements; fewer fill no vector
 _SHORT_ROW = 64  # a longer one is summed well enough along its length
 _WORTH_PANELS_BYTES = 32 << 10
@@ -50,8 +50,8 @@ def _times_arranged(
     if (arranged := _arranged(build, matrix, op)) is None:
         return None
     contracting = tuple(range(1, 1 + len(op.rhs_contracting)))
-    product = build.emit(replace(op, rhs_contracting=contracting), x, arranged, shape=dot.shape)
-    return build.reshape(product, dot.shape.dimensions)
+    matmul = build.emit(replace(op, rhs_contracting=contracting), x, arranged, shape=dot.shape)
+    return build.reshape(matmul, dot.shape.dimensions)
 
 
 def _column_as_row(build: Builder, column: Instruction, op: ops.DynamicSlice) -> Instruction | None:

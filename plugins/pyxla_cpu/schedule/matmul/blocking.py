@@ -1,4 +1,4 @@
-"""Cuts a product into tiles that fit the registers, and blocks that fit the caches."""
+"""Cuts a matmul into tiles that fit the registers, and blocks that fit the caches."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from pyxla.loops.index import Index, Var, extents, unflatten, volume
 from pyxla.loops.scalar import Load
 from pyxla_cpu.rounding import ceil_div, round_up
 from pyxla_cpu.schedule.loops import Point
-from pyxla_cpu.schedule.matmul.recognition import Product
+from pyxla_cpu.schedule.matmul.recognition import Matmul
 from pyxla_cpu.targets import Target
 
 _TALLEST_TILE = 8
 _PACKED_SHARE = 7 / 16  # of the L2 cache, for a block of packed panels; the rest is for the left operand and results
 _LARGEST_L2_BYTES = 1 << 20  # that is put to use, since each thread's scratch grows with it
 _PANELS_IN_A_BLOCK = 6  # to leave room for, if the terms have to be cut anyway
-_WIDEST_BLOCK = 1024  # columns; the sums of a tile across them should stay in the first-level cache
+_WIDEST_BLOCK = 1024  # columns; the accumulators of a tile across them should stay in the first-level cache
 _TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand, and those crowd into few sets
 _TILES_IN_A_STRIP = 4
 _PANELS_WORTH_A_STRIP = 3
@@ -26,7 +26,7 @@ _TALL = 16  # tiles for each panel; with that many, packing a panel on several t
 
 @dataclass(frozen=True)
 class Tile:
-    """`rows` by `vectors` running totals. Tiles cover each `run` of rows apart; its last tile moves back to fit."""
+    """`rows` by `vectors` accumulators. Tiles cover each `run` of rows apart; its last tile moves back to fit."""
 
     rows: int
     vectors: int
@@ -36,19 +36,19 @@ class Tile:
     def in_run(self) -> int:
         return ceil_div(self.run, self.rows)
 
-    def count(self, product: Product) -> int:
+    def count(self, matmul: Matmul) -> int:
         """How many cover all the rows."""
-        return volume(product.rows) // self.run * self.in_run
+        return volume(matmul.rows) // self.run * self.in_run
 
 
 @dataclass(frozen=True)
-class TermBlocks:
+class KBlocks:
     """The terms, cut into blocks. `number` runs over the blocks, and `variables` over the terms of one."""
 
     number: Var
     variables: Sequence[Var]
     length: Index  # where the first of the variables stops, which is sooner in a last block
-    point: Point  # the product's variables that were cut, in terms of these
+    point: Point  # the matmul's variables that were cut, in terms of these
 
     @property
     def are_several(self) -> bool:
@@ -65,7 +65,7 @@ class Blocking:
     panel_columns: int
     panels: int
     block_panels: int
-    terms: TermBlocks
+    k: KBlocks
     packs: bool  # whether the right operand is copied into panels; if not, the last panel moves back to fit
     strip_rows: int  # how many rows of the left operand are copied at a time, into a strip; 0 to read it in place
 
@@ -82,62 +82,62 @@ class Blocking:
         return self.block_panels * self.panel_columns
 
 
-def choose_blocking(product: Product, target: Target, threads: int) -> Blocking:
-    tile = _choose_tile(product, target)
-    tiles, panel_columns = tile.count(product), tile.vectors * product.width
-    panels = ceil_div(product.columns.extent, panel_columns)
-    room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // product.left.type.byte_width  # in elements
+def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
+    tile = _choose_tile(matmul, target)
+    tiles, panel_columns = tile.count(matmul), tile.vectors * matmul.width
+    panels = ceil_div(matmul.columns.extent, panel_columns)
+    room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // matmul.lhs.type.byte_width  # in elements
 
-    if tiles <= 2 and product.right_is_far:
-        # With few rows, time goes to reading the right operand, which is quickest a few whole rows at a time.
+    if tiles <= 2 and matmul.rhs_is_far:
+        # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
         most_terms, most_columns = _STREAMS, room
     else:
         most_terms, most_columns = room // panel_columns, _WIDEST_BLOCK
         # With a single panel to a block, each row of the left operand would come from afar for little work.
-        if volume(product.terms) * panel_columns * min(panels, 2) > room:
+        if volume(matmul.k) * panel_columns * min(panels, 2) > room:
             most_terms //= min(panels, _PANELS_IN_A_BLOCK)
-        if product.left_is_transposed:
+        if matmul.lhs_is_transposed:
             most_terms = min(most_terms, _TRANSPOSED_TERMS)
-    terms = _cut_terms(product.terms, max(most_terms, 1))
+    terms = _cut_k(matmul.k, max(most_terms, 1))
 
     most_columns = min(room // volume(terms.variables), most_columns)
     blocks = ceil_div(panels, max(most_columns // panel_columns, 1))
-    if volume(product.batch) < threads and tiles < _TALL * panels:
+    if volume(matmul.batch) < threads and tiles < _TALL * panels:
         blocks = min(round_up(blocks, threads), panels)  # so that no two threads pack the same
     block_panels = ceil_div(panels, blocks)
 
     group_tiles = tiles
-    if terms.are_several:  # between them, the sums of a whole group of tiles wait in scratch
+    if terms.are_several:  # between them, the accumulators of a whole group of tiles wait in scratch
         group_tiles = min(max(room // (tile.rows * block_panels * panel_columns), 1), tiles)
-    packs = _is_worth_packing(product, tiles, panel_columns)
-    strip_rows = _strip_rows(product, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
+    packs = _is_worth_packing(matmul, tiles, panel_columns)
+    strip_rows = _strip_rows(matmul, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
     return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows)
 
 
-def _choose_tile(product: Product, target: Target) -> Tile:
-    """The quickest of those whose totals leave registers for a row of the right operand and an element of the left."""
-    runs = dict.fromkeys([volume(product.rows[-1:]), volume(product.rows)])
+def _choose_tile(matmul: Matmul, target: Target) -> Tile:
+    """The fastest whose accumulators leave registers for a row of the right operand and an element of the left."""
+    runs = dict.fromkeys([volume(matmul.rows[-1:]), volume(matmul.rows)])
     tiles = [
         Tile(rows, vectors, run)
         for vectors in (2, 4, 3, 1)
         for run in runs
         for rows in range(min((target.registers - vectors - 1) // vectors, _TALLEST_TILE, run), 0, -1)
     ]
-    return min(tiles, key=lambda tile: _cycles(product, tile))
+    return min(tiles, key=lambda tile: _cycles(matmul, tile))
 
 
-def _cycles(product: Product, tile: Tile) -> float:
+def _cycles(matmul: Matmul, tile: Tile) -> float:
     """A cycle takes two multiply-adds, or about three instructions of any kind. A multiply-add takes four cycles."""
-    terms, products = volume(product.terms), tile.rows * tile.vectors
+    terms, products = volume(matmul.k), tile.rows * tile.vectors
     loads, counting, storing = tile.rows + tile.vectors, 3, 12
     step = max(products / 2, (products + loads + counting) / 3, 4)
     # A tile that spans several variables finds its rows by division, and holds an address for each.
-    finding_rows = 0 if tile.run == volume(product.rows[-1:]) else 6 * tile.rows + terms * 0.2
-    panels = ceil_div(product.columns.extent, tile.vectors * product.width)
-    return tile.count(product) * (panels * (terms * step + storing) + finding_rows)
+    finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
+    panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
+    return tile.count(matmul) * (panels * (terms * step + storing) + finding_rows)
 
 
-def _cut_terms(variables: Sequence[Var], most: int) -> TermBlocks:
+def _cut_k(variables: Sequence[Var], most: int) -> KBlocks:
     """Blocks of at most `most` terms: the inner variables whole, and one variable in pieces.
 
     Extents of 3, 10 and 8 with at most 50 terms give 3 * 2 blocks of 5 * 8.
@@ -154,19 +154,19 @@ def _cut_terms(variables: Sequence[Var], most: int) -> TermBlocks:
     start = piece_number * piece.extent
     length = (Index(cut.extent) - start).clamp(0, piece.extent) if cut.extent % piece.extent else Index(piece.extent)
     point = dict(zip(outer, outer_position, strict=True)) | {cut: start + Index.of(piece)}
-    return TermBlocks(number, [piece, *inner], length, point)
+    return KBlocks(number, [piece, *inner], length, point)
 
 
-def _strip_rows(product: Product, tile: Tile) -> int:
+def _strip_rows(matmul: Matmul, tile: Tile) -> int:
     """In place, a tile would use a few elements of each cache line of a transposed operand, and fetch it again."""
     rows = _TILES_IN_A_STRIP * tile.rows
-    return rows if product.left_is_transposed and len(product.rows) == 1 and tile.run >= rows else 0
+    return rows if matmul.lhs_is_transposed and len(matmul.rows) == 1 and tile.run >= rows else 0
 
 
-def _is_worth_packing(product: Product, tiles: int, panel_columns: int) -> bool:
+def _is_worth_packing(matmul: Matmul, tiles: int, panel_columns: int) -> bool:
     """Packing pays unless the panels lie in memory nearly so already, or are used only a few times."""
-    right, columns = product.right, product.columns
-    if not isinstance(right, Load) or right.index.stride(columns) != 1 or columns.extent < panel_columns:
+    rhs, columns = matmul.rhs, matmul.columns
+    if not isinstance(rhs, Load) or rhs.index.stride(columns) != 1 or columns.extent < panel_columns:
         return True
-    is_compact = abs(right.index.stride(product.terms[-1]) or 0) <= 4 * panel_columns
+    is_compact = abs(rhs.index.stride(matmul.k[-1]) or 0) <= 4 * panel_columns
     return tiles > (9 if is_compact else 4)  # even a compact one is seldom aligned to cache lines

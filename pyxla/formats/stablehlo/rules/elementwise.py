@@ -10,7 +10,8 @@ from functools import partial
 from pyxla.errors import VerifyError
 from pyxla.formats.stablehlo.rules.movement import broadcast_in_dim
 from pyxla.formats.stablehlo.site import RULES, Results, Site, rule
-from pyxla.ir import Builder, ElementType, Instruction, Op, ops, special
+from pyxla.formulas import special
+from pyxla.ir import Builder, ElementType, Instruction, Op, ops
 from pyxla.ir.ops.elementwise import ELEMENTWISE
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pyxla.analysis.argmax import argmax_direction, orders_nans
 from pyxla.ir import Builder, Instruction, ops
-from pyxla.ir.extremes import first_extreme, orders_nans
 
 
-def expand_extremes(build: Builder, reduce: Instruction) -> Instruction | None:
+def expand_argmax(build: Builder, reduce: Instruction) -> Instruction | None:
     """Of two NaNs, JAX's reducer keeps the left one. That is the first only where terms are taken in order."""
     op = reduce.op
     assert isinstance(op, ops.Reduce)
-    if not reduce.operands[0].shape.element_type.is_float or not (direction := first_extreme(reduce)):
+    if not reduce.operands[0].shape.element_type.is_float or not (direction := argmax_direction(reduce)):
         return None
     if orders_nans(op.reducer):
         return None

@@ -18,14 +18,16 @@ _FEWEST_ROWS = 32
 
 def fields_of(nest: Nest, vector: Var | None) -> Var | None:
     """The variable that runs over the fields of the rows that `vector` runs across, if the nest stores such rows."""
-    if nest.fold or nest.scatters or len(nest.variables) < 2 or nest.variables[-2] is not vector:
+    if nest.reduction or nest.scatters or len(nest.variables) < 2 or nest.variables[-2] is not vector:
         return None
     last = nest.variables[-1]
-    woven = any((each.offset.stride(last), each.offset.stride(vector)) == (1, last.extent) for each in nest.stores)
-    return last if woven and last.extent <= _MOST_FIELDS and vector.extent >= _FEWEST_ROWS else None
+    is_interleaved = any(
+        (each.offset.stride(last), each.offset.stride(vector)) == (1, last.extent) for each in nest.stores
+    )
+    return last if is_interleaved and last.extent <= _MOST_FIELDS and vector.extent >= _FEWEST_ROWS else None
 
 
-def weave(stores: Sequence[Store]) -> list[Statement]:
+def interleave_stores(stores: Sequence[Store]) -> list[Statement]:
     """One write of all the stores. Those that together cover whole rows are shuffled into whole vectors."""
     groups: dict[object, list[Store]] = {}
     for store in stores:

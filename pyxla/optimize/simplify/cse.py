@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from pyxla.analysis.patterns import op_key
 from pyxla.ir import Builder, Instruction, Rule
-from pyxla.ir.patterns import op_key
 
 
-def merging_rule() -> Rule:
+def cse_rule() -> Rule:
     """A rule that replaces an instruction with an earlier one that does the same to the same operands."""
     seen: dict[tuple[object, ...], Instruction] = {}
 

@@ -106,9 +106,9 @@ def _ragged_dot(
 def _running_sums(build: Builder, x: Instruction) -> Instruction:
     if not x.shape.size:
         return x
-    kind, length = x.shape.element_type, x.shape.dimensions[-1]
+    dtype, length = x.shape.element_type, x.shape.dimensions[-1]
     behind = (*[ops.WindowDimension()] * (x.shape.rank - 1), ops.WindowDimension(length, padding_low=length - 1))
-    return build.emit(ops.ReduceWindow(build.reducer("add", kind), behind), x, build.constant(0, kind))
+    return build.emit(ops.ReduceWindow(build.reducer("add", dtype), behind), x, build.constant(0, dtype))
 
 
 def _scaled(build: Builder, dot: Instruction, x: Instruction, scales: Instruction) -> Instruction:
@@ -117,7 +117,7 @@ def _scaled(build: Builder, dot: Instruction, x: Instruction, scales: Instructio
     sizes = [whole // max(count, 1) for whole, count in zip(dimensions, counts, strict=False)]
     if len(counts) != len(dimensions) or tuple(map(operator.mul, counts, sizes)) != dimensions:
         raise UnsupportedError(f"{dot.place}: the scales {scales.shape} do not cut {x.shape} into equal blocks")
-    kind = ElementType.F64 if x.shape.element_type is ElementType.F64 else ElementType.F32
+    dtype = ElementType.F64 if x.shape.element_type is ElementType.F64 else ElementType.F32
     blocks = [each for pair in zip(counts, sizes, strict=True) for each in pair]  # which block, and where in it
-    spread = build.broadcast(build.reshape(build.convert(scales, kind), counts), blocks, range(0, len(blocks), 2))
-    return build.multiply(build.convert(x, kind), build.reshape(spread, dimensions))
+    spread = build.broadcast(build.reshape(build.convert(scales, dtype), counts), blocks, range(0, len(blocks), 2))
+    return build.multiply(build.convert(x, dtype), build.reshape(spread, dimensions))

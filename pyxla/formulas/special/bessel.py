@@ -2,7 +2,7 @@
 
 import math
 
-from pyxla.ir.special.formula import Term, formula, where
+from pyxla.formulas.term import Term, formula, where
 
 
 def _scaled_bessel(order: int, x: Term) -> Term:

@@ -10,9 +10,6 @@ import numpy as np
 from pyxla.ir import ops
 from pyxla.ir.instruction import Computation, Instruction
 
-ELEMENTWISE_OPS = (ops.Elementwise, ops.Compare, ops.Select, ops.Convert, ops.BitcastConvert)
-"""The operations that are elementwise once a module is expanded."""
-
 UNROLLED_TERMS = 4
 """A reduction of so few terms is written out, and is then as good as elementwise."""
 
@@ -39,15 +36,15 @@ def plain_function(reducer: Computation) -> str | None:
 
 
 def monoid_of(reducer: Computation) -> Monoid | None:
-    function, kind = plain_function(reducer), reducer.root.shape.element_type
-    if function in ("maximum", "minimum") and (kind.is_float or kind.is_integer):
-        low, high = (-np.inf, np.inf) if kind.is_float else (np.iinfo(kind.dtype).min, np.iinfo(kind.dtype).max)
+    function, dtype = plain_function(reducer), reducer.root.shape.element_type
+    if function in ("maximum", "minimum") and (dtype.is_float or dtype.is_integer):
+        low, high = (-np.inf, np.inf) if dtype.is_float else (np.iinfo(dtype.dtype).min, np.iinfo(dtype.dtype).max)
         return Monoid(function, low if function == "maximum" else high)
     if function in ("add", "or", "xor"):
         return Monoid(function, 0)
     if function == "multiply":
         return Monoid(function, 1)
-    return Monoid(function, ~kind.dtype.type(0)) if function == "and" else None
+    return Monoid(function, ~dtype.dtype.type(0)) if function == "and" else None
 
 
 def uniform_value(instruction: Instruction) -> Any:
@@ -72,7 +69,7 @@ def term_count(instruction: Instruction) -> int:
     return 1
 
 
-def is_fold(instruction: Instruction) -> bool:
+def is_reduction(instruction: Instruction) -> bool:
     """Whether each element takes a loop of its own."""
     return term_count(instruction) > UNROLLED_TERMS
 
@@ -95,9 +92,9 @@ def results_of(function: Computation) -> tuple[Instruction, ...]:
 
 
 def nest_dimensions(function: Computation) -> tuple[int, ...]:
-    """The box that a fused computation's loops run over: its fold's, or else its most finely divided result's."""
-    fold = next(filter(is_fold, function.instructions), None)
-    return dimensions_of(fold) if fold else max(map(dimensions_of, results_of(function)), key=len)
+    """The box that a fused computation's loops run over: its reduction's, or else its most finely divided result's."""
+    reduction = next(filter(is_reduction, function.instructions), None)
+    return dimensions_of(reduction) if reduction else max(map(dimensions_of, results_of(function)), key=len)
 
 
 def structure(computation: Computation) -> tuple[object, ...]:

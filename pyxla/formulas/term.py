@@ -99,13 +99,13 @@ def formula(function: Callable[..., Term]) -> Callable[..., Instruction]:
     """Turn a function of f32 or f64 terms into one of `(builder, *instructions)` of any floating-point type."""
 
     def emit(build: Builder, /, *operands: Instruction) -> Instruction:
-        kind = operands[0].shape.element_type
-        if not kind.is_float or any(each.shape.element_type is not kind for each in operands):
+        dtype = operands[0].shape.element_type
+        if not dtype.is_float or any(each.shape.element_type is not dtype for each in operands):
             shapes = " and ".join(str(each.shape) for each in operands)
             raise VerifyError(f"{function.__name__} needs floating-point elements of one type, not {shapes}")
-        wide = kind if kind is ElementType.F64 else ElementType.F32
+        wide = dtype if dtype is ElementType.F64 else ElementType.F32
         result = function(*(Term(build, build.convert(each, wide)) for each in operands))
-        return build.convert(result.instruction, kind)
+        return build.convert(result.instruction, dtype)
 
     emit.__name__, emit.__doc__ = function.__name__, function.__doc__  # `wraps` would hide the builder from help()
     return emit

@@ -2,8 +2,8 @@
 
 import math
 
-from pyxla.ir.special import coefficients
-from pyxla.ir.special.formula import Term, formula, where
+from pyxla.formulas.special import coefficients
+from pyxla.formulas.term import Term, formula, where
 
 
 @formula

@@ -2,8 +2,8 @@
 
 import math
 
-from pyxla.ir.special import coefficients
-from pyxla.ir.special.formula import Term, formula, where
+from pyxla.formulas.special import coefficients
+from pyxla.formulas.term import Term, formula, where
 
 _BERNOULLI = (
     *(1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510),

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyxla.analysis.argmax import argmax_direction
+from pyxla.analysis.patterns import is_reduction, monoid_of, uniform_value
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, map_computations, ops
-from pyxla.ir.extremes import first_extreme
-from pyxla.ir.patterns import is_fold, monoid_of, uniform_value
 from pyxla.ir.rewrite import Copier, replace_instructions
 
 
@@ -31,12 +31,17 @@ def _reuse(computation: Computation) -> Computation:
 def _extreme_for(search: Instruction, computation: Computation) -> Instruction | None:
     """The plain reduction that gives the value whose position alone is asked of `search`."""
     op = search.op
-    if not isinstance(op, ops.Reduce) or not search.shape.is_tuple or search is computation.root or not is_fold(search):
+    if (
+        not isinstance(op, ops.Reduce)
+        or not search.shape.is_tuple
+        or search is computation.root
+        or not is_reduction(search)
+    ):
         return None
     values, initial = search.operands[0], uniform_value(search.operands[len(search.operands) // 2])
     if not values.shape.element_type.is_float or any(x.op != ops.GetTupleElement(1) for x in computation.users[search]):
         return None
-    function = {"GT": "maximum", "LT": "minimum", None: None}[first_extreme(search)]
+    function = {"GT": "maximum", "LT": "minimum", None: None}[argmax_direction(search)]
     for each in computation.users[values]:
         if isinstance(each.op, ops.Reduce) and each.op.dimensions == op.dimensions and each.shape.is_array:
             monoid = monoid_of(each.op.reducer)
@@ -50,7 +55,7 @@ def _first_place(build: Builder, search: Instruction, extreme: Instruction) -> I
     assert isinstance(search.op, ops.Reduce)
     build.metadata, build.line = search.metadata, search.line
     values, places = search.operands[:2]
-    axes, is_maximum = search.op.dimensions, first_extreme(search) == "GT"
+    axes, is_maximum = search.op.dimensions, argmax_direction(search) == "GT"
     kept = [d for d in range(values.shape.rank) if d not in axes]
     bound = build.broadcast(_next_short_of(build, extreme, is_maximum), values.shape.dimensions, kept)
     # With every bit set for "nowhere", the selection is one `or` with the comparison's mask.
@@ -65,10 +70,10 @@ def _next_short_of(build: Builder, extreme: Instruction, is_maximum: bool) -> In
 
     A comparison with NaN fails, so with this bound the one test "falls short" fails for just the terms that are wanted.
     """
-    kind, sign = extreme.shape.element_type, 1 if is_maximum else -1
-    bits = build.bitcast_convert(extreme, ElementType.integer(kind.bits, signed=True))
+    dtype, sign = extreme.shape.element_type, 1 if is_maximum else -1
+    bits = build.bitcast_convert(extreme, ElementType.integer(dtype.bits, signed=True))
     towards_zero = build.compare(extreme, "GT" if is_maximum else "LT", 0)
-    short = build.bitcast_convert(build.select(towards_zero, build.subtract(bits, 1), build.add(bits, 1)), kind)
-    least_normal = float(np.finfo(kind.dtype).tiny)  # what lies closer to zero is flushed
+    short = build.bitcast_convert(build.select(towards_zero, build.subtract(bits, 1), build.add(bits, 1)), dtype)
+    least_normal = float(np.finfo(dtype.dtype).tiny)  # what lies closer to zero is flushed
     short = build.select(build.compare(extreme, "EQ", 0), -sign * least_normal, short)
     return build.select(build.compare(extreme, "NE", extreme), sign * np.inf, short)

@@ -1,6 +1,6 @@
 """Swaps the operands of a dot that is only read transposed, so that its last dimension stays the last.
 
-The gradient of a weight needs no transpose then, and attention's second product goes row by row, as its first does.
+The gradient of a weight needs no transpose then, and attention's second matmul goes row by row, as its first does.
 """
 
 from __future__ import annotations

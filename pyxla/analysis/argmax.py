@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import ops
 from pyxla.ir.element_type import integer_range
 from pyxla.ir.instruction import Computation, Instruction
-from pyxla.ir.patterns import uniform_value
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
@@ -21,7 +21,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 _EARLIER, _LATER = 7, 8  # two positions, unlike any of the sample values
 
 
-def first_extreme(reduce: Instruction) -> str | None:
+def argmax_direction(reduce: Instruction) -> str | None:
     """GT if the reduction gives the first greatest value and its position, LT for the first least; NaN wins in both."""
     op = reduce.op
     if not isinstance(op, ops.Reduce) or len(reduce.operands) != 4 or len(op.dimensions) != 1:
@@ -34,8 +34,8 @@ def first_extreme(reduce: Instruction) -> str | None:
 def _counts_along(positions: Instruction, axis: int) -> bool:
     if isinstance(positions.op, ops.Broadcast) and positions.op.dimensions == (axis,):
         positions, axis = positions.operands[0], 0
-    kind, sizes = positions.shape.element_type, positions.shape.dimensions
-    if not kind.is_integer or sizes[axis] > integer_range(kind)[1]:
+    dtype, sizes = positions.shape.element_type, positions.shape.dimensions
+    if not dtype.is_integer or sizes[axis] > integer_range(dtype)[1]:
         return False
     if isinstance(positions.op, ops.Constant) and positions.op.literal:
         return bool((np.moveaxis(positions.op.literal.view(), axis, -1) == np.arange(sizes[axis])).all())
@@ -53,7 +53,7 @@ def _keeps_first(reducer: Computation, direction: str) -> bool:
 
 
 def orders_nans(reducer: Computation) -> bool:
-    """Whether the reducer of a `first_extreme` finds the earlier of two NaNs even if it is given the later first."""
+    """Whether the reducer of a `argmax_direction` finds the earlier of two NaNs even if it is given the later first."""
     return _gives(reducer, (math.nan, _LATER, math.nan, _EARLIER), (math.nan, _EARLIER))
 
 

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 import ml_dtypes
 
 from pyxla.errors import UnsupportedError
+from pyxla.formulas.term import Term, where
 from pyxla.ir import ops
 from pyxla.ir.builder import Builder
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Instruction
 from pyxla.ir.shape import Shape
-from pyxla.ir.special.formula import Term, where
 
 U32, U64 = ElementType.U32, ElementType.U64
 
@@ -30,22 +30,22 @@ def rng_bit_generator(build: Builder, instruction: Instruction) -> Instruction:
     """The state is a key and a counter. XLA's default algorithm on a CPU is Philox."""
     assert isinstance(instruction.op, ops.RngBitGenerator)
     (state,), shape, algorithm = instruction.operands, instruction.shape.elements[1], instruction.op.algorithm
-    kind, words = shape.element_type, _state_words(build, state)
+    dtype, words = shape.element_type, _state_words(build, state)
     if algorithm not in ("rng_default", "rng_three_fry", "rng_philox"):
         raise UnsupportedError(f"{instruction.place}: pyxla does not know the algorithm {algorithm}")
-    if not words or not (kind.is_integer or kind.is_float):
+    if not words or not (dtype.is_integer or dtype.is_float):
         raise UnsupportedError(
             f"{instruction.place}: a generator takes a state of two or three 64-bit words and gives integers or floats,"
             f" so not {state.shape} and {shape}"
         )
-    wide = Shape(U64 if kind.bits == 64 else U32, shape.dimensions)
+    wide = Shape(U64 if dtype.bits == 64 else U32, shape.dimensions)
     if algorithm == "rng_three_fry":
         bits, words[1] = _three_fry_bits(words[0], words[1], wide)
     else:
         high = words[2] if len(words) == 3 else words[0]  # in a state of two words, the key serves as that too
         bits, *counter = _philox_bits(words[0], words[1], high, wide)
         words[1:] = counter[: len(words) - 1]
-    bits = bits.convert(ElementType.integer(kind.bits, signed=False)).bitcast(kind)
+    bits = bits.convert(ElementType.integer(dtype.bits, signed=False)).bitcast(dtype)
     packed = build.concatenate([build.reshape(each.instruction, (1,)) for each in words], 0)
     packed = build.reshape(build.bitcast_convert(packed, state.shape.element_type), state.shape.dimensions)
     return build.pack([packed, bits.instruction])
@@ -54,33 +54,33 @@ def rng_bit_generator(build: Builder, instruction: Instruction) -> Instruction:
 def rng(build: Builder, instruction: Instruction) -> Instruction:
     """Philox, with a key that tells instructions apart and a counter that starts at the number of this draw."""
     assert isinstance(instruction.op, ops.Rng)
-    kind, distribution = instruction.shape.element_type, instruction.op.distribution
-    known = ("rng_uniform", "rng_normal") if kind.is_float else ("rng_uniform",)
-    if kind.is_complex or distribution not in known:
-        raise UnsupportedError(f"{instruction.place}: there is no distribution {distribution} of {kind}")
+    dtype, distribution = instruction.shape.element_type, instruction.op.distribution
+    known = ("rng_uniform", "rng_normal") if dtype.is_float else ("rng_uniform",)
+    if dtype.is_complex or distribution not in known:
+        raise UnsupportedError(f"{instruction.place}: there is no distribution {distribution} of {dtype}")
     draw = build.emit(DRAW, shape=Shape(U32))
     high = Term(build, draw).convert(U64)
     key = high.filled(zlib.crc32(f"{build.name} {instruction.name} {draw.name}".encode(errors="replace")))
-    wide = Shape(U64 if kind.bits == 64 or not kind.is_float else U32, instruction.shape.dimensions)
+    wide = Shape(U64 if dtype.bits == 64 or not dtype.is_float else U32, instruction.shape.dimensions)
     bits = _philox_bits(key, high.filled(0), high, wide)[0]
     a, b = (Term(build, build.broadcast(each, wide.dimensions)) for each in instruction.operands)
-    if kind is ElementType.PRED:
+    if dtype is ElementType.PRED:
         return (a | (b & (bits & 1).equals(1))).instruction
-    if kind.is_integer:
+    if dtype.is_integer:
         span = b.convert(U64) - a.convert(U64)
         offset = Term(build, build.remainder(bits.instruction, span.at_least(1).instruction))
-        return (a.convert(U64) + offset).convert(kind).instruction
-    real = ElementType.F64 if kind.bits == 64 else ElementType.F32
+        return (a.convert(U64) + offset).convert(dtype).instruction
+    real = ElementType.F64 if dtype.bits == 64 else ElementType.F32
     a, b = a.convert(real), b.convert(real)
     if distribution == "rng_uniform":
-        x = (a + (b - a) * _fraction(bits, ml_dtypes.finfo(kind.dtype).nmant + 1, real)).convert(kind)
-        return where(x < b.convert(kind), x, a.convert(kind)).instruction  # rounding must not reach the open end
+        x = (a + (b - a) * _fraction(bits, ml_dtypes.finfo(dtype.dtype).nmant + 1, real)).convert(dtype)
+        return where(x < b.convert(dtype), x, a.convert(dtype)).instruction  # rounding must not reach the open end
     # The method of Box and Muller.
-    digits = 53 if kind.bits == 64 else 24
+    digits = 53 if dtype.bits == 64 else 24
     more_bits = _philox_bits(key + (1 << 32), high.filled(0), high, wide)[0]
     radius = (-2 * (1 - _fraction(bits, digits, real)).apply("log")).apply("sqrt")
     angle = 2 * math.pi * _fraction(more_bits, digits, real)
-    return (a + b * radius * angle.apply("cosine")).convert(kind).instruction
+    return (a + b * radius * angle.apply("cosine")).convert(dtype).instruction
 
 
 def three_fry(key: Sequence[Term], counter: Sequence[Term]) -> list[Term]:

@@ -1,0 +1,1 @@
+"""Operations spelled in simpler ones, for every backend alike: the interpreter runs these too."""
