@@ -7,7 +7,7 @@ Provisional: these names are outside the compatibility promise, and any release 
 # ruff: noqa: F401
 
 from pyxla import native, registry, system
-from pyxla.analysis.patterns import is_reduction, plain_function, uniform_value
+from pyxla.analysis.patterns import SMALL_CONSTANT, is_reduction, plain_function, uniform_value
 from pyxla.arguments import Signature
 from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import leaves, nest
