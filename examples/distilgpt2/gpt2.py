@@ -29,8 +29,11 @@ def empty_cache(weights, length):
     return [(np.zeros(shape, np.float32), np.zeros(shape, np.float32)) for _ in range(layers)]
 
 
-def predict(weights, cache, tokens, start):
-    """Read `tokens`, the first of which is at position `start`. Give the new cache and the likeliest next token."""
+def predict(weights, cache, tokens, start, last=-1):
+    """Read `tokens`, the first of which is at position `start`. Give the new cache and the likeliest next token.
+
+    Any tokens after `tokens[last]` are padding, whose rows of the cache are overwritten before they are visible.
+    """
 
     def linear(name, x):
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
@@ -54,4 +57,4 @@ def predict(weights, cache, tokens, start):
         x += linear(f"h.{layer}.attn.c_proj", attended.reshape(x.shape))
         hidden = jax.nn.gelu(linear(f"h.{layer}.mlp.c_fc", norm(f"h.{layer}.ln_2", x)))
         x += linear(f"h.{layer}.mlp.c_proj", hidden)
-    return new_cache, jnp.argmax(weights["wte.weight"] @ norm("ln_f", x[-1:])[0], keepdims=True)
+    return new_cache, jnp.argmax(weights["wte.weight"] @ norm("ln_f", x[last]), keepdims=True)
