@@ -52,7 +52,7 @@ def export(
         if isinstance(donate_argnums, Mapping):
             raise ArgumentError("donate_argnums goes by name only for several modules; give this one's numbers")
         prepared = _prepared(donate(module, donate_argnums), chosen)
-    elif backend == "cpu":
+    elif chosen.exports_entry_points:
         prepared = {entry: _prepared(each, chosen) for entry, each in _entry_points(module, donate_argnums).items()}
     else:
         raise UnsupportedError(f"the {backend} backend exports one module at a time")

@@ -10,7 +10,7 @@ from pyxla import ArgumentError, ElementType, Literal, Module, Shape
 from pyxla.plugin import ops
 from pyxla.provisional import Signature, Variable
 from pyxla_cpu.codegen.code import harmless
-from pyxla_cpu.codegen.program import Program
+from pyxla_cpu.codegen.program import CProgram
 from pyxla_cpu.export.names import Names, joined
 from pyxla_cpu.rounding import round_up
 
@@ -92,7 +92,7 @@ class Entry:
 
     name: str
     origin: str  # the module's own name
-    program: Program
+    program: CProgram
     arguments: list[Leaf]
     results: list[Leaf]
     donations: dict[int, int]  # from result to argument
@@ -131,7 +131,7 @@ class Interface:
     def of(
         name: str,
         modules: Mapping[str, Module],
-        programs: Mapping[str, Program],
+        programs: Mapping[str, CProgram],
         context: Context | None,
         has_weights_file: bool,
     ) -> Interface:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from pyxla import Module
 from pyxla.provisional import Pass, lower
-from pyxla_cpu.codegen.files import deal, file_text
-from pyxla_cpu.codegen.program import Program, generate
+from pyxla_cpu.codegen.files import partition, file_text
+from pyxla_cpu.codegen.program import CProgram, generate
 from pyxla_cpu.export.constants import distinct
 from pyxla_cpu.export.names import private_prefix
 from pyxla_cpu.export.pinning import SharedWeights
@@ -29,7 +29,7 @@ class Settings:
     passes: Mapping[str, Pass]
 
 
-def compile_entries(modules: Mapping[str, Module], settings: Settings) -> dict[str, Program]:
+def compile_entries(modules: Mapping[str, Module], settings: Settings) -> dict[str, CProgram]:
     """Entry points may each want a weight in another form. If that would store it twice, all read it as it is."""
     programs = _compile(modules, settings)
     if len(modules) == 1:
@@ -41,7 +41,7 @@ def compile_entries(modules: Mapping[str, Module], settings: Settings) -> dict[s
     return pinned if _TOLERATED_GROWTH * _constant_bytes(pinned) < stored else programs
 
 
-def _compile(modules: Mapping[str, Module], settings: Settings) -> dict[str, Program]:
+def _compile(modules: Mapping[str, Module], settings: Settings) -> dict[str, CProgram]:
     programs, latest, prefix = {}, None, private_prefix(settings.name)
     for entry, module in modules.items():
         plan = lower(module, settings.target, assume_finite=settings.assume_finite, passes=settings.passes)
@@ -52,16 +52,16 @@ def _compile(modules: Mapping[str, Module], settings: Settings) -> dict[str, Pro
     return programs
 
 
-def _constant_bytes(programs: Mapping[str, Program]) -> int:
+def _constant_bytes(programs: Mapping[str, CProgram]) -> int:
     stored = distinct(literal for program in programs.values() for literal in program.constants)
     return sum(each.shape.byte_size for each in set(stored.values()))
 
 
-def code_files(programs: Iterable[Program], settings: Settings) -> dict[str, str]:
+def code_files(programs: Iterable[CProgram], settings: Settings) -> dict[str, str]:
     name, target = settings.name, settings.target
     functions = {each.name: replace(each, is_public=False) for program in programs for each in program.functions}
     lines = sum(len(each.lines) for each in functions.values())
-    groups, files = deal(list(functions.values()), 1 + lines // _LINES_IN_A_FILE, 1), {}
+    groups, files = partition(list(functions.values()), 1 + lines // _LINES_IN_A_FILE, 1), {}
     if groups[0][0].is_foreign:
         subject = f"The custom calls and library routines of {name}."
         files[f"{name}_calls.c"] = source_file(subject, file_text(groups.pop(0), target))

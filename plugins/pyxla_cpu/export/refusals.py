@@ -7,14 +7,14 @@ import numpy as np
 from pyxla import UnsupportedError
 from pyxla.plugin import Computation, Instruction, ops
 from pyxla.provisional import HOST_CALLBACK, Value, evaluate_instruction
-from pyxla_cpu.codegen.program import Program
+from pyxla_cpu.codegen.program import CProgram
 
 _LARGEST_FOLLOWED = 16  # elements; loop counters and conditions are scalars
 
 Known = Value | tuple["Known", ...] | None
 
 
-def require_exportable(program: Program) -> None:
+def require_exportable(program: CProgram) -> None:
     module = program.plan.module
     where = f"{module.file}: " if module.file else ""
     for call in (program.calls[number] for number in program.host_calls):
