@@ -68,6 +68,7 @@ class Backend:
     processes: Callable[..., int] | None = None
     machine: Callable[[], Machine] | None = None  # provisional: what it compiles for, unless an option says otherwise
     exports_entry_points: bool = False
+    at_exit: Callable[[], None] | None = None  # provisional: tells the other processes of a job that this one exits
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,12 @@ on first need and on its own, so that a broken one warns once, adds nothing, and
 
 from __future__ import annotations
 
+import atexit
 import functools
 import importlib.metadata
+import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -174,3 +177,13 @@ def _table(hook: str) -> Table[Any]:
 
 def _name_of(record: Any) -> str:
     return record.target if isinstance(record, CustomCall) else record.name
+
+
+def _tell_other_ranks(pid: int) -> None:
+    """A rank of an MPI job may exit before it has used any backend, while the others wait for it to."""
+    is_rank = "mpi4py.MPI" in sys.modules and os.getpid() == pid
+    if is_rank and (mpi := _table("pyxla_backends").get("mpi")) and mpi.at_exit:
+        mpi.at_exit()
+
+
+atexit.register(_tell_other_ranks, os.getpid())

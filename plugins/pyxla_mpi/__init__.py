@@ -6,6 +6,7 @@ calls.py       those exchanges as custom calls and their C
 combining.py   several small all-reduces as one
 backend.py     compiling once for each machine, and calling
 world.py       what the ranks agree on before any data moves
+exits.py       how ranks that have no world yet learn that one has exited
 launch.py      finding MPI, and ending the job when a rank fails
 library.py     the MPI library that mpi4py loaded, for C that is built without its header
 cores.py       each rank's share of its machine
@@ -66,6 +67,12 @@ def _processes(*, comm: Any = None, **options: Any) -> int:
     return 1 if found is None else int(found.size)
 
 
+def _at_exit() -> None:
+    from pyxla_mpi.exits import announce_exit
+
+    announce_exit()
+
+
 def _c_source(call: Instruction) -> CFunction:
     from pyxla_mpi.calls import c_function
 
@@ -74,7 +81,7 @@ def _c_source(call: Instruction) -> CFunction:
 
 @hookimpl
 def pyxla_backends() -> list[Backend]:
-    return [Backend("mpi", _compile, _export, processes=_processes)]
+    return [Backend("mpi", _compile, _export, processes=_processes, at_exit=_at_exit)]
 
 
 @hookimpl

@@ -8,9 +8,8 @@ from dataclasses import astuple, dataclass
 from functools import cache
 from pathlib import Path
 
-from pyxla.errors import UnsupportedError
-from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
-from pyxla.plugin import CFunction
+from pyxla import Builder, ElementType, Shape, UnsupportedError
+from pyxla.plugin import CFunction, Instruction, ops
 from pyxla_mpi import PREFIX
 
 RUNTIME = Path(__file__).parent / "runtime"

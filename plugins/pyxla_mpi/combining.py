@@ -6,9 +6,9 @@ Those that are then waiting, and that agree in communicator, operator and type, 
 
 from __future__ import annotations
 
-from pyxla.expand import expand
-from pyxla.ir import Builder, Computation, Instruction, Module, Shape
-from pyxla.ir.rewrite import map_computations
+from pyxla import Builder, Module, Shape
+from pyxla.plugin import Computation, Instruction
+from pyxla.provisional import expand, map_computations
 from pyxla_mpi.calls import Call
 
 _SMALL_BYTES = 64 << 10  # a larger array takes longer to copy in and out than a message of its own takes to start

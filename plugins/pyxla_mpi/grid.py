@@ -10,9 +10,9 @@ import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pyxla.errors import ArgumentError, VerifyError
-from pyxla.ir import Instruction, Module, ops
-from pyxla.ir.limits import MAX_DEVICES
+from pyxla import ArgumentError, Module, VerifyError
+from pyxla.plugin import Instruction, ops
+from pyxla.provisional import MAX_DEVICES
 
 Groups = tuple[tuple[int, ...], ...]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from pyxla.errors import UnsupportedError
+from pyxla import UnsupportedError
 from pyxla_mpi.calls import OPERATORS, RUNTIME, TYPES
 
 _FUNCTIONS = (

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pyxla.errors import ArgumentError, UnsupportedError, VerifyError
-from pyxla.expand.flatten_tuples import leaves, nest
-from pyxla.interpreter.runnable import HARMLESS_ATTRIBUTES
-from pyxla.ir import Builder, Computation, ElementType, Instruction, Literal, Module, Shape, ops, rewrite
-from pyxla.ir.irregular import regularize
+from pyxla import ArgumentError, Builder, ElementType, Literal, Module, Shape, UnsupportedError, VerifyError
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import HARMLESS_ATTRIBUTES, leaves, nest, regularize, rewrite
 from pyxla_mpi import PREFIX
 from pyxla_mpi.calls import Call, look_up, own_rank
 from pyxla_mpi.grid import Grid, Groups, find_grid

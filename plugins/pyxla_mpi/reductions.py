@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pyxla.analysis.patterns import plain_function
-from pyxla.ir import Builder, Computation, ElementType, Instruction, ops
-from pyxla.ir.builder import Several
+from pyxla import Builder, ElementType
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import Several, plain_function
 from pyxla_mpi.calls import OPERATORS
 from pyxla_mpi.team import Team
 

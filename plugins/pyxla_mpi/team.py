@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pyxla.ir import Builder, Instruction, Shape
+from pyxla import Builder, Shape
+from pyxla.plugin import Instruction
 from pyxla_mpi.calls import Call, look_up
 from pyxla_mpi.grid import Groups
 

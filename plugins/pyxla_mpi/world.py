@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import atexit
 import hashlib
+import itertools
+import math
 import os
 import sys
 import threading
@@ -20,16 +22,20 @@ from typing import Any, TypeVar
 
 from mpi4py import MPI
 
-from pyxla import errors
+import pyxla
 from pyxla_mpi.cores import own_cores, own_threads
+from pyxla_mpi.exits import announce_exit, exited_member
 from pyxla_mpi.grid import Groups
 
 Value = TypeVar("Value")
 
 _LONGEST_NAP_SECONDS = 0.005
+_LOOK_SECONDS = 0.25  # between two questions to the launcher about ranks that have exited
 _SHOWN = 8  # ranks, or kinds of rank, in a message
 
 _worlds: list[World] = []
+_finalizing = threading.Event()
+_RELEASING = threading.Lock()
 
 
 class Intent:
@@ -46,11 +52,14 @@ class World:
     """It talks on a duplicate of the user's communicator, so that no message of theirs can meet one of its own."""
 
     def __init__(self, comm: Any) -> None:
+        _meet(comm)
         self.comm = comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         self.lock = threading.RLock()  # a communicator carries one collective at a time
         self.answer = array("q", [0, 0, 0])  # to the last roll call
-        self.departed: int | None = None  # a rank that has exited, after which there are no more roll calls
+        self.departed: int | None = None  # a rank that has left, after which there are no more roll calls
+        self._is_freed = False  # the user's communicator, by this rank
+        self._farewells: list[Any] = []
         self._groupings: dict[Groups, Any] = {(tuple(range(self.size)),): self.comm}
         machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
         ranks, cores = zip(*machine.allgather((self.rank, own_cores())), strict=True)
@@ -63,6 +72,7 @@ class World:
         """The first time, every rank of `comm` must ask."""
         world: World | None = comm.Get_attr(_attribute())
         if world is None:
+            _release_freed()
             comm.Set_attr(_attribute(), world := World(comm))
             _worlds.append(world)
         return world
@@ -75,14 +85,17 @@ class World:
                 return
         raise self.refusal(intent)
 
-    def refusal(self, intent: Intent) -> errors.Error:
+    def refusal(self, intent: Intent) -> pyxla.Error:
         """Why the last roll call failed. Every rank that took part must ask."""
         if self.departed is None:
             *_, farewell = self.answer
             if not farewell:
-                return errors.ArgumentError(_disagreement(self.comm.allgather(intent.description)))
+                return pyxla.ArgumentError(_disagreement(self.comm.allgather(intent.description)))
             self.departed = farewell - 1
-        return errors.ExecutionError(f"rank {self.departed} has exited, while rank {self.rank} {intent.description}")
+        doing = f"rank {self.rank} {intent.description}"
+        if self._is_freed:
+            return pyxla.ArgumentError(f"{doing} on a communicator that it has freed")
+        return pyxla.ExecutionError(f"rank {self.departed} has exited or freed the communicator, while {doing}")
 
     def all_or_none(self, step: Callable[[], Value]) -> Value:
         """What `step` gives on this rank, once it has succeeded on all. Those that are done leave the cores free."""
@@ -94,7 +107,7 @@ class World:
         for rank, failure in enumerate(self._gather(None)):
             if failure:
                 kind, message = failure
-                raise getattr(errors, kind, errors.Error)(f"on rank {rank}: {message}")
+                raise getattr(pyxla, kind, pyxla.Error)(f"on rank {rank}: {message}")
         return value
 
     def communicator(self, groups: Groups) -> Any:
@@ -106,10 +119,23 @@ class World:
 
     def leave(self) -> list[Any]:
         """Answer the next roll call, which is then the last, and give the request to wait for."""
-        if self.departed is not None:
-            return []
-        self.departed, self._farewell = self.rank, array("q", [0, 0, self.rank + 1])
-        return [self.comm.Iallreduce(self._farewell, self.answer, MPI.MAX)]
+        if self.departed is None:
+            self.departed, self._last_ticket = self.rank, array("q", [0, 0, self.rank + 1])
+            self._farewells = [self.comm.Iallreduce(self._last_ticket, self.answer, MPI.MAX)]
+        return self._farewells
+
+    def close(self) -> None:
+        """The user frees the communicator. MPI's libraries do not wait for the other ranks then, so neither do we."""
+        with self.lock:
+            self.leave()
+            self._is_freed = True
+
+    def release(self) -> bool:
+        """Free our communicators, if the user's is freed and all ranks have left. A library has only so many."""
+        if is_over := self._is_freed and MPI.Request.Testall(self._farewells):
+            while self._groupings:
+                self._groupings.popitem()[1].Free()
+        return bool(is_over)
 
     def _gather(self, value: Value) -> list[Value]:
         _nap_until_done([self.comm.Ibarrier()])
@@ -122,20 +148,40 @@ def _attribute() -> int:
     rank = os.getpid()
 
     def say_goodbye(*_: object) -> None:
+        if os.getpid() != rank or MPI.Is_finalized():
+            return
+        _finalizing.set()
+        announce_exit()
         # Under `python -m mpi4py` a rank that fails aborts the job as it exits, and must not wait for anyone first.
-        if os.getpid() == rank and "mpi4py.run" not in sys.modules and not MPI.Is_finalized():
+        if "mpi4py.run" not in sys.modules:
             _nap_until_done([request for world in _worlds for request in world.leave()])
 
     atexit.register(say_goodbye)
     MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=say_goodbye), True)  # deleted by MPI.Finalize()
-    return int(MPI.Comm.Create_keyval())
+    return int(MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, world: _finalizing.is_set() or world.close()))
 
 
-def _nap_until_done(requests: Sequence[Any]) -> None:
+def _release_freed() -> None:
+    with _RELEASING:
+        for world in list(_worlds):
+            if world.release():
+                _worlds.remove(world)
+
+
+def _meet(comm: Any) -> None:
+    """Wait until all ranks of `comm` use it for the first time. There are no roll calls yet to tell if one has left."""
+    barrier, looks = comm.Ibarrier(), itertools.count()
+    while not _nap_until_done([barrier], _LOOK_SECONDS):
+        if (rank := exited_member(comm, next(looks))) is not None:
+            raise pyxla.ExecutionError(f"rank {rank} has exited, while rank {comm.rank} compiles its first program")
+
+
+def _nap_until_done(requests: Sequence[Any], seconds: float = math.inf) -> bool:
     """MPI's own wait spins, on a core that the C compiler or a slower rank could use."""
-    nap = _LONGEST_NAP_SECONDS / 128
-    while not MPI.Request.Testall(requests):
+    nap, deadline = _LONGEST_NAP_SECONDS / 128, time.monotonic() + seconds
+    while not (is_done := MPI.Request.Testall(requests)) and time.monotonic() < deadline:
         time.sleep(nap := min(nap * 1.2, _LONGEST_NAP_SECONDS))
+    return bool(is_done)
 
 
 def _disagreement(descriptions: Sequence[str]) -> str:

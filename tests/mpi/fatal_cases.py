@@ -28,6 +28,10 @@ def callback(x):
     return [x]
 
 
+if way == "exit at once":
+    sys.exit()
+if way == "raise at once":
+    raise ValueError("the script broke")
 run = pyxla.compile(replace(pyxla.parse(TEXT), callbacks=(callback,)), backend="mpi")
 if way == "exit":
     sys.exit(3)

@@ -59,6 +59,25 @@ def beside_a_message_of_the_users():
     return result.tolist(), own.tolist()
 
 
+def on_freed_communicators():
+    """An attribute is copied to each duplicate of a communicator, and told when that is freed."""
+    alive = []
+    key = MPI.Comm.Create_keyval(lambda *_: alive.append(None) or True, lambda *_: alive.pop())
+    for _ in range(10):
+        comm = world.Dup()
+        comm.Set_attr(key, alive.append(None) or True)
+        run = total(comm=comm, threads=1)
+        assert run(x)[0] == 6
+        comm.Free()
+    seen["communicators left of 10"] = len(alive)
+    return run(x)
+
+
+def freed_by_one():
+    run = total(comm=(comm := world.Dup()), threads=1)
+    return comm.Free() if rank == 1 else run(x)
+
+
 def from_two_threads():
     sums = []
     threads = [threading.Thread(target=lambda: sums.extend(once(x)[0] for _ in range(10))) for _ in range(2)]
@@ -84,6 +103,8 @@ attempt("afterwards", lambda: (once if rank else again)(x).tolist())
 attempt("strided on one", lambda: once(np.repeat(x, 2)[::2] if rank == 1 else x).tolist())
 attempt("own communicator", lambda: total(comm=world.Split(rank % 2))(x).tolist())
 attempt("user's message", beside_a_message_of_the_users)
+attempt("call after free", on_freed_communicators)
+attempt("freed by one", freed_by_one)
 attempt("threads", from_two_threads)
 attempt("profile", lambda: [each.work for each in once.profile(x).kernels])
 if rank == 0:

@@ -49,6 +49,15 @@ def test_a_program_runs_on_the_communicator_that_it_is_given(seen):
     assert seen("own communicator") == [[4, 0], [2, 0], [4, 0]]
 
 
+def test_freeing_a_communicator_frees_those_made_from_it(seen):
+    assert all(each <= 2 for each in seen("communicators left of 10"))
+    assert all(re.search("ArgumentError: .* that it has freed", each) for each in seen("call after free"))
+
+
+def test_calling_after_another_rank_has_freed_the_communicator_is_an_error(seen):
+    assert all(each.startswith("ExecutionError: rank 1 has exited or freed") for each in seen("freed by one")[::2])
+
+
 def test_a_programs_messages_never_meet_the_users(seen):
     assert seen("user's message") == [([source, 0], [7, 7]) for source in (3, 1, 2)]
 
@@ -77,6 +86,8 @@ def test_calling_after_a_rank_has_exited_is_an_error(seen, name):
         ((), "raise", "the script broke"),
         ((), "callback", "the callback broke"),
         ((), "exit", "rank 1 has exited"),
+        ((), "exit at once", "rank 1 has exited"),
+        ((), "raise at once", "(?s)the script broke.*rank 1 has exited"),
         ((), "finalize", "rank 1 has exited"),
         ((), "kill", "(?i)signal"),
         (("-m", "mpi4py"), "exit", ""),
