@@ -5,6 +5,9 @@
     reader.py    from the options of `pyxla.load` to a module
     walk.py      runs a graph's nodes on a tracer, each by its rule or by its function's body
     site.py      what a rule is told about its node
+    layout.py    keeps images with their channels last
+    weights.py   rearranges constants while loading
+    integer.py   matmuls and convolutions of quantized tensors
     rules/       one rule an operator, written with the arrays of `pyxla_tensors`
 
 Every process that uses pyxla loads this module, so it imports the rest, and onnx, only to read a model.

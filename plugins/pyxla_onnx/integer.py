@@ -17,8 +17,9 @@ import numpy as np
 
 from pyxla import ElementType
 from pyxla.plugin import ops
+from pyxla_onnx.weights import stored
 from pyxla_tensors.linear_algebra import matmul
-from pyxla_tensors.tensor import Array, Tensor
+from pyxla_tensors.tensor import Tensor
 from pyxla_tensors.windows import Window, convolve, pool
 
 _S32 = ElementType.S32
@@ -45,16 +46,6 @@ class Dequantized(Tensor):
         """Whether the scale is the same along those axes, and a sum of products along them fits an s32."""
         is_uniform = all(self.scale.shape[d] == self.zero.shape[d] == 1 for d in axes)
         return is_uniform and math.prod(self.shape[d] for d in axes) <= _MOST_TERMS
-
-
-def stored(x: Tensor) -> Array | None:
-    """The value of a constant of any size, or of its transpose."""
-    match x.instruction.op:
-        case ops.Constant(literal) if literal is not None:
-            return literal.view()
-        case ops.Transpose(order) if (source := stored(x.wrap(x.instruction.operands[0]))) is not None:
-            return source.transpose(order)
-    return x.value
 
 
 def _is(x: Tensor, number: int) -> bool:

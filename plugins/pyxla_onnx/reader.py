@@ -12,8 +12,9 @@ from typing import Any
 import onnx
 
 from pyxla import ArgumentError, ElementType, Error, Module, Shape, UnsupportedError
-from pyxla.plugin import Metadata, Tracer
+from pyxla.plugin import Metadata
 from pyxla_onnx.graph import Graph, Model
+from pyxla_onnx.layout import ChannelsLastTracer
 from pyxla_onnx.tensors import element_type
 from pyxla_onnx.walk import Walk
 from pyxla_tensors.tensor import Tensor, checked_shape
@@ -44,7 +45,7 @@ def _read(path: Path, given: Mapping[str, Any], outputs: Sequence[str]) -> Modul
     _require_known(outputs, [*graph.producers, *graph.inputs, *graph.initializers], "the model has no tensor")
     outputs = outputs or graph.outputs
 
-    build = Tracer(re.sub(r"\W", "_", path.stem))
+    build = ChannelsLastTracer(re.sub(r"\W", "_", path.stem))
     fed = {}
     for name, shape in _input_shapes(graph, given).items():
         build.metadata = Metadata("Input", name)

@@ -9,10 +9,11 @@ import ml_dtypes
 import numpy as np
 
 from pyxla import ElementType, UnsupportedError, VerifyError
-from pyxla_onnx.integer import Dequantized, integer_convolution, integer_matmul, stored
+from pyxla_onnx.integer import Dequantized, integer_convolution, integer_matmul
 from pyxla_onnx.rules.casts import to_float
 from pyxla_onnx.rules.convolution import window_of, with_bias
 from pyxla_onnx.site import Site, rule
+from pyxla_onnx.weights import stored
 from pyxla_tensors.tensor import Array, Tensor, concatenate
 
 _F32, _S8, _U8 = ElementType.F32, ElementType.S8, ElementType.U8

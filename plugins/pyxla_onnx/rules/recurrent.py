@@ -10,8 +10,10 @@ from pyxla import UnsupportedError, VerifyError
 from pyxla_onnx.rules.control import scan
 from pyxla_onnx.rules.elementwise import ACTIVATIONS
 from pyxla_onnx.site import Site, rule
+from pyxla_onnx.weights import rearranged
 from pyxla_tensors import slicing
 from pyxla_tensors.indexing import gather
+from pyxla_tensors.linear_algebra import matmul
 from pyxla_tensors.tensor import Tensor, stack
 
 Activation = Callable[[Tensor], Tensor]
@@ -39,7 +41,7 @@ class _Cell:
     """One direction of a layer. Each method takes a step's weighted input and the state, and gives the next state."""
 
     site: Site
-    weights: Tensor  # [gate * hidden, hidden]
+    weights: Sequence[Tensor]  # [hidden, gate * hidden]; a GRU that resets first has its candidate's apart
     inner_bias: Tensor  # of a GRU's candidate, where the reset gate applies to it
     peepholes: Tensor | None
     activations: Sequence[Activation]
@@ -49,22 +51,21 @@ class _Cell:
         return self.activations[number](x if bound is None else x.clip(-bound, bound))
 
     def rnn(self, x: Tensor, h: Tensor) -> list[Tensor]:
-        return [self._activate(0, x + _linear(h, self.weights))]
+        return [self._activate(0, x + matmul(h, self.weights[0]))]
 
     def gru(self, x: Tensor, h: Tensor) -> list[Tensor]:
-        size, resets_late = h.shape[1], self.site.get("linear_before_reset")
-        recurrent = _gates(_linear(h, self.weights if resets_late else self.weights.slice(0, 0, 2 * size)), size)
-        update, reset, candidate = _gates(x, size)
+        recurrent = _gates(matmul(h, self.weights[0]), h.shape[1])
+        update, reset, candidate = _gates(x, h.shape[1])
         update, reset = self._activate(0, update + recurrent[0]), self._activate(0, reset + recurrent[1])
-        if resets_late:
+        if len(self.weights) == 1:
             candidate += reset * (recurrent[2] + self.inner_bias)
         else:
-            candidate += _linear(reset * h, self.weights.slice(0, 2 * size, 3 * size)) + self.inner_bias
+            candidate += matmul(reset * h, self.weights[1]) + self.inner_bias
         return [(1 - update) * self._activate(1, candidate) + update * h]
 
     def lstm(self, x: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
         peepholes = [] if self.peepholes is None else _gates(self.peepholes, h.shape[1])
-        *gates, candidate = _gates(x + _linear(h, self.weights), h.shape[1])
+        *gates, candidate = _gates(x + matmul(h, self.weights[0]), h.shape[1])
 
         def gate(number: int, cell: Tensor) -> Tensor:
             """Gates are in the order input, output, forget."""
@@ -76,8 +77,9 @@ class _Cell:
         return [gate(1, c) * self.activations[2](c), c]
 
 
-def _linear(x: Tensor, weights: Tensor) -> Tensor:
-    return x.dot(weights, ([x.rank - 1], [1]))
+def _columns(weights: Tensor) -> Tensor:
+    """ONNX has a row for each output. Vectors do better with a column."""
+    return rearranged(weights.transpose((1, 0))).widened()
 
 
 def _gates(x: Tensor, size: int) -> list[Tensor]:
@@ -124,8 +126,10 @@ def _layer(site: Site, x: Tensor, w: Tensor, r: Tensor, *optional: Tensor | None
         if site.op == "GRU":
             inner = inner.pad([(0, -size)]).pad([(0, size)])
         functions = [each for _, each in zip(_DEFAULTS[site.op], activations, strict=False)]
-        cell = _Cell(site, r.take(d).widened(), candidate, peepholes and peepholes.take(d).widened(), functions)
-        xs = _linear(x.widened(), w.take(d).widened()) + (outer + inner)
+        is_apart = site.op == "GRU" and not site.get("linear_before_reset")
+        weights = list(map(_columns, slicing.split(r.take(d), 0, [2 * size, size] if is_apart else [width])))
+        cell = _Cell(site, weights, candidate, peepholes and peepholes.take(d).widened(), functions)
+        xs = matmul(x.widened(), _columns(w.take(d))) + (outer + inner)
         runs.append(_run(site, cell, xs, [each.take(d).widened() for each in firsts], lengths, back))
     *lasts, outputs = (stack(each).astype(x.dtype) for each in zip(*runs, strict=True))
     outputs = outputs.transpose((1, 0, 2, 3) if batch_axis else (2, 1, 0, 3))
