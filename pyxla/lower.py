@@ -11,7 +11,8 @@ from pyxla.fusion import fuse_nests, fuse_rows
 from pyxla.ir import Module
 from pyxla.machine import Machine
 from pyxla.memory import Plan, plan_memory
-from pyxla.optimize.argmax import reuse_extremes
+from pyxla.optimize.argmax import reuse_min_max
+from pyxla.optimize.division import multiply_by_reciprocals
 from pyxla.optimize.dot_operands import swap_transposed_dots
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
@@ -38,17 +39,18 @@ def lower(
     see the module once it is expanded. `watch` is shown each stage's name and result.
     """
     stages: dict[str, Pass] = {
-        "expand": partial(expand, strict=strict),
+        "expand": partial(expand, strict=strict, keep_structure=True),
         **passes,
-        "simplify": simplify,
-        "hoist_invariants": hoist_invariants,
+        "simplify": partial(simplify, machine=machine),
+        "hoist_invariants": partial(hoist_invariants, machine=machine),
+        "multiply_by_reciprocals": multiply_by_reciprocals,
         "swap_transposed_dots": swap_transposed_dots,
-        "reuse_extremes": reuse_extremes,
+        "reuse_min_max": reuse_min_max,
         "mark_loop_outputs": mark_loop_outputs,
-        "unroll_copying_loops": unroll_copying_loops,
-        "split_reductions": split_reductions,
-        "fuse_nests": fuse_nests,
-        "fuse_rows": fuse_rows,
+        "unroll_copying_loops": partial(unroll_copying_loops, machine=machine),
+        "split_reductions": partial(split_reductions, machine=machine),
+        "fuse_nests": partial(fuse_nests, machine=machine),
+        "fuse_rows": partial(fuse_rows, machine=machine),
     }
     lowered = module
     for name, run in stages.items():

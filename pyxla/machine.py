@@ -21,10 +21,12 @@ _MOST_LANES = 16  # more would make every shuffle and tail of a kernel of bytes 
 
 _COSTS = {
     "bitcast": 0,
+    "rounded": 0,
     **dict.fromkeys(("divide", "sqrt"), 8),
     **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
     **dict.fromkeys(("logistic", "log", "log-plus-one", "sine", "cosine"), 24),
     **dict.fromkeys(("remainder", "tan", "atan2", "modest-power"), 40),
+    **dict.fromkeys(("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh"), 120),  # lane by lane, in libm
     "power": 120,
     "cbrt": 200,
 }
@@ -56,6 +58,26 @@ class Machine:
     dot_products: tuple[DotProduct, ...] = ()  # of the instruction set, the fastest first; `features` says which run
     costs: Mapping[str, int] = field(default_factory=_COSTS.copy, hash=False)  # see `cost`
 
+    # Fusion
+    recompute_cost: int = 3  # up to which computing a value again is cheaper than storing it
+    recompute_traffic: float = 2.5  # bytes that computing it again may read, for each of its own
+    shared_pass_bytes: int = 4096  # readers of a smaller array gain nothing from sharing one pass over it
+    smallest_task_bytes: int = 1 << 10  # of a row fusion's largest array; less does not repay entering its loops
+    scratch_bytes: int = 1088 << 10  # the most that one task of a row fusion may keep
+
+    # Matmuls
+    packed_elements: int = 1024  # a right operand with more is packed, and so read only once
+    repacked_bytes: int = 128 << 10  # the largest right operand that each task of a row fusion may pack anew
+    repacking_rows: int = 64  # over which that pays
+    matmul_task_bytes: int = 256 << 10  # of the rows that pass through a task; they should stay in the L2 cache
+    panel_bytes: tuple[int, ...] = (256, 192, 128)  # the widths that suit a microkernel, the best first
+    resident_bytes: int = 1 << 20  # a larger matrix is not in cache from one step of a loop to the next
+
+    # Threads
+    parallel_cost: int = 8000  # instructions; handing work to another thread takes as long as a few thousand
+    part_bytes: int = 64 << 10  # of a long reduction, for one thread at a time
+    many_updates: int = 1 << 14  # from which a scatter is worth preparing for vectors and threads
+
     def lanes(self, element_bytes: int) -> int:
         return max(min(self.vector_bytes // element_bytes, _MOST_LANES), 1)
 
@@ -67,3 +89,6 @@ class Machine:
         """The best instruction that this machine has for a contraction of these types."""
         usable = (each for each in self.dot_products if each.feature in self.features)
         return next((x for x in usable if (x.lhs, x.rhs, x.accumulator) == (lhs, rhs, accumulator)), None)
+
+
+PORTABLE = Machine()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyxla.ir import ops
+from pyxla.ir import Builder, ops
 from pyxla.ir.instruction import Computation, Instruction
 
 UNROLLED_TERMS = 4
@@ -19,6 +19,9 @@ SMALL_CONSTANT = 64
 _MOST_CHOICES = 4  # parts of a concatenation that a kernel may choose among at each element
 _MOST_CHOICES_IF_SHORT = 16
 _SHORT = 64  # elements
+_EXACT_OR_SUMS = frozenset(
+    ["add", "subtract", "fma", "negate", "abs", "maximum", "minimum", "floor", "ceil", "sqrt", "divide"]
+)
 
 
 class Monoid(NamedTuple):
@@ -54,6 +57,21 @@ def uniform_value(instruction: Instruction) -> Any:
     if isinstance(instruction.op, ops.Constant) and instruction.op.literal and not instruction.shape.dimensions:
         return instruction.op.literal.view()[()] if instruction.shape.is_array else None
     return None
+
+
+def ends_in_multiply(instruction: Instruction) -> bool:
+    """Whether its last step may be a multiplication of floats, as that of a function's series may."""
+    if not instruction.shape.element_type.is_float:
+        return False
+    if isinstance(instruction.op, ops.Reduce | ops.ReduceWindow):
+        return plain_function(instruction.op.reducer) not in _EXACT_OR_SUMS
+    return isinstance(instruction.op, ops.Elementwise) and instruction.op.function not in _EXACT_OR_SUMS
+
+
+def rounded(build: Builder, x: Instruction) -> Instruction:
+    """The same float, behind a rounding to its own precision, which keeps its multiply from fusing with an add."""
+    limits = np.finfo(x.shape.element_type.dtype)
+    return build.keep(x.with_operands((x,), ops.ReducePrecision(limits.nexp, limits.nmant)))
 
 
 def term_count(instruction: Instruction) -> int:

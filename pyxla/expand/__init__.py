@@ -16,7 +16,7 @@ from pyxla.expand.barriers import flatten_barrier
 from pyxla.expand.batch_norm import expand_batch_norm
 from pyxla.expand.complex import lower_complex
 from pyxla.expand.contractions import expand_mixed_contraction
-from pyxla.expand.core_set import has_core_types, require_core
+from pyxla.expand.core_set import has_core_types, is_structure, require_core
 from pyxla.expand.cumulative import expand_cumulative
 from pyxla.expand.elementwise import expand_elementwise
 from pyxla.expand.empty import expand_empty
@@ -40,18 +40,19 @@ from pyxla.machine import CORE_TYPES
 __all__ = ["expand"]
 
 
-def expand(module: Module, *, strict: bool = True) -> Module:
+def expand(module: Module, *, strict: bool = True, keep_structure: bool = False) -> Module:
     """The same program in the core set, or an UnsupportedError that names the instruction in the way.
 
     Without `strict`, which is enough for planning, what cannot be expanded stays as it is, and so do collectives.
+    With `keep_structure`, logistic stays, and contractions keep their integer or bf16 operands as narrow as they are.
     """
     module = regularize(module)
     if strict:
         require_runnable(module)
-    rule = _Expander(strict)
+    rule = _Expander(strict, keep_structure)
     module = inline(module, rule, strict)
     if rule.saw_other_types:
-        module = rewrite(lower_narrow_types(lower_complex(module)), rule)
+        module = rewrite(lower_narrow_types(lower_complex(module), keep_structure), rule)
     if strict:
         require_core(module)
     return module
@@ -109,9 +110,9 @@ RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
 class _Expander:
     """All the rules as one."""
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, keep_structure: bool) -> None:
         self.saw_other_types = False
-        self._strict = strict
+        self._strict, self._keep_structure = strict, keep_structure
         self._rules: dict[type[Op], list[Rule]] = {}
         for rule, op_types in RULES:
             for op_type in classes_with(*op_types):
@@ -128,7 +129,8 @@ class _Expander:
         try:
             if is_empty and (replacement := expand_empty(build, instruction)):
                 return replacement
-            for rule in self._rules.get(type(instruction.op), ()):
+            rules = self._rules.get(type(instruction.op), ())
+            for rule in () if rules and self._keep_structure and is_structure(instruction) else rules:
                 if replacement := rule(build, instruction):
                     return replacement
         except UnsupportedError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
-from pyxla.ir import Instruction, Module, ops
+from pyxla.ir import ElementType, Instruction, Module, ops
 from pyxla.ir.ops.control import HOST_CALLBACK
 from pyxla.machine import CORE_TYPES
 
@@ -13,6 +13,21 @@ COMPOSED_FUNCTIONS = frozenset(
     | {"clamp", "stochastic-convert"}
 )
 """The pointwise operations that are spelled with others."""
+
+
+def is_structure(instruction: Instruction) -> bool:
+    """Whether `lower` keeps it whole, though the core set would spell it out, because kernels can do better."""
+    result = instruction.shape.element_type
+    if isinstance(instruction.op, ops.Contraction):
+        operands = {each.shape.element_type for each in instruction.operands}
+        if result is ElementType.F32:
+            return operands <= {ElementType.BF16, result}
+        return (
+            result.is_integer
+            and result.bits >= 32
+            and all(x.is_integer and 8 <= x.bits <= result.bits for x in operands)
+        )
+    return instruction.opcode == "logistic" and result in CORE_TYPES
 
 
 def require_core(module: Module) -> None:
@@ -39,6 +54,8 @@ def _objection(instruction: Instruction) -> str | None:
     if isinstance(op, ops.Storage | ops.While | ops.Conditional | ops.CustomCall):  # any type will do
         return None
     if isinstance(op, ops.Fusible) and op.opcode not in COMPOSED_FUNCTIONS and has_core_types(instruction):
+        return None
+    if is_structure(instruction) or (op == ops.BitcastConvert() and instruction.shape.element_type is ElementType.BF16):
         return None
     return f"pyxla cannot compile {op.opcode} for {_signature(instruction)}"
 

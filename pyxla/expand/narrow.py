@@ -25,13 +25,17 @@ _ACCUMULATING = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 _FIRST_INDEX: dict[type[Op], int] = {ops.DynamicSlice: 1, ops.Gather: 1, ops.DynamicUpdateSlice: 2}
 
 
-def lower_narrow_types(module: Module) -> Module:
+def lower_narrow_types(module: Module, keep_structure: bool = False) -> Module:
     """The same program, with narrow types only where the outside sees them. Lower complex types first."""
-    return _Bits().apply(module)
+    return _Bits(keep_structure).apply(module)
 
 
 class _Bits(Representation):
     types = frozenset(each for each in ElementType if each.is_array and each.bits < (32 if each.is_float else 8))
+
+    def __init__(self, keep_structure: bool) -> None:
+        super().__init__()
+        self._contracted = {ElementType.BF16, ElementType.F32} if keep_structure else set()
 
     def part_shapes(self, shape: Shape) -> list[Shape]:
         return [shape.with_type(unsigned(shape.element_type.bits))]
@@ -70,6 +74,14 @@ class _Bits(Representation):
             case ops.BitcastConvert():
                 bits = regroup(to_bits(stored[0]), instruction.operands[0].shape.element_type.bits, dtype.bits)
                 return bits if dtype in self.types else from_bits(bits, dtype)
+            case ops.Contraction() if {
+                x.shape.element_type for x in (instruction, *instruction.operands)
+            } <= self._contracted:
+                factors = [
+                    bits.bitcast(x.shape.element_type) for bits, x in zip(stored, instruction.operands, strict=True)
+                ]
+                total = _emit(build, instruction, factors, ElementType.F32)
+                return encode(total, dtype) if dtype in self.types else total
             case ops.ReducePrecision() if dtype in _HALVES:
                 return reduce_precision(stored[0], dtype, op)
             case ops.Elementwise("negate") if dtype in _HALVES:

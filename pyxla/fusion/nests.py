@@ -10,11 +10,12 @@ from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, is_reduc
 from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
 from pyxla.fusion.locality import POINTWISE
 from pyxla.fusion.outline import Outliner, updated_arrays
+from pyxla.fusion.rounding import must_round
 from pyxla.fusion.stages import Stages, find_stages
 from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.machine import PORTABLE, Machine
 
 _LARGEST_NEST = 600
-_WORTH_SHARING_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,17 @@ class _Nest:
     reductions: int
 
 
-def fuse_nests(module: Module) -> Module:
+def fuse_nests(module: Module, machine: Machine = PORTABLE) -> Module:
     """Put every instruction that computes into a fusion that is one loop nest."""
-    return map_sequences(module, _fuse)
+    return map_sequences(module, partial(_fuse, machine=machine))
 
 
-def _fuse(computation: Computation) -> Computation:
-    stages = find_stages(computation)
-    clusters = _cluster(stages)
+def _fuse(computation: Computation, machine: Machine) -> Computation:
+    stages = find_stages(computation, machine)
+    clusters = _cluster(stages, machine)
     needed = clusters.read_from_outside(stages.reads)
     needed.update(stages.inlined.get(computation.root, [computation.root]))
-    outliner = Outliner(computation, stages.inlined)
+    outliner = Outliner(computation, stages.inlined, must_round(computation, stages.inlined, clusters.of))
     for cluster in clusters:
         members = cluster.members
         if members[0] not in stages.sizes:  # control flow, a custom call, or mere storage
@@ -65,7 +66,7 @@ def _kind(members: list[Instruction]) -> str:
     return "kOutput" if isinstance(reduction.op, ops.Contraction) else "kInput"
 
 
-def _cluster(stages: Stages) -> Clusters:
+def _cluster(stages: Stages, machine: Machine) -> Clusters:
     """Joins each stage with what it reads pointwise, and with the last stage that read the same large array so."""
     clusters = Clusters(stages.reads)
     nests: dict[Cluster, _Nest] = {}
@@ -91,7 +92,7 @@ def _cluster(stages: Stages) -> Clusters:
         for source, rows in stages.reads[stage].items():
             if rows == POINTWISE:
                 join(clusters.of[source], clusters.of[stage])
-                if source.shape.byte_size >= _WORTH_SHARING_BYTES:
+                if source.shape.byte_size >= machine.shared_pass_bytes:
                     join(clusters.of[last_reader.get(source, stage)], clusters.of[stage])
                     last_reader[source] = stage
     return clusters

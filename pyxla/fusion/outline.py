@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Sequence
 
+from pyxla.analysis.patterns import rounded
 from pyxla.ir import Builder, Computation, Instruction, Op, ops
 
 
 class Outliner:
     """Takes the clusters in running order. An `inlined` instruction is copied into every fusion that needs it."""
 
-    def __init__(self, computation: Computation, inlined: Container[Instruction] = ()) -> None:
-        self._computation, self._inlined = computation, inlined
+    def __init__(
+        self, computation: Computation, inlined: Container[Instruction] = (), to_round: Container[Instruction] = ()
+    ) -> None:
+        self._computation, self._inlined, self._to_round = computation, inlined, to_round
         self._order = {each: number for number, each in enumerate(computation.instructions)}
         self._build = Builder(computation.name)
         self._stored: dict[Instruction, Instruction] = {}
@@ -47,6 +50,8 @@ class Outliner:
                     copies[operand] = parameter(operand)
             reads = (*own, *(copies[operand] for operand in each.operands[len(own) :]))
             copies[each] = inner.keep(each.with_operands(reads))
+            if each in self._to_round:
+                copies[each] = rounded(inner, copies[each])
         root = copies[results[0]] if len(results) == 1 else inner.pack(copies[each] for each in results)
         op = make(inner.finish(root))
         fusion = self._build.keep(Instruction(op, tuple(operands), root.shape, named.name, named.metadata, named.line))

@@ -18,20 +18,15 @@ from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_seque
 from pyxla.fusion.locality import POINTWISE, Reads, reads_through
 from pyxla.fusion.outline import Outliner
 from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.machine import PORTABLE, Machine
 
-_LARGE_BYTES = 32 << 10  # smaller arrays stay in cache anyway
-_TASK_BYTES = 8 << 10  # of the largest array: a few of these fit the first-level cache
-_SMALLEST_TASK_BYTES = 1 << 10
-_MOST_SCRATCH_BYTES = 1088 << 10
+_ARRAYS_IN_L1 = 4  # a task's part of the largest array should leave room for a few more
 _FEWEST_TASKS = 4
 _MOST_WAITING = 4  # arrays of the largest size
 _HARMLESS_WAITING_BYTES = 1 << 20
 _MANY_ROWS = 32
 _MOST_NESTS = 32
-_MATMUL_ROWS = 64  # a task packs a matmul's right operand anew, which pays off over this many rows
 _FEWEST_MATMUL_ROWS = 8
-_MATMUL_TASK_BYTES = 256 << 10
-_PACKED_BYTES = 128 << 10
 _LARGEST_TRIED_DIVISOR = 4096  # so that a huge array takes no longer to plan
 
 
@@ -57,14 +52,14 @@ class _Rows:
             waiting_bytes=self.waiting_bytes + other.waiting_bytes,
         )
 
-    def tasks(self) -> int | None:
+    def tasks(self, machine: Machine) -> int | None:
         """The best number of tasks; None if every choice does more harm than good."""
-        most = self.largest_bytes // _SMALLEST_TASK_BYTES
-        fewest = max(_FEWEST_TASKS, self.stored_bytes / _MOST_SCRATCH_BYTES)
+        most = self.largest_bytes // machine.smallest_task_bytes
+        fewest = max(_FEWEST_TASKS, self.stored_bytes / machine.scratch_bytes)
         choices = [n for n in _divisors(self.rows) if fewest <= n <= most and all(_cuts(box, n) for box in self.boxes)]
-        if not choices or self.nests > _MOST_NESTS or self.largest_bytes < _LARGE_BYTES:
+        if not choices or self.nests > _MOST_NESTS or self.largest_bytes < machine.l1_bytes:
             return None
-        return next((n for n in choices if self.largest_bytes <= n * _TASK_BYTES), choices[-1])
+        return next((n for n in choices if self.largest_bytes <= n * machine.l1_bytes // _ARRAYS_IN_L1), choices[-1])
 
 
 class _Edge(NamedTuple):
@@ -75,18 +70,17 @@ class _Edge(NamedTuple):
     rows: int
     byte_size: int
 
-    @property
-    def is_strong(self) -> bool:
-        return self.rows == POINTWISE or self.rows >= _MANY_ROWS or self.byte_size >= _LARGE_BYTES
+    def is_strong(self, machine: Machine) -> bool:
+        return self.rows == POINTWISE or self.rows >= _MANY_ROWS or self.byte_size >= machine.l1_bytes
 
 
-def fuse_rows(module: Module) -> Module:
-    return map_sequences(module, _fuse)
+def fuse_rows(module: Module, machine: Machine = PORTABLE) -> Module:
+    return map_sequences(module, partial(_fuse, machine=machine))
 
 
-def _fuse(computation: Computation) -> Computation:
-    found = {each: group for each in computation.instructions if (group := _rows_of(each))}
-    if len(found) < 2 or all(each.largest_bytes < _LARGE_BYTES for each in found.values()):
+def _fuse(computation: Computation, machine: Machine) -> Computation:
+    found = {each: group for each in computation.instructions if (group := _rows_of(each, machine))}
+    if len(found) < 2 or all(each.largest_bytes < machine.l1_bytes for each in found.values()):
         return computation
     reads = {
         each: _reads(each) if each in found else dict.fromkeys(each.operands, 1) for each in computation.instructions
@@ -95,13 +89,13 @@ def _fuse(computation: Computation) -> Computation:
     for each in computation.instructions:
         if _maker(each) is not each and _maker(each) in found:
             clusters.absorb(clusters.of[_maker(each)], clusters.of[each])
-    groups = _join(clusters, found, reads)
+    groups = _join(clusters, found, reads, machine)
 
     needed = clusters.read_from_outside(reads) | {computation.root}
     outliner = Outliner(computation)
     for cluster in clusters:
         if cluster in groups and groups[cluster].nests > 1:
-            make = partial(_row_fusion, tasks=groups[cluster].tasks() or 1)
+            make = partial(_row_fusion, tasks=groups[cluster].tasks(machine) or 1)
             outliner.fuse(cluster.members, [each for each in cluster.members if each in needed], make)
         else:
             for each in cluster.members:
@@ -110,7 +104,7 @@ def _fuse(computation: Computation) -> Computation:
 
 
 def _join(
-    clusters: Clusters, fusions: Mapping[Instruction, _Rows], reads: Mapping[Instruction, Reads]
+    clusters: Clusters, fusions: Mapping[Instruction, _Rows], reads: Mapping[Instruction, Reads], machine: Machine
 ) -> dict[Cluster, _Rows]:
     """Merge the clusters of these fusions wherever that pays, and say how each cluster can be cut."""
     waiting = Counter[Instruction]()
@@ -119,25 +113,25 @@ def _join(
     groups = {clusters.of[each]: replace(group, waiting_bytes=waiting[each]) for each, group in fusions.items()}
 
     # What keeps large arrays or many rows together comes first. A join can also open the way for one that failed.
-    edges = list(_edges(fusions, reads))
-    for edge in [each for each in edges if each.is_strong] + edges:
+    edges = list(_edges(fusions, reads, machine))
+    for edge in [each for each in edges if each.is_strong(machine)] + edges:
         one, other = clusters.of[edge.first], clusters.of[edge.second]
         if one is other or one not in groups or other not in groups:
             continue
         both = groups[one].joined(groups[other], math.gcd(edge.rows, locality_between(one, other)))
         larger = max(groups[one], groups[other], key=lambda each: each.largest_bytes)
-        if _pays(both, larger, edge.byte_size) and (merged := clusters.merge(one, other)):
+        if _pays(both, larger, edge.byte_size, machine) and (merged := clusters.merge(one, other)):
             groups[merged] = both
     return groups
 
 
-def _pays(both: _Rows, larger: _Rows, shared_bytes: int) -> bool:
+def _pays(both: _Rows, larger: _Rows, shared_bytes: int, machine: Machine) -> bool:
     """Whether to join two groups into `both`, of which the one with the largest array is `larger`."""
-    tasks = both.tasks()
+    tasks = both.tasks(machine)
     if not tasks or both.waiting_bytes > max(_MOST_WAITING * both.largest_bytes, _HARMLESS_WAITING_BYTES):
         return False
     # A small array is not worth making the tasks of large ones outgrow the cache.
-    outgrows_cache = tasks < (larger.tasks() or 0) and both.largest_bytes > 4 * _TASK_BYTES * tasks
+    outgrows_cache = tasks < (larger.tasks(machine) or 0) and both.largest_bytes > machine.l1_bytes * tasks
     return not (outgrows_cache and both.largest_bytes > 16 * shared_bytes)
 
 
@@ -146,14 +140,14 @@ def _maker(array: Instruction) -> Instruction:
     return array.operands[0] if isinstance(array.op, ops.GetTupleElement) else array
 
 
-def _edges(fusions: Iterable[Instruction], reads: Mapping[Instruction, Reads]) -> Iterator[_Edge]:
+def _edges(fusions: Iterable[Instruction], reads: Mapping[Instruction, Reads], machine: Machine) -> Iterator[_Edge]:
     """Each fusion with what it reads, and with the last one before it that read the same large array."""
     last_reader: dict[Instruction, Instruction] = {}
     for each in fusions:
         for source, rows in reads[each].items():
             byte_size = source.shape.byte_size
             yield _Edge(source, each, rows, byte_size)
-            if byte_size >= _LARGE_BYTES and rows != 1:
+            if byte_size >= machine.l1_bytes and rows != 1:
                 earlier = last_reader.get(source, each)
                 yield _Edge(earlier, each, math.gcd(rows, reads[earlier][source]), byte_size)
                 last_reader[source] = each
@@ -178,22 +172,22 @@ def _row_fusion(function: Computation, tasks: int) -> ops.Fusion:
     return ops.Fusion("kCustom", function, tasks=tasks, overwritable=overwritable)
 
 
-def _rows_of(fusion: Instruction) -> _Rows | None:
+def _rows_of(fusion: Instruction, machine: Machine) -> _Rows | None:
     op = fusion.op
     if not isinstance(op, ops.Fusion) or op.aliases or is_joined_in_pieces(op.function.root):
         return None
     box = nest_dimensions(op.function)
     reduction = next(filter(is_reduction, op.function.instructions), None)
-    rows = _matmul_rows(reduction) if reduction and op.kind == "kOutput" else math.prod(box)
+    rows = _matmul_rows(reduction, machine) if reduction and op.kind == "kOutput" else math.prod(box)
     largest = max(leaf.byte_size for each in op.function.instructions for _, leaf in each.shape.leaves())
     return _Rows(rows, frozenset([box]), largest, stored_bytes=fusion.shape.byte_size, nests=1)
 
 
-def _matmul_rows(matmul: Instruction) -> int:
+def _matmul_rows(matmul: Instruction, machine: Machine) -> int:
     """Into how many parts a dot or convolution can be cut without losing the reuse of its operands."""
     sizes, (lhs, rhs) = matmul.shape.dimensions, (each.shape for each in matmul.operands)
     if isinstance(matmul.op, ops.Convolution):
-        by_image = matmul.op.dimensions.output_batch == 0 and rhs.byte_size <= _PACKED_BYTES
+        by_image = matmul.op.dimensions.output_batch == 0 and rhs.byte_size <= machine.repacked_bytes
         return sizes[0] if by_image else 1
     assert isinstance(matmul.op, ops.Dot)
     batch = math.prod(sizes[: len(matmul.op.lhs_batch)])
@@ -201,13 +195,13 @@ def _matmul_rows(matmul: Instruction) -> int:
     if batch * rows == matmul.shape.size:  # a matmul with a vector packs nothing
         return batch * rows
     passing_bytes = max(lhs.byte_size, matmul.shape.byte_size)
-    if batch == 1 and rhs.byte_size > max(_PACKED_BYTES, passing_bytes // 16):
+    if batch == 1 and rhs.byte_size > max(machine.repacked_bytes, passing_bytes // 16):
         return 1
     # Rows as long as attention's are worth keeping out of memory even a few at a time.
-    fitting = _MATMUL_TASK_BYTES * batch * rows // max(passing_bytes, 1)
-    if fitting < _MATMUL_ROWS:
+    fitting = machine.matmul_task_bytes * batch * rows // max(passing_bytes, 1)
+    if fitting < machine.repacking_rows:
         return batch * next((n for n in _divisors(rows) if _FEWEST_MATMUL_ROWS <= rows // n <= fitting), 1)
-    return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= _MATMUL_ROWS)
+    return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= machine.repacking_rows)
 
 
 def _reads(fusion: Instruction) -> Reads:

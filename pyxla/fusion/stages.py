@@ -15,17 +15,8 @@ from pyxla.analysis.patterns import (
 from pyxla.fusion.locality import Reads, reads_through
 from pyxla.fusion.outline import updated_arrays
 from pyxla.ir import Computation, Instruction, ops
+from pyxla.machine import Machine
 
-_CHEAP_FUNCTIONS = frozenset(
-    ["add", "subtract", "multiply", "fma", "negate", "abs", "maximum", "minimum", "and", "or", "xor", "not"]
-)
-
-_SLOW = 16  # the cost of a division or a transcendental function, in additions
-_WORTH_REPEATING = 3  # the cost up to which computing a value again is cheaper than storing it
-_MOST_REPEATED_TRAFFIC = 2.5  # bytes that computing it again may read, for each of its own
-_CACHE_LINE_BYTES = 64
-_PACKED_SIZE = 1024  # a matmul's right operand with more elements is packed
-_MANY_UPDATES = 1 << 14
 _LARGEST_TREE = 200  # bounds the size of a kernel's C
 _DEEPEST_TREE = 40  # bounds the recursion of the element rules
 _MOST_REGROUPINGS = 4  # each spells every index with all those before it, so that they grow exponentially
@@ -55,7 +46,7 @@ class _Tree:
 _STORED = _Tree(is_storage=True)
 
 
-def find_stages(computation: Computation) -> Stages:
+def find_stages(computation: Computation, machine: Machine) -> Stages:
     stages, trees = Stages(), dict[Instruction, _Tree]()
     for each in computation.instructions:
         if isinstance(each.op, ops.Constant) and each.op.literal and 0 < each.shape.size <= SMALL_CONSTANT:
@@ -68,7 +59,7 @@ def find_stages(computation: Computation) -> Stages:
         below = [trees.get(operand, _STORED) for operand in each.operands]
         repeats = 1 if is_reduction(each) else term_count(each)
         tree = _Tree(
-            cost=(_own_cost(each) + sum(part.cost for part in below)) * repeats,
+            cost=(_own_cost(each, machine) + sum(part.cost for part in below)) * repeats,
             size=(1 + sum(part.size for part in below)) * repeats,
             depth=1 + max((part.depth for part in below), default=0),
             is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
@@ -76,7 +67,7 @@ def find_stages(computation: Computation) -> Stages:
             regroupings=_regroups(each) + max((part.regroupings for part in below), default=0),
         )
         reads = reads_through(each, stages.inlined)
-        if is_part or _must_be_stored(each, tree, reads, computation):
+        if is_part or _must_be_stored(each, tree, reads, computation, machine):
             stages.reads[each], stages.sizes[each] = reads, tree.size
         else:
             stages.inlined[each], trees[each] = reads, tree
@@ -91,14 +82,18 @@ def _regroups(instruction: Instruction) -> bool:
     return new != old
 
 
-def _own_cost(instruction: Instruction) -> int:
+def _own_cost(instruction: Instruction, machine: Machine) -> int:
     op = instruction.op
     if isinstance(op, ops.Elementwise):
-        return 1 if op.function in _CHEAP_FUNCTIONS or op.function.startswith("shift") else _SLOW
+        return machine.cost(op.function)
+    if isinstance(op, ops.Contraction):
+        return 2  # a multiply and an add, which is enough that no sum of products is computed twice
     return 0 if isinstance(op, ops.View | ops.Iota | ops.BitcastConvert | ops.ReducePrecision) else 1
 
 
-def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computation: Computation) -> bool:
+def _must_be_stored(
+    instruction: Instruction, tree: _Tree, reads: Reads, computation: Computation, machine: Machine
+) -> bool:
     if tree.is_storage:
         return False
     if instruction is computation.root or instruction.shape.is_tuple or updated_arrays(instruction):
@@ -117,23 +112,16 @@ def _must_be_stored(instruction: Instruction, tree: _Tree, reads: Reads, computa
     # Nothing forces it now. What is left is whether to compute it more than once.
     if tree.cost == 0:
         return False
-    if any(tree.cost > _affordable_cost(user, instruction) for user in users):
+    if any(tree.cost > _affordable_cost(user, instruction, machine) for user in users):
         return True
     if len(users) == 1 and (isinstance(users[0].op, ops.Pointwise) or users[0].operands.count(instruction) == 1):
         return False
-    if tree.cost > _WORTH_REPEATING or _is_compared(instruction, computation):
+    # The terms of a maximum are usually compared with it next, in a second pass that is no longer than the first.
+    is_searched = any(isinstance(x.op, ops.Reduce) and plain_function(x.op.reducer) != "add" for x in users)
+    if tree.cost > machine.recompute_cost or is_searched:
         return True
     traffic = sum(source.shape.byte_size for source in reads)
-    return traffic > _MOST_REPEATED_TRAFFIC * max(instruction.shape.byte_size, _CACHE_LINE_BYTES)
-
-
-def _is_compared(terms: Instruction, computation: Computation) -> bool:
-    """A maximum may be compared with its terms later, so both must come from the same rounding."""
-    readers = computation.users[terms]
-    for kind in ops.Slice, ops.Reshape:  # as a split reduction reads its terms
-        readers = [x for user in readers for x in (computation.users[user] if isinstance(user.op, kind) else [user])]
-    reductions = [each for each in readers if isinstance(each.op, ops.Reduce | ops.ReduceWindow)]
-    return any(plain_function(each.callees[0]) != "add" for each in reductions)
+    return traffic > machine.recompute_traffic * max(instruction.shape.byte_size, machine.cache_line_bytes)
 
 
 def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:
@@ -154,23 +142,23 @@ def _unreshaped(instruction: Instruction) -> Instruction:
     return instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
 
 
-def _affordable_cost(user: Instruction, operand: Instruction) -> float:
+def _affordable_cost(user: Instruction, operand: Instruction, machine: Machine) -> float:
     """How costly an operand may be, given how often `user` reads each of its elements."""
     match user.op:
         case ops.Broadcast() if user.shape.size > operand.shape.size:
-            return _WORTH_REPEATING if operand.shape.size == 1 else 0
+            return machine.recompute_cost if operand.shape.size == 1 else 0
         case ops.Contraction():
             if user.shape.size * term_count(user) <= operand.shape.size:
                 return math.inf
             # The right operand of a large matmul is read once, as it is packed.
-            packed = operand is not user.operands[0] and operand.shape.size > _PACKED_SIZE
-            return _WORTH_REPEATING if packed else 0
+            packed = operand is not user.operands[0] and operand.shape.size > machine.packed_elements
+            return machine.recompute_cost if packed else 0
         case ops.ReduceWindow() if user.shape.size * term_count(user) > operand.shape.size:
             return 0
         case ops.Gather():
-            return 0 if operand is user.operands[0] else 2 * _WORTH_REPEATING
-        case ops.Scatter(update_window_dims=()) if operand.shape.size >= _MANY_UPDATES:
-            return _WORTH_REPEATING  # more is faster in vectors and on all threads
+            return 0 if operand is user.operands[0] else 2 * machine.recompute_cost
+        case ops.Scatter(update_window_dims=()) if operand.shape.size >= machine.many_updates:
+            return machine.recompute_cost  # more is faster in vectors and on all threads
         case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:
-            return 2 * _WORTH_REPEATING
+            return 2 * machine.recompute_cost
     return math.inf

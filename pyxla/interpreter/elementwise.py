@@ -107,7 +107,8 @@ _ROUNDED_ONCE: Functions = {
 
 _IN_DOUBLE_PRECISION: Functions = {
     "divide": _quotient,
-    "power": np.power,
+    # NumPy takes the square root for a broadcast 0.5, which differs at minus infinity.
+    "power": lambda x, y: np.power(x, np.array(y, ndmin=1)).reshape(np.broadcast(x, y).shape),
     "sqrt": np.sqrt,
     "rsqrt": _rsqrt,
     "cbrt": lambda x: np.power(x, 1 / 3) if x.dtype.kind == "c" else np.cbrt(x),

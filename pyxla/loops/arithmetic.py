@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
 
+from pyxla.analysis.ranges import Interval, outcome
 from pyxla.ir import Computation, ElementType, Instruction, ops
 from pyxla.loops.index import Index
-from pyxla.loops.scalar import PRED, Apply, Const, Number, Scalar, number, select
+from pyxla.loops.scalar import PRED, Apply, Const, Number, Scalar, number, select, storage_type
 
 
 def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
     """The element of an elementwise instruction, given those of its operands."""
-    result = instruction.shape.element_type
+    result = storage_type(instruction.shape.element_type)
     match instruction.op:
         case ops.Elementwise(function):
             return apply(function, *operands)
@@ -26,6 +26,8 @@ def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
             return Apply(direction, PRED, *operands)
         case ops.Select():
             return select(*operands)
+        case ops.ReducePrecision():  # to its own precision; any other has been expanded
+            return Apply("rounded", result, *operands)
         case ops.Convert():
             return convert(operands[0], result)
     assert isinstance(instruction.op, ops.BitcastConvert), instruction
@@ -63,8 +65,6 @@ def apply(function: str, *operands: Scalar) -> Scalar:
                 return _bounded(other, bound, function == "maximum")
     elif function == "power" and _is_modest_exponent(operands[1]):
         return Apply("modest-power", x.type, *operands)
-    elif function == "divide" and (argument := _logistic_argument(*operands)):
-        return Apply("logistic", x.type, argument)
     return Apply(function, x.type, *operands)
 
 
@@ -89,6 +89,14 @@ def convert(x: Scalar, target: ElementType) -> Scalar:
     return select(too_high, Const(target, limits.max), Apply("convert", target, in_range))
 
 
+def widen(x: Scalar, dtype: ElementType, accumulator: ElementType) -> Scalar:
+    """An operand of a contraction, which stands for a number of `dtype`, in the accumulator's type."""
+    if dtype is not ElementType.BF16:
+        return convert(x, accumulator)
+    bits = convert(x, ElementType.U32)
+    return Apply("bitcast", accumulator, Apply("shift-left", bits.type, bits, Const(bits.type, 16)))
+
+
 def _is_converted_from(source: ElementType, x: Scalar) -> bool:
     return isinstance(x, Apply) and x.function == "convert" and x.operands[0].type is source
 
@@ -105,16 +113,6 @@ def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:
 def _is_modest_exponent(exponent: Scalar) -> bool:
     """Whether a logarithm of ordinary precision will do: its error is not magnified, and no result need be exact."""
     return isinstance(exponent, Const) and abs(exponent.value) <= 2.5 and float(exponent.value) * 32 % 1 != 0
-
-
-def _logistic_argument(dividend: Scalar, divisor: Scalar) -> Scalar | None:
-    """The x of `1 / (1 + exp(-x))`, which is how JAX spells a function that is faster to compute as a whole."""
-    match divisor:
-        case Apply(function="add", operands=(Const() as one, power) | (power, Const() as one)):
-            are_ones = isinstance(dividend, Const) and dividend.value == one.value == 1
-            if are_ones and isinstance(power, Apply) and power.function == "exponential":
-                return Apply("negate", power.type, *power.operands)
-    return None
 
 
 def _as_index(x: Scalar) -> Index | None:
@@ -151,10 +149,9 @@ def _compare_positions(direction: str, left: Scalar, right: Scalar) -> Scalar | 
         return None
     if (x := _as_index(left)) is None or (y := _as_index(right)) is None:
         return None
-    gap, holds = x - y, getattr(operator, direction.lower())
-    nearest_zero = min(max(0, gap.low), gap.high)
-    outcomes = {holds(each, 0) for each in (gap.low, nearest_zero, gap.high)}
-    return Const(PRED, outcomes.pop()) if len(outcomes) == 1 else None
+    gap = x - y
+    holds = outcome(direction, Interval(gap.low, gap.high), Interval(0, 0))
+    return None if holds is None else Const(PRED, holds)
 
 
 def _compare_preds(direction: str, x: Scalar, y: Scalar) -> Scalar:

@@ -70,7 +70,9 @@ class Nest:
         change, reduction = Substitution(binding), self.reduction
         if reduction:
             reduced = reduction.variables if reduced is None else tuple(reduced)
-            reduction = replace(reduction, variables=reduced, terms=tuple(map(change.scalar, reduction.terms)))
+            terms = tuple(map(change.scalar, reduction.terms))
+            factors = [each._replace(value=change.scalar(each.value)) for each in reduction.contraction]
+            reduction = replace(reduction, variables=reduced, terms=terms, contraction=factors)
         stores = tuple(store.replaced(change) for store in self.stores)
         ahead = tuple(Load(each.array, change.index(each.index)) for each in self.ahead)
         return Nest(tuple(variables), stores, reduction, self.guard and change.scalar(self.guard), self.scatters, ahead)

@@ -10,11 +10,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyxla.analysis.argmax import argmax_direction
 from pyxla.analysis.patterns import UNROLLED_TERMS, is_reduction, monoid_of
 from pyxla.ir import Computation, ElementType, Instruction, Op, ops
 from pyxla.ir.op import classes_with
@@ -31,10 +30,21 @@ from pyxla.loops.scalar import (
     load,
     number,
     select,
+    storage_type,
     within,
 )
 
 Combine = Callable[[Sequence[Scalar], Sequence[Scalar]], Sequence[Scalar]]
+
+
+class Factor(NamedTuple):
+    """An element of one operand of a contraction, as it is stored, and the type that it stands for."""
+
+    value: Scalar
+    dtype: ElementType
+
+    def widened(self, accumulator: ElementType) -> Scalar:
+        return arithmetic.widen(self.value, self.dtype, accumulator)
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class Reduction:
     combine: Combine
     results: tuple[Hole, ...]
     in_order: Combine | None = None  # a faster `combine`, for accumulators of earlier terms along a single variable
+    contraction: Sequence[Factor] = ()  # for a dot or a convolution, the two whose product is the term
 
     @property
     def step(self) -> Combine:
@@ -131,8 +142,8 @@ def _elementwise(kernel: Kernel, instruction: Instruction, op: Op, position: Pos
 @element_rule(ops.Constant)
 def _constant(kernel: Kernel, instruction: Instruction, op: ops.Constant, position: Position) -> Scalar:
     assert op.literal is not None
-    shape = instruction.shape
-    table = Array("table", shape.element_type, shape.size, tuple(op.literal.view().flat))
+    shape, stored = instruction.shape, storage_type(instruction.shape.element_type)
+    table = Array("table", stored, shape.size, tuple(op.literal.view().view(stored.dtype).flat))
     return load(table, flatten(position, shape.dimensions))
 
 
@@ -280,8 +291,8 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
         return kernel.element(array, _arrange(order, position + inner))
 
     accumulators = _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term)
-    if is_reduction(instruction) and (direction := argmax_direction(instruction)):
-        kernel.reductions[-1] = replace(kernel.reductions[-1], in_order=partial(_take_if_better, direction))
+    if is_reduction(instruction) and op.selects:
+        kernel.reductions[-1] = replace(kernel.reductions[-1], in_order=partial(_take_if_better, op.selects))
     return accumulators
 
 
@@ -340,7 +351,7 @@ def _dot(kernel: Kernel, instruction: Instruction, op: ops.Dot, position: Positi
         left = _arrange(lhs_outer + op.lhs_contracting, position[: len(lhs_outer)] + inner)
         return left, _arrange(rhs_outer + op.rhs_contracting, batch + position[len(lhs_outer) :] + inner)
 
-    return _sum_of_products(kernel, instruction, [lhs.dimensions[d] for d in op.lhs_contracting], factors)
+    return _contract(kernel, instruction, [lhs.dimensions[d] for d in op.lhs_contracting], factors)
 
 
 @element_rule(ops.Convolution)
@@ -363,24 +374,26 @@ def _convolution(kernel: Kernel, instruction: Instruction, op: ops.Convolution, 
             _arrange((d.kernel_input_feature, d.kernel_output_feature, *d.kernel_spatial), (channel, feature, *taps)),
         )
 
-    return _sum_of_products(kernel, instruction, [*(each.size for each in op.window), inputs], factors)
+    return _contract(kernel, instruction, [*(each.size for each in op.window), inputs], factors)
 
 
-def add(accumulators: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
-    """How dots and convolutions combine their terms."""
-    return [arithmetic.apply("add", accumulators[0], terms[0])]
-
-
-def _sum_of_products(
+def _contract(
     kernel: Kernel,
     instruction: Instruction,
     extents: Sequence[int],
     factors: Callable[[Position], tuple[Position, Position]],
 ) -> Scalar:
-    def product(inner: Position) -> list[Scalar]:
-        return [arithmetic.apply("multiply", *map(kernel.element, instruction.operands, factors(inner)))]
+    accumulator, found = instruction.shape.element_type, list[Factor]()
 
-    return kernel.reduce(extents, [Const(instruction.shape.element_type, 0)], product, add)[0]
+    def product(inner: Position) -> list[Scalar]:
+        pairs = zip(instruction.operands, factors(inner), strict=True)
+        found[:] = [Factor(kernel.element(each, position), each.shape.element_type) for each, position in pairs]
+        return [arithmetic.apply("multiply", *(each.widened(accumulator) for each in found))]
+
+    (total,) = kernel.reduce(extents, [Const(accumulator, 0)], product, lambda x, y: [arithmetic.apply("add", *x, *y)])
+    if is_reduction(instruction):
+        kernel.reductions[-1] = replace(kernel.reductions[-1], contraction=found)
+    return total
 
 
 def _arrange(dimensions: Sequence[int], indices: Sequence[Index]) -> Position:

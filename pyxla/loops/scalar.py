@@ -141,7 +141,8 @@ class Apply(Scalar):
     """A function of other expressions: an elementwise opcode, a comparison such as LT, select, convert or bitcast.
 
     Each means what it means in C, and so is used only on operands for which C defines it. Integers wrap.
-    `arithmetic.py` also makes a few that are faster than the opcodes: larger, smaller, logistic and modest-power.
+    `arithmetic.py` also makes a few that are faster than the opcodes: larger, smaller and modest-power.
+    `rounded` gives its operand as it is, and keeps a multiply in that from fusing with an add outside.
     """
 
     __slots__ = ("depth", "function", "operands")
@@ -176,6 +177,11 @@ class Shuffle(Scalar):
 
     def children(self) -> Iterable[Scalar]:
         return self.operands
+
+
+def storage_type(dtype: ElementType) -> ElementType:
+    """Kernels move the bf16 operands of a contraction as their bits."""
+    return ElementType.U16 if dtype is ElementType.BF16 else dtype
 
 
 def load(array: Array, offset: Index) -> Scalar:
@@ -223,7 +229,7 @@ def walk(roots: Iterable[Scalar]) -> Iterator[Scalar]:
                 stack.append(child)
 
 
-def operands_first(roots: Sequence[Scalar]) -> list[Scalar]:
+def operands_first(roots: Sequence[Scalar]) -> list[Apply]:
     """Every `Apply` in `roots`, in an order that they can be computed in."""
     done: dict[Scalar, None] = {}
     stack = list(reversed(roots))

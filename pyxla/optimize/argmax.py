@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyxla.analysis.argmax import argmax_direction
 from pyxla.analysis.patterns import is_reduction, monoid_of, uniform_value
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, map_computations, ops
 from pyxla.ir.rewrite import Copier, replace_instructions
 
 
-def reuse_extremes(module: Module) -> Module:
+def reuse_min_max(module: Module) -> Module:
     return map_computations(module, _reuse)
 
 
@@ -31,17 +30,12 @@ def _reuse(computation: Computation) -> Computation:
 def _extreme_for(search: Instruction, computation: Computation) -> Instruction | None:
     """The plain reduction that gives the value whose position alone is asked of `search`."""
     op = search.op
-    if (
-        not isinstance(op, ops.Reduce)
-        or not search.shape.is_tuple
-        or search is computation.root
-        or not is_reduction(search)
-    ):
+    if not isinstance(op, ops.Reduce) or not op.selects or search is computation.root or not is_reduction(search):
         return None
     values, initial = search.operands[0], uniform_value(search.operands[len(search.operands) // 2])
-    if not values.shape.element_type.is_float or any(x.op != ops.GetTupleElement(1) for x in computation.users[search]):
+    if any(x.op != ops.GetTupleElement(1) for x in computation.users[search]):
         return None
-    function = {"GT": "maximum", "LT": "minimum", None: None}[argmax_direction(search)]
+    function = "maximum" if op.selects == "GT" else "minimum"
     for each in computation.users[values]:
         if isinstance(each.op, ops.Reduce) and each.op.dimensions == op.dimensions and each.shape.is_array:
             monoid = monoid_of(each.op.reducer)
@@ -55,12 +49,15 @@ def _first_place(build: Builder, search: Instruction, extreme: Instruction) -> I
     assert isinstance(search.op, ops.Reduce)
     build.metadata, build.line = search.metadata, search.line
     values, places = search.operands[:2]
-    axes, is_maximum = search.op.dimensions, argmax_direction(search) == "GT"
+    axes, is_maximum = search.op.dimensions, search.op.selects == "GT"
     kept = [d for d in range(values.shape.rank) if d not in axes]
-    bound = build.broadcast(_next_short_of(build, extreme, is_maximum), values.shape.dimensions, kept)
+    bound, test = extreme, "NE"
+    if values.shape.element_type.is_float:
+        bound, test = _next_short_of(build, extreme, is_maximum), "LE" if is_maximum else "GE"
+    bound = build.broadcast(bound, values.shape.dimensions, kept)
     # With every bit set for "nowhere", the selection is one `or` with the comparison's mask.
     unsigned = ElementType.integer(places.shape.element_type.bits, signed=False)
-    nowhere, falls_short = 2**unsigned.bits - 1, build.compare(values, "LE" if is_maximum else "GE", bound)
+    nowhere, falls_short = 2**unsigned.bits - 1, build.compare(values, test, bound)
     candidates = build.select(falls_short, nowhere, build.convert(places, unsigned))
     return build.convert(build.reduce(candidates, nowhere, axes, "minimum"), places.shape.element_type)
 

@@ -8,42 +8,45 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from pyxla.analysis.patterns import monoid_of, term_count
-from pyxla.ir import Builder, Instruction, Module, ops, rewrite
+from pyxla.expand.narrow_formats import decode
+from pyxla.formulas.term import Term
+from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
+from pyxla.machine import PORTABLE, Machine
 
 _LONGEST_RUN = 4096  # terms that one accumulator may take
 _LANES = 4  # a vector holds at least this many accumulators
-_PART_BYTES = 64 << 10
 _FEWEST_PARTS = 4
 _FEWEST_SHARED_PARTS = 16  # of a large reduction over its first dimension, which threads could not share otherwise
 _SHORTEST_PART = 16  # terms
 _THIN = 4  # a product with fewer rows or columns is as good as one with a vector
 
 
-def split_reductions(module: Module) -> Module:
-    return rewrite(module, _split)
+def split_reductions(module: Module, machine: Machine = PORTABLE) -> Module:
+    return rewrite(module, partial(_split, machine=machine))
 
 
-def _split(build: Builder, instruction: Instruction) -> Instruction | None:
+def _split(build: Builder, instruction: Instruction, machine: Machine) -> Instruction | None:
     match instruction.op:
-        case ops.Reduce() as op if (parts := _part_count(instruction, op)) > 1:
+        case ops.Reduce() as op if (parts := _part_count(instruction, op, machine)) > 1:
             return _in_parts(build, instruction, op, parts)
         case ops.Dot() as op if term_count(instruction) > _LONGEST_RUN:
             return _thin_dot_as_reduce(build, instruction, op)
     return None
 
 
-def _part_count(reduce: Instruction, op: ops.Reduce) -> int:
+def _part_count(reduce: Instruction, op: ops.Reduce, machine: Machine) -> int:
     source, terms = reduce.operands[0].shape, term_count(reduce)
     if terms < _FEWEST_PARTS * _SHORTEST_PART:
         return 1
     long = [d for d, size in enumerate(source.dimensions) if size > 1]
     accumulators = _LANES if long[-1] in op.dimensions else 1
     parts = -(-terms // (_LONGEST_RUN * accumulators))
-    worth_sharing_bytes = (2 if terms == source.size else 8) * _PART_BYTES
+    worth_sharing_bytes = (2 if terms == source.size else 8) * machine.part_bytes
     if long[0] in op.dimensions and source.byte_size >= worth_sharing_bytes:
-        parts = max(parts, _FEWEST_SHARED_PARTS, source.byte_size // _PART_BYTES)
+        parts = max(parts, _FEWEST_SHARED_PARTS, source.byte_size // machine.part_bytes)
     return 1 if parts == 1 else min(max(parts, _FEWEST_PARTS), terms // _SHORTEST_PART)
 
 
@@ -68,16 +71,16 @@ def _in_parts(build: Builder, reduce: Instruction, op: ops.Reduce, parts: int) -
     axis, size = reduced[0], sizes[reduced[0]]
     parts = _even_count(size, min(parts, size))
 
-    def partial(start: int, limit: int, pieces: int) -> Sequence[Instruction]:
+    def reduced_in(start: int, limit: int, pieces: int) -> Sequence[Instruction]:
         cut = (*sizes[:axis], pieces, (limit - start) // pieces, *sizes[axis + 1 :])
         sliced = arrays if limit - start == size else [build.slice_along(each, axis, start, limit) for each in arrays]
         inner = ops.Reduce(tuple(d + 1 for d in reduced), op.reducer)
         return build.unpack(build.emit(inner, *(build.reshape(each, cut) for each in sliced), *neutral))
 
     border = size - size % parts
-    totals = partial(0, border, parts)
+    totals = reduced_in(0, border, parts)
     if border < size:
-        totals = [build.concatenate(pair, axis) for pair in zip(totals, partial(border, size, 1), strict=True)]
+        totals = [build.concatenate(pair, axis) for pair in zip(totals, reduced_in(border, size, 1), strict=True)]
     return build.emit(ops.Reduce((*whole, axis), op.reducer), *totals, *initials)
 
 
@@ -93,10 +96,18 @@ def _thin_dot_as_reduce(build: Builder, dot: Instruction, op: ops.Dot) -> Instru
 
     def spread(operand: Instruction, axes: Sequence[int], first_free: int, free: int) -> Instruction:
         placed = dict(zip(axes, [*range(batch), *range(first_free, first_free + free), *summed], strict=True))
-        return build.broadcast(operand, full, [placed[d] for d in range(operand.shape.rank)])
+        return build.broadcast(
+            _widened(build, operand, dot.shape.element_type), full, [placed[d] for d in range(operand.shape.rank)]
+        )
 
     product = build.multiply(
         spread(lhs, op.lhs_batch + left + op.lhs_contracting, batch, len(left)),
         spread(rhs, op.rhs_batch + right + op.rhs_contracting, batch + len(left), len(right)),
     )
     return build.reduce(product, 0, summed)
+
+
+def _widened(build: Builder, x: Instruction, accumulator: ElementType) -> Instruction:
+    if x.shape.element_type is not ElementType.BF16:
+        return build.convert(x, accumulator)
+    return decode(Term(build, x).bitcast(ElementType.U16), ElementType.BF16).instruction

@@ -42,15 +42,15 @@ def test_costly_work_is_not_repeated_for_each_of_its_readers():
         costly = build.apply("tanh", x)
         return build.add(costly, build.transpose(costly, [1, 0]))
 
-    assert kernels(program, "f32[9,9]") == [["tanh"], ["transpose", "add"]]
+    assert kernels(program, "f32[9,9]") == [["tanh", "reduce-precision"], ["transpose", "add"]]
 
 
-def test_the_terms_of_a_long_maximum_are_rounded_once_for_it_and_for_what_compares_with_it():
+def test_the_terms_of_a_long_maximum_are_rounded_alike_for_it_and_for_what_compares_with_it():
     def program(build, x, y):
         terms = build.add(build.multiply(x, y), x)
         return build.compare(terms, "EQ", build.reduce(terms, -math.inf, [0], "maximum"))
 
-    assert sum("multiply" in each for each in kernels(program, "f32[100003] " * 2)) == 1
+    assert all(("multiply" in each) == ("reduce-precision" in each) for each in kernels(program, "f32[100003] " * 2))
 
 
 def test_results_of_one_shape_share_a_pass_over_a_large_operand():

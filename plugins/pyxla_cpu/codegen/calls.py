@@ -7,14 +7,15 @@ from pyxla.errors import PluginError
 from pyxla.ir import Instruction, ops
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
-from pyxla_cpu.codegen.kernels import WORTH_SHARING, KernelFunction, describe
+from pyxla_cpu.codegen.kernels import KernelFunction, describe
+from pyxla_cpu.targets import Target
 
 _MOST_SCRATCH_BYTES = 1 << 20
 
 
 class Calls:
-    def __init__(self, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
-        self._threads, self._prefix, self._functions = threads, prefix, by_text
+    def __init__(self, target: Target, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
+        self._target, self._threads, self._prefix, self._functions = target, threads, prefix, by_text
 
     def kernel(self, call: Instruction) -> KernelFunction | None:
         """None for a call that has to run in Python."""
@@ -25,7 +26,7 @@ class Calls:
         source = meaning.c_source(call)
         if source.scratch_bytes > _MOST_SCRATCH_BYTES:
             raise PluginError(f"{call.place}: the C of {call.op.target!r} asks for more than 1 MiB of scratch")
-        shared = min(self._threads, source.tasks) > 1 and source.tasks * source.cost >= 4 * WORTH_SHARING
+        shared = min(self._threads, source.tasks) > 1 and source.tasks * source.cost >= 4 * self._target.parallel_cost
         first, limit = ("begin", "end") if shared else (0, source.tasks)
         lines = [
             f"static const int64_t sizes[] = {{{', '.join(map(str, source.sizes or [0]))}}};",

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from pyxla.ir import ElementType, Instruction, Literal, ops
 from pyxla.ir.op import Ints
-from pyxla.loops.scalar import Array
+from pyxla.loops.scalar import Array, storage_type
 from pyxla.loops.statements import Body, Copy
 from pyxla.machine import CORE_TYPES
 from pyxla.memory import Plan, Space
@@ -32,7 +32,7 @@ class Frame:
 
     def array(self, instruction: Instruction, path: Ints = ()) -> Array:
         shape = instruction.shape.at(path)
-        dtype, size = shape.element_type, shape.size
+        dtype, size = storage_type(shape.element_type), shape.size
         if dtype not in CORE_TYPES:  # kernels never compute on it, so it is only moved
             dtype, size = ElementType.U8, shape.byte_size
         buffer = self._plan.buffer(instruction, path).id

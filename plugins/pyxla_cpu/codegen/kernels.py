@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pyxla.analysis.patterns import structure, term_count, uniform_value
+from pyxla.analysis.patterns import structure, uniform_value
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.loops.index import Index, Var
 from pyxla.loops.nest import Nest, nests
-from pyxla.loops.scalar import Array
-from pyxla.loops.statements import For, Region, Statement
+from pyxla.loops.printer import to_text
+from pyxla.loops.scalar import Array, storage_type
+from pyxla.loops.statements import Body, For, Region, Statement
 from pyxla_cpu.codegen.code import comment, pointer
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
 from pyxla_cpu.codegen.library import Library
@@ -26,11 +27,14 @@ from pyxla_cpu.schedule.rows import task_nests
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.targets import Target
 
-WORTH_SHARING = 8000  # instructions; handing work to another thread takes about as long as a few thousand
 _LARGEST_RECORD = 8
 _PAGE_BYTES = 4096
 _UNROLLING = 24  # statements that unrolling may bring a kernel to
 _INLINED_UNROLLING = 240  # more, since only arrays that are read at known offsets stay in registers
+_PARAMETERS = {Var(2**31): "begin", Var(2**31): "end"}  # the steps that a call of a kernel is to run
+
+Listings = dict[str, str]
+"""The loop IR before and after scheduling, by the names that `stages()` gives them."""
 
 
 @dataclass(frozen=True)
@@ -42,21 +46,6 @@ class KernelFunction:
     chunks: int = CHUNKS
     scratch_bytes: int = 0
     failure: str = ""  # what it means if a custom call's does not return 0
-
-
-def work(function: Computation) -> int:
-    """About how many operations on scalars a fused computation takes."""
-    total = 0
-    for each in function.instructions:
-        if isinstance(each.op, ops.Fusion):
-            total += work(each.op.function)
-        elif isinstance(each.op, ops.DynamicUpdateSlice):
-            total += each.operands[1].shape.size
-        elif isinstance(each.op, ops.Scatter):
-            total += each.operands[-1].shape.size
-        elif isinstance(each.op, ops.Pointwise) or term_count(each) > 1 or each is function.root:
-            total += sum(leaf.size for _, leaf in each.shape.leaves()) * term_count(each)
-    return total
 
 
 def record_size(computation: Computation) -> int:
@@ -78,7 +67,10 @@ def describe(instruction: Instruction) -> str:
 class Kernels:
     """Lowers fusions. Those that do the same share one function."""
 
-    def __init__(self, target: Target, threads: int, prefix: str, by_text: dict[object, Function]) -> None:
+    def __init__(
+        self, target: Target, threads: int, prefix: str, by_text: dict[object, Function], listings: Listings
+    ) -> None:
+        self._listings, self._given = listings, _PARAMETERS
         self._target, self._threads, self._prefix = target, threads, prefix
         self._by_structure: dict[object, KernelFunction] = {}
         self._by_text = by_text
@@ -86,9 +78,12 @@ class Kernels:
     def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Region:
         """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""
         body: list[Statement] = []
+        self._list(f"\n// {describe(fusion)}")
         for nest in map(normalize, nests(fusion.callees[0], operands, results)):
-            schedule = Schedule() if is_better_scalar(nest, record) else choose_schedule(nest, self._target)
-            body += lower_general(nest, schedule, self._target, _INLINED_UNROLLING).body
+            schedule = (
+                Schedule() if is_better_scalar(nest, record, self._target) else choose_schedule(nest, self._target)
+            )
+            body += self._listed(nest, lower_general(nest, schedule, self._target, _INLINED_UNROLLING).body)
         return Region(body, results, describe(fusion))
 
     def kernel(self, fusion: Instruction) -> KernelFunction:
@@ -107,17 +102,30 @@ class Kernels:
         ]
         return KernelFunction(self._function(copy, lines, Library()), steps=ceil_div(size, _PAGE_BYTES), chunks=2)
 
+    def _listed(self, nest: Nest, body: Body) -> Body:
+        if self._listings:
+            self._list(to_text(nest, self._given), to_text(body, self._given))
+        return body
+
+    def _list(self, before: str, after: str = "") -> None:
+        if self._listings:
+            self._listings["nests.txt"] += before + "\n"
+            self._listings["scheduled.txt"] += (after or before) + "\n"
+
     def _function(self, instruction: Instruction, lines: Sequence[str], library: Library) -> Function:
         name, note = f"{self._prefix}kernel{len(self._by_text)}", comment(describe(instruction))
         function = Function(name, KERNEL_PARAMETERS, [*lines, "return 0;"], library.definitions, comment=note)
         return self._by_text.setdefault(tuple(lines), function)
 
     def _build(self, fusion: Instruction) -> KernelFunction:
-        operands = [Array(f"in{n}", x.shape.element_type, x.shape.size) for n, x in enumerate(fusion.operands)]
-        results = [Array(f"out{n}", x.element_type, x.size) for n, (_, x) in enumerate(fusion.shape.leaves())]
-        scratch = Scratch()
-        begin, end = Var(2**31), Var(2**31)  # the function's parameters
-        steps = Steps(Index.of(begin), Index.of(end))
+        operands = [
+            Array(f"in{n}", storage_type(x.shape.element_type), x.shape.size) for n, x in enumerate(fusion.operands)
+        ]
+        results = [
+            Array(f"out{n}", storage_type(x.element_type), x.size) for n, (_, x) in enumerate(fusion.shape.leaves())
+        ]
+        scratch, steps = Scratch(), Steps(*map(Index.of, _PARAMETERS))
+        self._list(f"\n// {describe(fusion)}")
         if isinstance(fusion.op, ops.Fusion) and fusion.op.tasks:
             lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)
         else:
@@ -128,7 +136,7 @@ class Kernels:
         library = Library()
         lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
         lines += [pointer(each, f"(scratch + {offset})") for each, offset in scratch.offsets.items()]
-        lines += print_body(lowered.body, library, self._target, {begin: "begin", end: "end"})
+        lines += print_body(lowered.body, library, self._target, _PARAMETERS)
         return KernelFunction(self._function(fusion, lines, library), lowered.steps, lowered.chunks, scratch.peak)
 
     def _lower(self, nest: Nest, scratch: Scratch, steps: Steps | None = None) -> Lowered:
@@ -137,14 +145,14 @@ class Kernels:
         if self._threads == 1:
             steps = None
         if matmul := as_matmul(nest, self._target):
-            threads = self._threads if steps and matmul.cost >= WORTH_SHARING else 1
+            threads = self._threads if steps and matmul.cost >= self._target.parallel_cost else 1
             lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
         else:
             schedule = choose_schedule(nest, self._target)
-            steps = steps if schedule.cost >= WORTH_SHARING else None
+            steps = steps if schedule.cost >= self._target.parallel_cost else None
             lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
         written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
-        return replace(lowered, body=[Region(lowered.body, written)])
+        return replace(lowered, body=[Region(self._listed(nest, lowered.body), written)])
 
     def _lower_rows(
         self,
@@ -155,7 +163,9 @@ class Kernels:
         steps: Steps,
     ) -> Lowered:
         task = Var(op.tasks)
-        found = fetch_next_task(task_nests(op.function, operands, results, scratch, task), task)
+        self._given = {**_PARAMETERS, task: "task"}
+        self._list(f"// for each task < {op.tasks}")
+        found = fetch_next_task(task_nests(op.function, operands, results, scratch, task), task, self._target)
         body = [statement for nest in found for statement in self._lower(nest, scratch).body]
         if self._threads == 1:
             return Lowered([For(task, body)])

@@ -127,6 +127,8 @@ class Operations:
             return self._select(operands[0], *self.alike(operands[1:], result, width))
         if function == "convert":
             return self.convert(operands[0], result)
+        if function == "rounded":
+            return self.define(f"ROUNDED({operands[0].text}, {width})", result, width, *operands)
         if function == "bitcast":
             return self._bitcast(operands[0], result)
         operands = self.alike(operands, taking, width)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from pyxla.analysis.cost import instruction_count
 from pyxla.analysis.patterns import uniform_value
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Computation, Instruction, Literal, ops
@@ -22,7 +23,7 @@ from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.codegen.frames import Frame
-from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, describe, record_size, work
+from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, Listings, describe, record_size
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
 from pyxla_cpu.rounding import round_up
@@ -51,6 +52,7 @@ class CProgram:
     scratch_bytes: int = 0  # for each thread
     threads: int = 1  # that it can use
     shared: dict[object, Function] = field(default_factory=dict)  # kernels and custom calls, by their text
+    listings: Listings = field(default_factory=dict)  # if they were asked for
 
     @property
     def full_plan(self) -> Plan:
@@ -66,12 +68,14 @@ def generate(
     entry: str = "",
     beside: CProgram | None = None,
     profiled: bool = False,
+    listed: bool = False,
 ) -> CProgram:
     """The C for a plan that `lower` gave. Every name that it defines starts with `prefix`.
 
     A program shares its kernels with the one that it is built `beside`, and `entry` tells their other functions apart.
     """
     program = CProgram(plan, suited_target(plan.module, target), shared=beside.shared if beside else {})
+    program.listings = {"nests.txt": "", "scheduled.txt": ""} if listed else {}
     return _Generator(program, threads, prefix, entry, profiled).program
 
 
@@ -79,8 +83,8 @@ class _Generator:
     def __init__(self, program: CProgram, threads: int, prefix: str, entry: str, profiled: bool) -> None:
         plan, self.program, self._target, self._threads = program.plan, program, program.target, threads
         self._prefix, self._profiled = prefix + entry, profiled
-        self._kernels = Kernels(program.target, threads, prefix, program.shared)
-        self._calls = Calls(threads, prefix, program.shared)
+        self._kernels = Kernels(program.target, threads, prefix, program.shared, program.listings)
+        self._calls = Calls(program.target, threads, prefix, program.shared)
         self._lengths: dict[Computation, int] = {}
         self._record = 0  # see `record_size`
         self._listed: set[str] = set()
@@ -152,7 +156,7 @@ class _Generator:
                 yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
             case ops.Fusion(function=function):
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
-                if self._loop is not None and not op.tasks and work(function) <= _INLINED_WORK:
+                if self._loop is not None and not op.tasks and instruction_count(function) <= _INLINED_WORK:
                     yield self._kernels.inline(instruction, operands, results, self._record)
                 else:
                     call = self._run(self._kernels.kernel(instruction), operands + results, frame)

@@ -105,6 +105,23 @@ SCALAR_TYPE(f64, double);
 #define OPAQUE(x) __extension__({ volatile __typeof__(x) held = (x); held; })
 #define TO_F64(V, x) (sizeof(V) <= 16 || HAS_AVX(sizeof(V)) ? __builtin_convertvector(x, V) : OPAQUE(__builtin_convertvector(x, V)))
 
+/* The value as it is, but out of the compiler's sight, so that its last multiply fuses with no add. */
+#if defined(__aarch64__) || defined(__FMA__)
+#ifdef __aarch64__
+#define IN_REGISTER(x) __asm__("" : "+w"(x))
+#else
+#define IN_REGISTER(x) __asm__("" : "+v"(x))
+#endif
+#define ROUNDED(x, lanes) __extension__({                                                    \
+    __typeof__(x) value = (x); float none = 0;                                               \
+    IN_REGISTER(__builtin_choose_expr(lanes == 1 || HAS_FMA(sizeof value), value, none));    \
+    __builtin_choose_expr(lanes == 1 || HAS_FMA(sizeof value), value, OPAQUE(value)); })
+#elif defined(__wasm__) || (defined(__x86_64__) && !defined(__FMA4__) && !defined(__AVX512F__))
+#define ROUNDED(x, lanes) (x)
+#else
+#define ROUNDED(x, lanes) OPAQUE(x)
+#endif
+
 /* gcc would also fill a short vector anew, where the low lanes of a longer one hold the same. */
 #if defined(__AVX2__) && !defined(__clang__)
 #define LOW_LANES(V, wide) __extension__({ V low; __asm__("" : "=v"(low) : "0"(wide)); low; })

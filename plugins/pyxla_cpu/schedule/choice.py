@@ -64,41 +64,45 @@ class Schedule:
 
 def choose_schedule(nest: Nest, target: Target) -> Schedule:
     combining = combining_size(nest.reduction) if nest.reduction else 0
-    choices = [_estimate(nest, 1, None, None, combining)]
+    choices = [_estimate(nest, 1, None, None, combining, target)]
     for vector, along in _vector_choices(nest, combining) if target.vector_bytes else ():
-        choices.append(_estimate(nest, _width(nest, [vector, along], target), vector, along, combining))
+        choices.append(_estimate(nest, _width(nest, [vector, along], target), vector, along, combining, target))
     best = min(choices, key=lambda each: each.cost)
 
     if nest.scatters:
         return replace(best, unroll_factors=_scatter_unroll_factors(nest, best))
     if nest.reduction:
-        unroll_factors = _reduction_unroll_factors(nest, nest.reduction, best, combining)
-        return replace(best, unroll_factors=unroll_factors, interleaved=max(map(_chains, (nest.inner, nest.outer))) > 1)
+        unroll_factors = _reduction_unroll_factors(nest, nest.reduction, best, combining, target)
+        return replace(
+            best,
+            unroll_factors=unroll_factors,
+            interleaved=max(_chains(x, target) for x in (nest.inner, nest.outer)) > 1,
+        )
     if best.vector is None:
         return best
     if fields := _interleaved_fields(nest, best.vector):
         return replace(best, unroll_factors={fields: fields.extent}, interleaved=True)
     if across := transposed_along(nest.outer, best.vector, nest.variables):
         return replace(best, unroll_factors={across: _transposed_columns(nest, across)})
-    if (chains := min(_chains(nest.outer), best.vector.extent // best.width)) > 1:
+    if (chains := min(_chains(nest.outer, target), best.vector.extent // best.width)) > 1:
         return replace(best, unroll_factors={best.vector: chains}, interleaved=True)
     return best
 
 
-def _chains(scalars: Sequence[Scalar]) -> int:
+def _chains(scalars: Sequence[Scalar], target: Target) -> int:
     """The processor looks ahead less far than one long chain of operations, so it is given several side by side."""
-    longest, cost = longest_chain(scalars), arithmetic_cost(scalars)
+    longest, cost = longest_chain(scalars, target), arithmetic_cost(scalars, target)
     if longest < _LONG_CHAIN:
         return 1
     return next((count for count in (4, 2) if count * cost <= min(_MOST_CHAINS * longest, _MOST_INTERLEAVED)), 1)
 
 
-def is_better_scalar(nest: Nest, most_points: int) -> bool:
+def is_better_scalar(nest: Nest, most_points: int, target: Target) -> bool:
     """In a vector, each field of a record would wait for the slowest, and be shuffled in and out."""
     points = volume(nest.variables)
     if nest.reduction or points > most_points:
         return False
-    costs = function_costs(nest.outer)
+    costs = function_costs(nest.outer, target)
     return sum(costs) <= _CHEAP_FIELD and max(costs, default=0) * points <= _CHEAP_FUNCTION_OF_FIELDS
 
 
@@ -129,13 +133,15 @@ def _width(nest: Nest, variables: Sequence[Var | None], target: Target) -> int:
     return target.lanes(max(widths + [store.array.type.byte_width for store in nest.stores]))
 
 
-def _estimate(nest: Nest, width: int, vector: Var | None, along: Var | None, combining: int) -> Schedule:
+def _estimate(
+    nest: Nest, width: int, vector: Var | None, along: Var | None, combining: int, target: Target
+) -> Schedule:
     stores = sum(access_cost(store.offset, vector, width) for store in nest.stores)
     if fields := _interleaved_fields(nest, vector):
         stores = min(stores, fields.extent * len(nest.stores))
-    cost = _steps(nest.variables, vector, width) * (step_cost(nest, nest.outer, vector, width) + stores)
+    cost = _steps(nest.variables, vector, width) * (step_cost(nest, nest.outer, vector, width, target) + stores)
     if reduction := nest.reduction:
-        term = step_cost(nest, nest.inner, along or vector, width) + combining
+        term = step_cost(nest, nest.inner, along or vector, width, target) + combining
         if along:
             gathering = (combining + 2) * (1 if vector else math.log2(width) + 1)
             cost += volume(nest.variables) * (_steps(reduction.variables, along, width) * term + gathering)
@@ -162,7 +168,9 @@ def _transposed_columns(nest: Nest, across: Var) -> int:
     return BLOCK_SIDE
 
 
-def _reduction_unroll_factors(nest: Nest, reduction: Reduction, schedule: Schedule, combining: int) -> dict[Var, int]:
+def _reduction_unroll_factors(
+    nest: Nest, reduction: Reduction, schedule: Schedule, combining: int, target: Target
+) -> dict[Var, int]:
     """Enough accumulators to hide the latency of combining, as far as the size of the code allows."""
     unroll_factors: dict[Var, int] = {}
     if schedule.vector and schedule.along:  # each lane has a total of its own already
@@ -186,7 +194,7 @@ def _reduction_unroll_factors(nest: Nest, reduction: Reduction, schedule: Schedu
     ):
         wanted = max(wanted, 2)
     unroll_factors[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
-    if math.prod(unroll_factors.values()) < (chains := _chains(nest.inner)):
+    if math.prod(unroll_factors.values()) < (chains := _chains(nest.inner, target)):
         unroll_factors[inner] = _even_share(
             steps[inner], chains * unroll_factors[inner] // math.prod(unroll_factors.values())
         )

@@ -8,25 +8,18 @@ from pyxla.loops.index import Clamped, Index, Var
 from pyxla.loops.nest import Nest
 from pyxla.loops.rules import Reduction
 from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, operands_first, walk
+from pyxla.machine import Machine
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
 
-# For a whole vector. Any other function takes one.
-_INSTRUCTIONS = {
-    **dict.fromkeys(("divide", "sqrt"), 8),
-    **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
-    **dict.fromkeys(("logistic", "log", "log-plus-one", "sine", "cosine"), 24),
-    **dict.fromkeys(("remainder", "tan", "atan2", "modest-power"), 40),
-    "cbrt": 200,
-    "power": 120,
-    "bitcast": 0,
-}
 _ONE_LANE = 1.5  # to move a lane between memory and a vector
 _NEARLY_CONTIGUOUS = 1.5
 
 
 def size(scalars: Iterable[Scalar]) -> int:
     """How many statements the expressions take."""
-    return sum(isinstance(each, Apply | Indexed) for each in scalars)
+    return sum(
+        isinstance(each, Indexed) or (isinstance(each, Apply) and each.function != "rounded") for each in scalars
+    )
 
 
 def code_size(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> int:
@@ -40,29 +33,29 @@ def combining_size(reduction: Reduction) -> int:
     return size(walk(reduction.step(reduction.results, [Hole(each.type) for each in reduction.results])))
 
 
-def function_costs(scalars: Iterable[Scalar]) -> list[int]:
+def function_costs(scalars: Iterable[Scalar], machine: Machine) -> list[int]:
     """The instructions of each function that is applied. What depends on no variable is done once, and left out."""
-    return [_INSTRUCTIONS.get(each.function, 1) for each in scalars if isinstance(each, Apply) and each.free]
+    return [machine.cost(each.function) for each in scalars if isinstance(each, Apply) and each.free]
 
 
-def arithmetic_cost(scalars: Iterable[Scalar]) -> int:
-    return sum(function_costs(scalars))
+def arithmetic_cost(scalars: Iterable[Scalar], machine: Machine) -> int:
+    return sum(function_costs(scalars, machine))
 
 
-def longest_chain(scalars: Sequence[Scalar]) -> int:
+def longest_chain(scalars: Sequence[Scalar], machine: Machine) -> int:
     """The most instructions in a row of which each waits for the one before."""
     lengths: dict[Scalar, int] = {}
     for each in operands_first(scalars):
-        lengths[each] = arithmetic_cost([each]) + max(lengths.get(x, 0) for x in each.children())
+        lengths[each] = arithmetic_cost([each], machine) + max(lengths.get(x, 0) for x in each.children())
     return max(lengths.values(), default=0)
 
 
-def step_cost(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int) -> float:
+def step_cost(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int, machine: Machine) -> float:
     """The instructions that compute the expressions once, with `width` lanes along `vector`."""
     total = 0.0
     for each in scalars:
         if isinstance(each, Apply):
-            total += _INSTRUCTIONS.get(each.function, 1) if each.free else 0
+            total += machine.cost(each.function) if each.free else 0
         elif isinstance(each, Load):
             total += _load_cost(nest, each, vector, width)
         elif not isinstance(each, Const | Hole):

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pyxla.loops.index import Index, Var, extents, flatten, volume
 from pyxla.loops.nest import Nest
 from pyxla.loops.scalar import Array, Load
+from pyxla.machine import Machine
 from pyxla_cpu.schedule.costs import arithmetic_cost
 
 _STREAMED_BYTES = 512 << 10  # a smaller array is probably in cache
 _LONGEST_RUN_BYTES = 64 << 10
 
 
-def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
+def fetch_next_task(nests: Sequence[Nest], task: Var, machine: Machine) -> list[Nest]:
     """The nests, of which those with the most to compute now also fetch the next task's rows of large arrays.
 
     Left alone, a task first waits for its rows, then computes in cache, and then waits for the places of its results.
@@ -22,7 +23,7 @@ def fetch_next_task(nests: Sequence[Nest], task: Var) -> list[Nest]:
     result = list(nests)
     # How much computing each nest has, to hide a fetch behind, for the memory that it waits for itself.
     spare = {
-        number: (arithmetic_cost(nest.outer) + 1) / (1 + 3 * len(_streams([nest], task)))
+        number: (arithmetic_cost(nest.outer, machine) + 1) / (1 + 3 * len(_streams([nest], task)))
         for number, nest in enumerate(nests)
         if not nest.reduction
     }

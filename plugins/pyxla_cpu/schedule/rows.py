@@ -9,7 +9,7 @@ from pyxla.analysis.patterns import results_of
 from pyxla.ir import Computation, Instruction, Shape, ops
 from pyxla.loops.index import Var
 from pyxla.loops.nest import Nest, Share, nests
-from pyxla.loops.scalar import Array
+from pyxla.loops.scalar import Array, storage_type
 from pyxla.memory.sharing import read_pointwise
 from pyxla_cpu.schedule.scratch import Scratch
 
@@ -34,7 +34,9 @@ def task_nests(
         for number, (_, leaf) in enumerate(fusion.shape.leaves()):
             if (fusion, number) not in arrays:
                 fields = 1 if op.kind == "kOutput" else _fields(leaf, task.extent)
-                rows = Array("rows", leaf.element_type, leaf.size // task.extent, task=task, fields=fields)
+                rows = Array(
+                    "rows", storage_type(leaf.element_type), leaf.size // task.extent, task=task, fields=fields
+                )
                 arrays[fusion, number] = scratch.take(rows, instead_of=_pop_alike(free, rows))
         free += [each for each in ending if each not in overwritable]
         writes = [arrays[fusion, number] for number in range(len(fusion.shape.leaves()))]

@@ -6,17 +6,16 @@ time on scalars and short rows loses more by that than its few long arrays gain.
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
-from pyxla.analysis.patterns import is_reduction, term_count, uniform_value
-from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.analysis.cost import own_count
+from pyxla.analysis.patterns import uniform_value
+from pyxla.ir import Computation, Module, ops
 from pyxla.optimize.while_loops.state import counter_of
 from pyxla_cpu.targets import Target
 
 _WIDE, _NARROW = 64, 32  # bytes
 _USUAL_STEPS = 50  # of a loop whose count is not known
-_ROUTINE_PASSES = 40  # over its data
 
 
 def suited_target(module: Module, target: Target) -> Target:
@@ -37,7 +36,7 @@ def _instructions(module: Module, vector_bytes: int) -> float:
             inside = sum(counts[callee] for callee in each.callees)
             if isinstance(each.op, ops.While):
                 inside *= _steps(each.op)
-            total = counts[computation] + inside + _own(each, vector_bytes)
+            total = counts[computation] + inside + own_count(each, vector_bytes)
             counts[computation] = min(total, 1e100)  # so that deeply nested loops stay finite
     return counts[module.entry]
 
@@ -46,28 +45,3 @@ def _steps(loop: ops.While) -> int:
     counter = counter_of(loop)
     limit = uniform_value(counter.limit) if counter else None
     return _USUAL_STEPS if limit is None else min(max(int(limit), 1), 10**6)
-
-
-def _own(instruction: Instruction, vector_bytes: int) -> float:
-    shape = next((leaf for _, leaf in instruction.shape.leaves()), None)
-    if shape is None or not shape.is_array:
-        return 0
-
-    def vectors(elements: int) -> int:
-        """A row that does not fill the widest vector gains little from it."""
-        size = elements * shape.element_type.byte_width
-        return math.ceil(size / (vector_bytes if size >= _WIDE else _NARROW))
-
-    if is_reduction(instruction):
-        row, terms = (shape.dimensions or (1,))[-1], term_count(instruction)
-        along_rows = shape.size / max(row, 1) * vectors(row) * terms
-        along_terms = shape.size * (vectors(terms) + 4)  # and then the lanes are combined
-        return min(along_rows, along_terms)
-    if isinstance(instruction.op, ops.CustomCall):
-        return _ROUTINE_PASSES * vectors(shape.size)
-    if isinstance(instruction.op, ops.Gather):
-        window = math.prod(instruction.op.slice_sizes)
-        return shape.size / max(window, 1) * (vectors(window) + 1)
-    if isinstance(instruction.op, ops.DynamicUpdateSlice):
-        return 2 + vectors(instruction.operands[1].shape.size)
-    return vectors(shape.size) if isinstance(instruction.op, ops.Pointwise) else 0

@@ -71,10 +71,14 @@ def _reduced_types(reducer: Computation, operands: Shapes) -> list[ElementType]:
 
 @dataclass(frozen=True)
 class Reduce(Reducing, opcode="reduce"):
-    """For the operands (arrays..., initial values...): the arrays folded along `dimensions`, in any order."""
+    """For the operands (arrays..., initial values...): the arrays combined along `dimensions`, in any order.
+
+    `selects` is pyxla's own, and set by expansion: GT if the reducer makes this an argmax, LT for an argmin.
+    """
 
     dimensions: Ints = attribute("dimensions")
     reducer: Computation = attribute("to_apply", "called_computation_ids")
+    selects: str = attribute("selects", "comparison_direction", "")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         types = _reduced_types(self.reducer, operands)

@@ -5,23 +5,33 @@ Each file here holds one of those rules, and one traversal applies them all.
 
 from __future__ import annotations
 
+from functools import partial
+
 from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
+from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.simplify.algebra import simplify_algebra
+from pyxla.optimize.simplify.comparisons import comparison_rule
 from pyxla.optimize.simplify.convolutions import simplify_convolution
 from pyxla.optimize.simplify.cse import cse_rule
 from pyxla.optimize.simplify.fold_constants import fold_constant
 from pyxla.optimize.simplify.gathers import simplify_gather
-from pyxla.optimize.simplify.ranges import range_rule
 from pyxla.optimize.simplify.scatters import simplify_scatter
 
 
-def simplify(module: Module) -> Module:
-    return rewrite(module, simplifying_rule())
+def simplify(module: Module, machine: Machine = PORTABLE) -> Module:
+    return rewrite(module, simplifying_rule(machine))
 
 
-def simplifying_rule() -> Rule:
+def simplifying_rule(machine: Machine) -> Rule:
     """All the rules as one, which has seen nothing yet. Another pass may build with it, to keep what it adds simple."""
-    rules = [simplify_algebra, simplify_gather, simplify_scatter, simplify_convolution, fold_constant, range_rule()]
+    rules: list[Rule] = [
+        simplify_algebra,
+        simplify_gather,
+        partial(simplify_scatter, machine=machine),
+        simplify_convolution,
+        fold_constant,
+        comparison_rule(),
+    ]
     merge = cse_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:

@@ -1,7 +1,9 @@
 """Identities, and the one spelling that later passes expect.
 
-They hold bit for bit, NaN and signed zero included, but for division by a constant and for small powers. And
-as in XLA, a sum of one term is that term, even if it is -0.
+    transpose(transpose(x, {1,0}), {1,0}) => x        multiply(x, 1) => x        power(x, 1.5) => x * sqrt(x)
+
+They hold bit for bit, NaN and signed zero included, but for small powers and logistic, which are good to a few units in
+the last place. And as in XLA, a sum of one term is that term, even if it is -0.
 """
 
 from __future__ import annotations
@@ -20,7 +22,6 @@ from pyxla.optimize.simplify.fold_constants import known_value
 
 _MOST_PARTS = 64  # of one concatenation
 _LARGEST_POWER = 4
-_LARGEST_DIVISOR = 2.0**60  # and its reciprocal the smallest: both stay far from overflow and underflow
 
 _Ranges = tuple[ops.Range, ...]
 _Identity = Callable[[Builder, Instruction, Any], Instruction | None]
@@ -204,33 +205,51 @@ def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwi
 
 
 @_identity(ops.Elementwise)
-def _cheaper_function(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
-    """These round otherwise than the function does, so a constant is left to be folded exactly."""
-    if op.function not in ("divide", "power") or not instruction.shape.element_type.is_float:
+def _small_power(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
+    """A whole or half power by products and a square root. A constant is left to be folded exactly."""
+    if op.function != "power" or not instruction.shape.element_type.is_float:
         return None
-    x, y = instruction.operands
-    if (value := uniform_value(y)) is None or known_value(x) is not None:
+    x, exponent = instruction.operands[0], uniform_value(instruction.operands[1])
+    if exponent is None or not 0 < abs(exponent) <= _LARGEST_POWER or exponent % 0.5 or known_value(x) is not None:
         return None
-    if op.function == "divide" and 1 / _LARGEST_DIVISOR < abs(value) < _LARGEST_DIVISOR:
-        return build.multiply(x, float(1 / value))  # as XLA does
-    if op.function == "power" and 0 < abs(value) <= _LARGEST_POWER and value % 0.5 == 0:
-        return _small_power(build, x, float(value))
-    if op.function == "power" and x.op == ops.Elementwise("sqrt") and math.isfinite(value) and value % 1 != 0:
-        (square,) = x.operands  # of the negative numbers, only minus infinity has such a power that is not NaN
-        return build.power(build.select(build.compare(square, "EQ", -math.inf), math.nan, square), float(value) / 2)
-    return None
-
-
-def _small_power(build: Builder, x: Instruction, exponent: float) -> Instruction:
-    """A whole or half power by products and a square root, which are good to a few units in the last place."""
     whole, half = divmod(abs(exponent), 1)
     if half:  # of -0 and of minus infinity, these powers are those of their magnitudes
         x = build.select(build.compare(x, "EQ", -math.inf), math.inf, build.add(x, 0.0))
-    factors = [x] * int(whole)
-    if half:
-        factors.append(build.sqrt(x))
-    power = functools.reduce(build.multiply, factors)
-    return power if exponent > 0 else build.divide(1, power)
+    factors = [x] * int(whole) + ([build.sqrt(x)] if half else [])
+    if exponent > 0:
+        power, largest = functools.reduce(build.multiply, factors), np.finfo(exponent.dtype).max
+        if not (edge := _early_overflow(exponent)):
+            return power
+        return build.select(build.compare(build.abs(x), "LE", edge), build.clamp(-largest, power, largest), power)
+    # The reciprocal of a float in the last two binades is subnormal, and would be flushed. Four times it is not.
+    scale = 4 if exponent < -1 else 1
+    return build.divide(scale, functools.reduce(build.multiply, factors[1:], build.multiply(factors[0], scale)))
+
+
+def _early_overflow(exponent: Any) -> float:
+    """The largest base whose power is finite, if the roundings of the products take that to infinity; else 0."""
+    with np.errstate(over="ignore"):
+        guess = (np.longdouble(np.finfo(exponent.dtype).max) ** (1 / np.longdouble(exponent))).astype(exponent.dtype)
+        bases = np.nextafter(guess, np.array([0, guess, np.inf], exponent.dtype))
+        edge = max(bases[np.isfinite(bases**exponent)], default=0)
+        power = math.prod([edge] * int(exponent)) * (np.sqrt(edge) if exponent % 1 else 1)
+    return float(edge) if np.isinf(power) else 0
+
+
+@_identity(ops.Elementwise)
+def _logistic(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
+    """JAX spells it `1 / (1 + exp(-x))`, and it is faster as a whole."""
+    if (
+        op.function == "divide"
+        and uniform_value(instruction.operands[0]) == 1
+        and instruction.operands[1].opcode == "add"
+    ):
+        terms = instruction.operands[1].operands
+        for one, power in terms, terms[::-1]:
+            if uniform_value(one) == 1 and power.opcode == "exponential":
+                (x,) = power.operands
+                return build.apply("logistic", x.operands[0] if x.opcode == "negate" else build.negate(x))
+    return None
 
 
 @_identity(ops.Select)

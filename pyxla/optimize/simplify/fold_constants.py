@@ -22,6 +22,9 @@ def fold_constant(build: Builder, instruction: Instruction) -> Instruction | Non
     largest = max((each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)), default=0)
     if shape.size > min(max(largest, SMALL_CONSTANT), _LARGEST) or uniform_value(instruction) is not None:
         return None
+    is_wider = isinstance(op, ops.Convert) and shape.byte_size > instruction.operands[0].shape.byte_size
+    if is_wider and shape.size > SMALL_CONSTANT:  # quantized weights stay small
+        return None
     return build.constant(evaluate_instruction(instruction, [known_value(each) for each in instruction.operands]))
 
 

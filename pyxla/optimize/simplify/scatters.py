@@ -9,20 +9,20 @@ import numpy as np
 
 from pyxla.analysis.patterns import monoid_of
 from pyxla.ir import Builder, ElementType, Instruction, ops
+from pyxla.machine import Machine
 from pyxla.optimize.simplify.fold_constants import known_value
 
-_MANY_UPDATES = 1 << 14
-_SMALL_BYTES = 64 << 10
 _TINY = 16  # elements, which are all chosen at once
 _PARTS = 4
-_GAP_BYTES = 128
 
 
-def simplify_scatter(build: Builder, scatter: Instruction) -> Instruction | None:
+def simplify_scatter(build: Builder, scatter: Instruction, machine: Machine) -> Instruction | None:
     op = scatter.op
     if not isinstance(op, ops.Scatter) or len(scatter.operands) != 3:
         return None
-    return _at_known_place(build, scatter, op) or _one_a_row(build, scatter, op) or _in_parts(build, scatter, op)
+    return (
+        _at_known_place(build, scatter, op) or _one_a_row(build, scatter, op) or _in_parts(build, scatter, op, machine)
+    )
 
 
 def _combined(build: Builder, op: ops.Scatter, old: Instruction, update: Instruction) -> Instruction | None:
@@ -71,15 +71,15 @@ def _one_a_row(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruc
     return new and build.select(build.compare(build.iota(place.shape, axis), "EQ", place), new, whole)
 
 
-def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruction | None:
+def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter, machine: Machine) -> Instruction | None:
     """Many updates to a small array, as in a histogram: each part of them gets an array of its own."""
     whole, indices, update = scatter.operands
     monoid, count = monoid_of(op.combiner), (indices.shape.dimensions or [0])[0]
     if not monoid or op.operand_batching_dims or op.index_vector_dim == 0 or 0 in op.update_window_dims:
         return None
-    if update.shape.size < max(_MANY_UPDATES, 2 * _PARTS * whole.shape.size) or count < _PARTS:
+    if update.shape.size < max(machine.many_updates, 2 * _PARTS * whole.shape.size) or count < _PARTS:
         return None
-    if whole.shape.element_type is ElementType.PRED or whole.shape.byte_size > _SMALL_BYTES:
+    if whole.shape.element_type is ElementType.PRED or whole.shape.byte_size > 2 * machine.l1_bytes:
         return None
     if not whole.shape.rank or not whole.shape.size:
         return None
@@ -105,7 +105,9 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruct
     neutral = build.constant(-0.0 if monoid.function == "add" and dtype.is_float else monoid.identity, dtype)
     rows, *others = whole.shape.dimensions
     # Rows to spare keep threads out of each other's cache lines. An update that lands in them is dropped afterwards.
-    spare = math.ceil(_GAP_BYTES * rows / whole.shape.byte_size) if 0 in op.inserted_window_dims else 0
+    spare = (
+        math.ceil(2 * machine.cache_line_bytes * rows / whole.shape.byte_size) if 0 in op.inserted_window_dims else 0
+    )
     apart = build.emit(
         batched, build.broadcast(neutral, (_PARTS, rows + spare, *others)), parts(indices), parts(update)
     )

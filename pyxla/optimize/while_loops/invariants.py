@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from pyxla.analysis.patterns import SMALL_CONSTANT
+from pyxla.analysis.patterns import SMALL_CONSTANT, ends_in_multiply, rounded
 from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
 from pyxla.ir.rewrite import Copier
+from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.simplify import simplifying_rule
 from pyxla.optimize.while_loops.short import unroll_short_loop
 from pyxla.optimize.while_loops.state import fixed_reads, has_loops
-from pyxla.optimize.while_loops.weights import LARGEST_BYTES, arrange_weights
+from pyxla.optimize.while_loops.weights import arrange_weights
 
 _SMALL_BYTES = 4096
 _READ_IN_PLACE = (ops.Pointwise, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
 _WORK = (ops.Reducing, ops.CustomCall)
 
 
-def hoist_invariants(module: Module) -> Module:
+def hoist_invariants(module: Module, machine: Machine = PORTABLE) -> Module:
     if not has_loops(module):
         return module
-    simplify = simplifying_rule()
+    simplify = simplifying_rule(machine)
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
         if isinstance(instruction.op, ops.While):
-            return unroll_short_loop(build, instruction) or _hoist(build, instruction, instruction.op)
+            return unroll_short_loop(build, instruction) or _hoist(build, instruction, instruction.op, machine)
         return simplify(build, instruction)
 
     return rewrite(module, rule)
 
 
-def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | None:
+def _hoist(build: Builder, loop: Instruction, op: ops.While, machine: Machine) -> Instruction | None:
     """The new loop carries the old state and then the hoisted values.
 
     Of the old state it leaves out the small constants, and has the whole argument in the place of a slice of one.
@@ -39,15 +40,23 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | No
     if not isinstance(op.body.root.op, ops.Tuple):
         return None
     start = build.unpack(loop.operands[0])
-    op = ops.While(op.condition, arrange_weights(op.body, _invariants(op.body).keys()))
-    reads, invariants = fixed_reads(op.body), _invariants(op.body)
+    op = ops.While(op.condition, arrange_weights(op.body, _invariants(op.body, machine).keys(), machine))
+    reads, invariants = fixed_reads(op.body), _invariants(op.body, machine)
     fixed = set(reads.values())
-    hoisted = _worth_carrying(op.body, invariants)
+    hoisted, repeated = _worth_carrying(op.body, invariants, machine)
     constant = {index for index in fixed if _is_small_constant(start[index])}
-    sliced = {index: whole for read, index in reads.items() if (whole := _sliced_argument(start[index], read, op))}
+    sliced = {
+        index: whole for read, index in reads.items() if (whole := _sliced_argument(start[index], read, op, machine))
+    }
     if not hoisted and not constant and not sliced:
         return None
     carried = [index for index in range(len(start)) if index not in constant]
+
+    def copy_all(copier: Copier, instructions: Iterable[Instruction]) -> None:
+        for each in instructions:
+            copy = copier.copy(each)
+            if each in repeated and ends_in_multiply(copy):  # so that both copies give the same number
+                copier.copies[each] = rounded(copier.build, copy)
 
     def old_state(inner: Builder, state: Sequence[Instruction]) -> Instruction:
         elements = dict(zip(carried, state, strict=False))
@@ -63,22 +72,20 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While) -> Instruction | No
     def body(inner: Builder, *state: Instruction) -> list[Instruction]:
         ready = state[len(carried) :]
         step = Copier(inner, {op.body.parameters[0]: old_state(inner, state), **dict(zip(hoisted, ready, strict=True))})
-        for each in op.body.instructions:
-            step.copy(each)
+        copy_all(step, op.body.instructions)
         new = [
             state[n] if index in fixed else step.copy(op.body.root.operands[index]) for n, index in enumerate(carried)
         ]
         return [*new, *ready]
 
     in_front = Copier(build, {read: start[index] for read, index in reads.items()})
-    for each in invariants:
-        in_front.copy(each)
+    copy_all(in_front, invariants)
     first = [*(sliced.get(index, start[index]) for index in carried), *map(in_front.copy, hoisted)]
     last = dict(zip(carried, build.while_loop(condition, body, first), strict=False))
     return build.pack(start[index] if index in fixed else last[index] for index in range(len(start)))
 
 
-def _invariants(body: Computation) -> dict[Instruction, bool]:
+def _invariants(body: Computation, machine: Machine) -> dict[Instruction, bool]:
     """The instructions that give the same at every step, each with whether it or anything before it is work."""
     fixed = fixed_reads(body)
     invariants: dict[Instruction, bool] = {}
@@ -86,7 +93,7 @@ def _invariants(body: Computation) -> dict[Instruction, bool]:
         if each in fixed:
             invariants[each] = False
         elif _may_move(each) and all(x in invariants for x in each.operands):
-            invariants[each] = _is_work(each) or any(invariants[x] for x in each.operands)
+            invariants[each] = _is_work(each, machine) or any(invariants[x] for x in each.operands)
     return invariants
 
 
@@ -96,27 +103,39 @@ def _may_move(instruction: Instruction) -> bool:
     return not stays and not instruction.has_effect
 
 
-def _is_work(instruction: Instruction) -> bool:
+def _is_work(instruction: Instruction, machine: Machine) -> bool:
     """Whether computing it at every step costs more than carrying it. Large elementwise results fuse for free."""
     op, byte_size = instruction.op, instruction.shape.byte_size
     if isinstance(op, (ops.Pointwise, ops.Gather)):
         return byte_size <= _SMALL_BYTES
-    return byte_size <= LARGEST_BYTES if isinstance(op, ops.Transpose) else isinstance(op, _WORK)
+    return byte_size <= machine.resident_bytes if isinstance(op, ops.Transpose) else isinstance(op, _WORK)
 
 
-def _worth_carrying(body: Computation, invariants: Mapping[Instruction, bool]) -> list[Instruction]:
-    """The invariants to compute in front of the loop: on each path to the rest of the body, the last that pays."""
+def _worth_carrying(
+    body: Computation, invariants: Mapping[Instruction, bool], machine: Machine
+) -> tuple[list[Instruction], set[Instruction]]:
+    """The invariants to compute in front of the loop: on each path to the rest of the body, the last that pays.
+
+    And those that are then computed both there and inside.
+    """
 
     def pays(each: Instruction) -> bool:
         if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
             return False
-        return each.shape.byte_size <= _SMALL_BYTES or _is_work(each) or isinstance(each.op, ops.GetTupleElement)
+        return (
+            each.shape.byte_size <= _SMALL_BYTES or _is_work(each, machine) or isinstance(each.op, ops.GetTupleElement)
+        )
 
     needed: set[Instruction] = set()
     for each in reversed(body.instructions):
         if each not in invariants or (each in needed and not pays(each)):
             needed.update(each.operands)
-    return [each for each in invariants if each in needed and pays(each)]
+    hoisted = [each for each in invariants if each in needed and pays(each)]
+    in_front = set(hoisted)
+    for each in reversed([*invariants]):
+        if each in in_front:
+            in_front.update(each.operands)
+    return hoisted, (in_front & needed).difference(hoisted)
 
 
 def _is_small_constant(instruction: Instruction) -> bool:
@@ -125,13 +144,17 @@ def _is_small_constant(instruction: Instruction) -> bool:
     return isinstance(instruction.op, ops.Constant) and instruction.shape.size <= SMALL_CONSTANT
 
 
-def _sliced_argument(start: Instruction, read: Instruction, op: ops.While) -> Instruction | None:
+def _sliced_argument(start: Instruction, read: Instruction, op: ops.While, machine: Machine) -> Instruction | None:
     """The argument that `start` is a large slice of, if the loop's kernels can read that in place and spare a copy."""
     whole, op_types = start, set()
     while isinstance(whole.op, ops.Slice | ops.Reshape):
         op_types.add(type(whole.op))
         whole = whole.operands[0]
-    if ops.Slice not in op_types or not isinstance(whole.op, ops.Parameter) or start.shape.byte_size <= LARGEST_BYTES:
+    if (
+        ops.Slice not in op_types
+        or not isinstance(whole.op, ops.Parameter)
+        or start.shape.byte_size <= machine.resident_bytes
+    ):
         return None
     readers = [each for each in op.body.users[read] if each is not op.body.root]
     return whole if all(isinstance(each.op, _READ_IN_PLACE) for each in readers) else None

@@ -67,7 +67,7 @@ def _fills(update: Instruction, array: Instruction, values: dict[Instruction, ra
 
 
 def _progressions(body: Computation, counters: dict[Instruction, range]) -> dict[Instruction, range]:
-    """The integers that rise or fall with a counter, each with its values."""
+    """The values of each integer that moves with a counter. An interval would not show that none is skipped."""
     values = dict(counters)
     for each in body.instructions:
         found = [values.get(operand) for operand in each.operands]

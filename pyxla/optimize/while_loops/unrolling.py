@@ -6,24 +6,30 @@ two steps in a row the second can write straight there. State that moves on to a
 
 from __future__ import annotations
 
+from functools import partial
+
 from pyxla.expand.flatten_tuples import flatten_tuples
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
+from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.while_loops.state import counter_of, has_loops, state_reads
 
-_LARGE_BYTES = 16384
 _LONGEST_BODY = 200
 
 
-def unroll_copying_loops(module: Module) -> Module:
-    return rewrite(module, _unroll) if has_loops(module) else module
+def unroll_copying_loops(module: Module, machine: Machine = PORTABLE) -> Module:
+    return rewrite(module, partial(_unroll, machine=machine)) if has_loops(module) else module
 
 
-def _unroll(build: Builder, loop: Instruction) -> Instruction | None:
+def _unroll(build: Builder, loop: Instruction, machine: Machine) -> Instruction | None:
     """A loop that takes several steps at once while so many are left, and then the old loop for the rest."""
     op = loop.op
     if not isinstance(op, ops.While) or len(op.body.instructions) > _LONGEST_BODY:
         return None
-    if not isinstance(op.body.root.op, ops.Tuple) or (steps := _steps_without_a_copy(op)) == 1 or not counter_of(op):
+    if (
+        not isinstance(op.body.root.op, ops.Tuple)
+        or (steps := _steps_without_a_copy(op, machine)) == 1
+        or not counter_of(op)
+    ):
         return None
 
     def condition(inner: Builder, state: Instruction) -> Instruction:
@@ -47,12 +53,12 @@ def _unroll(build: Builder, loop: Instruction) -> Instruction | None:
     return build.keep(loop.with_operands((most,)))
 
 
-def _steps_without_a_copy(op: ops.While) -> int:
+def _steps_without_a_copy(op: ops.While, machine: Machine) -> int:
     if any(isinstance(each.op, ops.While | ops.Conditional) for each in op.body.instructions):
         return 1
     new, steps = op.body.root.operands, 1
     for old, index in state_reads(op.body).items():
-        if old.shape.byte_size >= _LARGE_BYTES and new[index] is not old:
+        if old.shape.byte_size >= machine.l1_bytes // 2 and new[index] is not old:
             if old in new:  # it moves on to another slot
                 return 3
             in_place = isinstance(new[index].op, ops.Update)

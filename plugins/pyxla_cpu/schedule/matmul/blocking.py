@@ -86,7 +86,7 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     tile = _choose_tile(matmul, target)
     tiles, panel_columns = tile.count(matmul), tile.vectors * matmul.width
     panels = ceil_div(matmul.columns.extent, panel_columns)
-    room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // matmul.lhs.type.byte_width  # in elements
+    room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // matmul.accumulator.byte_width  # in elements
 
     if tiles <= 2 and matmul.rhs_is_far:
         # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.

@@ -54,7 +54,9 @@ def _finishes_in_registers(matmul: Matmul, blocking: Blocking) -> bool:
 class _Lowering:
     def __init__(self, matmul: Matmul, blocking: Blocking, scratch: Scratch) -> None:
         self.matmul, self.blocking, self.k = matmul, blocking, blocking.k
-        tile, dtype = blocking.tile, matmul.lhs.type
+        tile, dtype = blocking.tile, matmul.accumulator
+        self.lhs = arithmetic.widen(matmul.lhs, matmul.lhs_type, dtype)
+        self.rhs = arithmetic.widen(matmul.rhs, matmul.rhs_type, dtype)
 
         # One loop runs over the batch, the blocks of columns and the groups of tiles.
         sizes = [*extents(matmul.batch), blocking.blocks, blocking.groups]
@@ -85,6 +87,9 @@ class _Lowering:
             self.strip = scratch.take(Array("strip", dtype, volume(self.k.variables) * length))
             self.first_in_strip = (number * tile.rows // length * length).clamp(0, tile.run - length)
             self.tile_in_strip = number % (length // tile.rows)
+        self.widened: Array | None = None
+        if matmul.lhs_type is not dtype and not self.strip:
+            self.widened = scratch.take(Array("widened", dtype, tile.rows * volume(self.k.variables)))
 
     def write(self, steps: Steps | None) -> Body:
         count = self.blocking.group_tiles
@@ -95,7 +100,7 @@ class _Lowering:
             done = Index.of(self.group) * count
             start = (steps.begin - done).clamp(0, count)
             stop -= (stop - (steps.end - done)).clamp(0, count)  # the lesser of the two
-        each_tile = [*self._fill_strip(start), self._microkernels(), *self._finish_rows()]
+        each_tile = [*self._fill_strip(start), *self._widen_rows(), self._microkernels(), *self._finish_rows()]
         tiles = For(self.tile_in_group, each_tile, start, stop)
         return [For(self.group, [For(self.k.number, [*self._pack(), tiles])], first_group, last_group)]
 
@@ -105,7 +110,7 @@ class _Lowering:
         blocking, columns = self.blocking, self.matmul.columns
         panel = Index.of(columns) // blocking.panel_columns - self.block * blocking.block_panels
         offset = self._packed_offset(panel, Index.of(columns) % blocking.panel_columns)
-        rhs = Substitution(self.outer).scalar(self.matmul.rhs)
+        rhs = Substitution(self.outer).scalar(self.rhs)
         stores = (Store(self.packed, offset, rhs),)
         across = transposed_along(walk([rhs]), columns, self.k.variables)
         if across and self.k.length.is_constant:
@@ -117,15 +122,26 @@ class _Lowering:
         if self.strip is None:
             return []
         matmul, row = self.matmul, Var(self.blocking.strip_rows)
-        lhs = Substitution(self.outer | {matmul.rows[0]: self.first_in_strip + Index.of(row)}).scalar(matmul.lhs)
+        lhs = Substitution(self.outer | {matmul.rows[0]: self.first_in_strip + Index.of(row)}).scalar(self.lhs)
         nest = Nest((row,), (Store(self.strip, self._strip_offset(Index.of(row)), lhs),))
         copy = write_nest(nest, Loops([row], row, matmul.width, matmul.width, unrolled={row}))
         firsts = [within(each, 1) for each in (self.tile_in_strip, Index.of(self.tile_in_group) - start)]
         return [Switch(arithmetic.apply("or", *firsts), [self._over_k(copy), []])]
 
+    def _widen_rows(self) -> Body:
+        """A narrow left operand is widened once for a tile, in vectors, and not at each of its broadcasts."""
+        if self.widened is None:
+            return []
+        row, (first, *rest), width = Var(self.blocking.tile.rows), self.k.variables, self.matmul.width
+        lhs = Substitution(self._row(Index.of(row))).scalar(self.lhs)
+        inner = [first, *rest] if self.k.length.is_constant else rest
+        nest = Nest((row, *inner), (Store(self.widened, self._widened_offset(Index.of(row)), lhs),))
+        body = write_nest(nest, Loops(nest.variables, inner[-1] if inner else None, width, width))
+        return body if self.k.length.is_constant else [For(first, body, stop=self.k.length)]
+
     def _microkernels(self) -> Statement:
         """For each panel of the block: the tile's accumulators over this block of K, and their stores."""
-        matmul, blocking, zero = self.matmul, self.blocking, Const(self.matmul.lhs.type, 0)
+        matmul, blocking, zero = self.matmul, self.blocking, Const(self.matmul.accumulator, 0)
         panel, lane = Var(blocking.block_panels), Index.of(Lane(matmul.width, matmul.width))
         in_panel = [lane + number * matmul.width for number in range(blocking.tile.vectors)]
         columns = [Index.of(panel) * blocking.panel_columns + each for each in in_panel]  # in the block
@@ -138,7 +154,7 @@ class _Lowering:
             if matmul.columns.extent % blocking.panel_columns:
                 start = start.clamp(0, matmul.columns.extent - blocking.panel_columns)
             points = [self.outer | {matmul.columns: start + each} for each in in_panel]
-            rhs_vectors = [Substitution(point).scalar(matmul.rhs) for point in points]
+            rhs_vectors = [Substitution(point).scalar(self.rhs) for point in points]
 
         accumulators: list[tuple[Local, Scalar]] = []
         stores: list[Store] = []
@@ -146,8 +162,10 @@ class _Lowering:
             point = self._row(row)
             if self.strip:
                 lhs: Scalar = Load(self.strip, self._strip_offset(self.first_row + row - self.first_in_strip))
+            elif self.widened:
+                lhs = Load(self.widened, self._widened_offset(row))
             else:
-                lhs = Substitution(point).scalar(matmul.lhs)
+                lhs = Substitution(point).scalar(self.lhs)
             for column, rhs in zip(columns, rhs_vectors, strict=True):
                 accumulator = Local(zero.type, matmul.width)
                 accumulators.append(
@@ -245,6 +263,9 @@ class _Lowering:
     def _strip_offset(self, row: Index) -> Index:
         variables = self.k.variables
         return flatten([*map(Index.of, variables), row], [*extents(variables), self.blocking.strip_rows])
+
+    def _widened_offset(self, row: Index) -> Index:
+        return flatten([row, *map(Index.of, self.k.variables)], [self.blocking.tile.rows, *extents(self.k.variables)])
 
     def _accumulator_offset(self, row: Index, column: Index) -> Index:
         waiting = Index.of(self.tile_in_group) if self.k.are_several else Index()

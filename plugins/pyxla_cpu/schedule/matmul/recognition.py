@@ -1,14 +1,15 @@
-"""Tells whether a nest is a matmul, and which of its variables are the rows, columns and terms."""
+"""Tells which of a contraction's variables are the batch, the rows, the columns and K, and whether tiles pay."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyxla.loops import rules
+from pyxla import ElementType
 from pyxla.loops.index import Index, Var, extents, unflatten, volume
 from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Apply, Load, Scalar, walk
+from pyxla.loops.rules import Factor
+from pyxla.loops.scalar import Load, Scalar, walk
 from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.normalize import by_stride, in_step
 from pyxla_cpu.targets import Target
@@ -25,11 +26,17 @@ _PACKING_CYCLES = 3  # for an element, in each of which two whole vectors could 
 
 @dataclass(frozen=True)
 class Matmul:
-    """The nest accumulators `lhs * rhs` over `terms`. Vectors of `width` lanes run along the columns."""
+    """The nest accumulators `lhs * rhs` over `k`. Vectors of `width` accumulators run along the columns.
+
+    The operands are as they are stored, which may be narrower than the accumulators.
+    """
 
     nest: Nest
     lhs: Scalar
     rhs: Scalar
+    lhs_type: ElementType
+    rhs_type: ElementType
+    accumulator: ElementType
     batch: Sequence[Var]
     rows: Sequence[Var]
     columns: Var
@@ -58,25 +65,29 @@ class Matmul:
 
 def as_matmul(nest: Nest, target: Target) -> Matmul | None:
     """The nest as a matmul, if it is one with enough rows and columns to fill tiles."""
-    reduction = nest.reduction
-    if not reduction or reduction.combine is not rules.add or not nest.variables:
+    if not nest.reduction or not nest.reduction.contraction or not nest.variables:
         return None
-    nest = _with_fuller_vectors(nest, target.lanes(reduction.terms[0].type.byte_width))
-    reduction = nest.reduction
-    assert reduction and isinstance(reduction.terms[0], Apply)
+    accumulator = nest.reduction.results[0].type
+    width = target.lanes(accumulator.byte_width)
+    nest = _with_fuller_vectors(nest, width)
     *others, columns = nest.variables
-    lhs, rhs = sorted(reduction.terms[0].operands, key=lambda factor: columns in factor.free)
+    (lhs, lhs_type), (rhs, rhs_type) = _factors(nest)
     if columns in lhs.free:
         return None
     rows = [each for each in others if each in lhs.free and each not in rhs.free]
     batch = [each for each in others if each not in rows]
-    width = target.lanes(lhs.type.byte_width)
     while width > _FEWEST_LANES and width >= 2 * columns.extent:
         width //= 2
     # Packing can put the right operand's terms in any order, so the left one's decides.
-    terms = by_stride(reduction.variables, [each.index for each in walk([lhs]) if isinstance(each, Load)])
-    matmul = Matmul(nest, lhs, rhs, batch, rows, columns, terms, width)
+    terms = by_stride(nest.reduced, [each.index for each in walk([lhs]) if isinstance(each, Load)])
+    matmul = Matmul(nest, lhs, rhs, lhs_type, rhs_type, accumulator, batch, rows, columns, terms, width)
     return matmul if _fills_tiles(matmul) else None
+
+
+def _factors(nest: Nest) -> list[Factor]:
+    """The contraction's two, with the one that has the nest's last variable on the right."""
+    assert nest.reduction
+    return sorted(nest.reduction.contraction, key=lambda each: nest.variables[-1] in each.value.free)
 
 
 def _with_fuller_vectors(nest: Nest, width: int) -> Nest:
@@ -84,9 +95,8 @@ def _with_fuller_vectors(nest: Nest, width: int) -> Nest:
 
     The right operand is then packed an element at a time, which takes enough rows to repay.
     """
-    assert nest.reduction and isinstance(nest.reduction.terms[0], Apply)
     *others, last = nest.variables
-    lhs, rhs = sorted(nest.reduction.terms[0].operands, key=lambda factor: last in factor.free)
+    (lhs, _), (rhs, _) = _factors(nest)
     rows = volume([each for each in others if each not in rhs.free])
     if last in lhs.free or rows * (round_up(last.extent, width) / last.extent - 1) < _PACKING_CYCLES * 2 * width:
         return nest
