@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test bench lint setup native clean
+.PHONY: demo test test-newest bench browser lint setup native clean
 
 demo: setup
 	$(BIN)/python examples/demo.py
@@ -11,9 +11,19 @@ test: setup
 	$(MAKE) -C c test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# The tests that touch JAX's private parts, with the newest JAX that PYTHON can have: `make test-newest PYTHON=python3.13`.
+test-newest: native
+	test -x .venv-newest/bin/pip || $(PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install --quiet --disable-pip-version-check --editable '.[jax]' pytest pytest-xdist
+	.venv-newest/bin/pytest --numprocesses auto --maxprocesses 4 tests/jax_switch tests/api/test_jit*.py
+
 # `make bench SUITE=mpi` runs benchmarks/mpi.py instead, and likewise for the files beside it.
 bench: setup
 	$(BIN)/python -m benchmarks$(SUITE:%=.%)
+
+# An interactive page that runs a JAX program as WebAssembly.
+browser: setup
+	$(MAKE) -C examples/browser
 
 lint: setup
 	$(BIN)/ruff check
@@ -27,6 +37,7 @@ setup: native .venv/installed
 native:
 	$(MAKE) -s -C c
 	$(MAKE) -s -C plugins/pyxla_cpu/runtime
+	$(MAKE) -s -C plugins/pyxla_jax
 
 .venv/installed: pyproject.toml | native
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -36,4 +47,5 @@ native:
 clean:
 	$(MAKE) -C c clean
 	$(MAKE) -C plugins/pyxla_cpu/runtime clean
-	rm -rf .venv dist
+	$(MAKE) -C plugins/pyxla_jax clean
+	rm -rf .venv .venv-newest dist

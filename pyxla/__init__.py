@@ -14,7 +14,7 @@ from pyxla.errors import (
 )
 from pyxla.executable import Executable
 from pyxla.formats import load, parse
-from pyxla.frontend import jit
+from pyxla.frontend import disable, enable, jit
 from pyxla.ir import Builder, ElementType, Layout, Literal, Module, Shape, Tile
 from pyxla.memory import AliasAnalysis, ConstantPool
 from pyxla.planning import plan
@@ -43,6 +43,8 @@ __all__ = [
     "UnsupportedError",
     "VerifyError",
     "compile",
+    "disable",
+    "enable",
     "export",
     "jit",
     "load",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from pyxla import forks
 from pyxla.arguments import Array, Signature
 from pyxla.donation import donated_leaves, make_exclusive
 from pyxla.errors import OutOfMemoryError, PluginError, UnsupportedError
@@ -34,7 +34,7 @@ class Executable:
         self._result_count = len(self._result.leaves())
         self._is_flat = self._result.is_tuple and not any(each.is_tuple for each in self._result.elements)
         self._state = [variable.initial.view().copy() for variable in module.variables]
-        self._state_lock = threading.Lock()
+        self._state_lock = forks.new_lock()
         leaves = donated_leaves(module)
         self._donated = leaves[: len(leaves) - len(self._state)]
         self._at_risk = _variables_at_risk(module)

@@ -6,12 +6,13 @@ Provisional: these names are outside the compatibility promise, and any release 
 # mypy: implicit-reexport
 # ruff: noqa: F401
 
-from pyxla import native, registry, system
+from pyxla import forks, native, registry, system
 from pyxla.analysis.patterns import SMALL_CONSTANT, is_reduction, plain_function, uniform_value
 from pyxla.arguments import Signature
 from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import leaves, nest
 from pyxla.formats import from_proto
+from pyxla.frontend.lowering import attach_callbacks
 from pyxla.interpreter import HOST_CALLBACK, Value, evaluate_instruction
 from pyxla.interpreter.host import call_on_host, host_function
 from pyxla.interpreter.runnable import HARMLESS_ATTRIBUTES
@@ -22,3 +23,4 @@ from pyxla.ir.limits import MAX_DEVICES
 from pyxla.lower import Pass, Watch, lower
 from pyxla.machine import CORE_TYPES, DotProduct, Machine
 from pyxla.memory import Plan, Space
+from pyxla.progress import progress

@@ -12,7 +12,6 @@ import importlib.metadata
 import os
 import re
 import sys
-import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from typing import Any, Generic, TypeVar
 
 import pluggy
 
+from pyxla import forks
 from pyxla import plugin as hooks
 from pyxla.errors import PluginError
 from pyxla.plugin import Backend, CustomCall, Reader, ResourceOp
@@ -40,7 +40,7 @@ _BUILT_IN = (
     ("annotations", "pyxla.expand.annotations", "pyxla_custom_calls"),
     ("checks", "pyxla.resources.checks", "pyxla_custom_calls"),
 )
-_LOCK = threading.RLock()
+_LOCK = forks.new_lock()
 
 
 @dataclass(eq=False)
@@ -58,7 +58,7 @@ class Plugin:
 
     def records(self, hook: str) -> list[Any]:
         """What the plugin returns from `hook`."""
-        with _LOCK:
+        with forks.postponed(), _LOCK:
             if hook in self.hooks and hook not in self._records and self.failure is None:
                 # A plugin that fails in any hook must add nothing, so all are called at once. Ours are known to
                 # be whole, and calling only the one that is needed keeps a first compile short.

@@ -13,21 +13,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pyxla import Module
 from pyxla.plugin import Backend, Program, hookimpl
-
-if TYPE_CHECKING:
-    from pyxla.provisional import Machine
+from pyxla.provisional import Machine, forks
 
 
 def _compile(
-    module: Module, *, threads: int | None = None, target: str = "native", assume_finite: bool = False
+    module: Module,
+    *,
+    threads: int | None = None,
+    target: str = "native",
+    assume_finite: bool = False,
+    flush_subnormals: bool = True,
 ) -> Program:
-    from pyxla_cpu.backend import compile_module
+    with forks.postponed():
+        from pyxla_cpu.backend import compile_module
 
-    return compile_module(module, threads, target, assume_finite)
+        return compile_module(module, threads, target, assume_finite, flush_subnormals)
 
 
 def _export(

@@ -13,22 +13,23 @@ from pyxla.provisional import Pass, Plan, Watch, lower, system
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import file_versions, fingerprint, is_self_contained, literals
-from pyxla_cpu.runtime.executable import Executable
+from pyxla_cpu.runtime.numpy_call import NumpyProgram
 from pyxla_cpu.targets import Target, find_target, runnable_targets
 
 if TYPE_CHECKING:
     from pyxla_cpu.codegen.files import Function
-    from pyxla_cpu.codegen.program import Program
+    from pyxla_cpu.codegen.program import CProgram
     from pyxla_cpu.runtime.profile import Profile
 
 _LINES_WORTH_A_FILE = 150
 _LINES_IN_A_LARGE_FILE = 20_000
 
 
-def compile_module(module: Module, threads: int | None, target: str, assume_finite: bool = False) -> CompiledModule:
-    return CompiledModule(
-        Compilation(module, runnable_target(target), threads or system.available_cores(), assume_finite)
-    )
+def compile_module(
+    module: Module, threads: int | None, target: str, assume_finite: bool = False, flush_subnormals: bool = True
+) -> CompiledModule:
+    compilation = Compilation(module, runnable_target(target), threads or system.available_cores(), assume_finite)
+    return CompiledModule(compilation, flush_subnormals=flush_subnormals)
 
 
 def runnable_target(name: str) -> Target:
@@ -61,27 +62,27 @@ class Compilation:
         cache.write(key, artifact.to_bytes(known))
         return artifact
 
-    def generate(self, watch: Watch | None = None, profiled: bool = False) -> Program:
+    def generate(self, watch: Watch | None = None, profiled: bool = False, listed: bool = False) -> CProgram:
         from pyxla_cpu.codegen.program import generate
 
         plan = lower(self.module, self.target, assume_finite=self.assume_finite, passes=self.passes, watch=watch)
-        program = generate(plan, self.target, self.threads, profiled=profiled)
+        program = generate(plan, self.target, self.threads, profiled=profiled, listed=listed)
         if self.wrap_entry and not profiled:  # a profile enters the program many times in one call
             program.functions.append(self.wrap_entry(program.functions[-1]))
         return program
 
-    def sources(self, program: Program, files: int) -> list[toolchain.Source]:
-        from pyxla_cpu.codegen.files import deal, file_text
+    def sources(self, program: CProgram, files: int) -> list[toolchain.Source]:
+        from pyxla_cpu.codegen.files import partition, file_text
 
         sources = []
-        for group in deal(program.functions, files, _LINES_WORTH_A_FILE):
+        for group in partition(program.functions, files, _LINES_WORTH_A_FILE):
             only_kernels = not any(each.is_foreign or each.is_loop for each in group)
             flags = [*(self._compiler.kernel_flags if only_kernels else self._compiler.general_flags)]
             flags += self.compile_flags if group[0].is_foreign else ()
             sources.append(toolchain.Source(file_text(group, program.target), [*flags, *program.target.flags]))
         return sources
 
-    def build(self, program: Program, cached: bool = True) -> Artifact:
+    def build(self, program: CProgram, cached: bool = True) -> Artifact:
         """If `cached`, the library is looked up by its C."""
         cores, lines = system.available_cores(), sum(len(each.lines) for each in program.functions)
         sources = self.sources(program, max(cores, lines // _LINES_IN_A_LARGE_FILE))
@@ -112,12 +113,14 @@ class Compilation:
         return self._compiler.identity(), self.target, self.threads, self.assume_finite, flags, versions
 
 
-class CompiledModule(Executable):
+class CompiledModule(NumpyProgram):
     """An executable that can also explain itself. That runs the passes again, since the cache does not keep them."""
 
-    def __init__(self, compilation: Compilation, context: int = 0, built: Artifact | None = None) -> None:
-        super().__init__(compilation.module, built or compilation.artifact(), context)
-        self._compilation = compilation
+    def __init__(
+        self, compilation: Compilation, context: int = 0, built: Artifact | None = None, **options: Any
+    ) -> None:
+        super().__init__(compilation.module, built or compilation.artifact(), context=context, **options)
+        self._compilation, self._context = compilation, context
 
     @cached_property
     def _plan(self) -> Plan:
@@ -128,9 +131,10 @@ class CompiledModule(Executable):
 
     def stages(self) -> dict[str, str]:
         texts = {"input.hlo": self._compilation.module.to_text()}
-        program = self._compilation.generate(lambda name, module: texts.update({f"{name}.hlo": module.to_text()}))
+        program = self._compilation.generate(lambda name, module: texts.update({f"{name}.hlo": module.to_text()}), listed=True)
         texts["schedule.hlo"] = program.plan.module.to_text()
         texts["memory.txt"] = str(program.full_plan.memory_report())
+        texts.update(program.listings)
         sources = self._compilation.sources(program, 1)
         texts.update(zip(["program.c", "custom_calls.c"], [each.text for each in reversed(sources)], strict=False))
         return {f"{number:02}_{name}": text for number, (name, text) in enumerate(texts.items())}
@@ -139,4 +143,4 @@ class CompiledModule(Executable):
         from pyxla_cpu.runtime.profile import measure
 
         program = self._compilation.generate(profiled=True)
-        return measure(self._compilation.module, program, self._compilation.build(program), self.context, leaves)
+        return measure(self._compilation.module, program, self._compilation.build(program), self._context, leaves)

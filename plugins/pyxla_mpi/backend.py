@@ -15,7 +15,7 @@ from pyxla_cpu.backend import Compilation, CompiledModule, compile_module, runna
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import literals, meaning
 from pyxla_cpu.codegen.files import Function
-from pyxla_cpu.runtime.executable import DeclinedError
+from pyxla_cpu.runtime.numpy_call import DeclinedError
 from pyxla_mpi.calls import RUNTIME
 from pyxla_mpi.combining import combine_all_reduces
 from pyxla_mpi.cores import own_cores, own_threads

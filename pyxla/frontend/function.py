@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import functools
 import sys
-import threading
 import types
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from pyxla import api
+from pyxla import api, forks
 from pyxla.donation import donate
-from pyxla.errors import ArgumentError, OutOfMemoryError
-from pyxla.executable import TryCall
+from pyxla.errors import ArgumentError, ExecutionError, OutOfMemoryError
+from pyxla.executable import Executable, TryCall
 from pyxla.frontend.axes import Axes, declare, find_axes, require_processes
 from pyxla.frontend.lowering import to_module
-from pyxla.frontend.selection import Selection, select
+from pyxla.frontend.selection import Selection, positional_names, select
 from pyxla.ir import Module
 from pyxla.plugin import Program
 
@@ -39,6 +39,8 @@ class _Compiled:
     """The program for one abstract signature, and how its flat results become the function's."""
 
     settings: Hashable
+    executable: Executable
+    result_names: Sequence[str]
     program: Program
     try_call: TryCall
     conversions: Conversions
@@ -66,7 +68,7 @@ class JitFunction:
         self._calls: dict[Hashable, tuple[Conversions, _Compiled]] = {}
         self._programs: dict[Hashable, _Compiled] = {}
         self._latest: tuple[Hashable, _Compiled | None] = None, None
-        self._lock = threading.RLock()
+        self._lock = forks.new_lock()
 
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
         # This is the hot path: it calls no function written in Python but the program.
@@ -76,7 +78,8 @@ class JitFunction:
         else:
             leaves, structure = jax.flatten(positional)
         latest_structure, latest = self._latest
-        if latest and structure == latest_structure and latest.settings == jax.settings():
+        is_checked = jax.debug_nans.value or jax.debug_infs.value
+        if latest and structure == latest_structure and latest.settings == jax.settings() and not is_checked:
             try:
                 if (results := latest.try_call(tuple(leaves))) is not None:
                     return latest.unflatten(results)
@@ -92,6 +95,10 @@ class JitFunction:
         if found is None or found[1].settings != jax.settings():
             if jax.is_tracing():
                 return self._traceable(*positional, **keywords)
+            if jax.disable_jit.value:
+                return jax.to_numpy(self._traceable(*positional, **keywords))
+            if jax.no_execution.value:
+                raise ExecutionError(f"{self!r} was called, and JAX's setting no_execution forbids that")
             found = self._prepare(positional, keywords)
             _remember(self._calls, call, found)
         conversions, compiled = found
@@ -104,6 +111,8 @@ class JitFunction:
             raise ArgumentError(f"an argument of {self!r} does not fit its type: {error}") from None
         except MemoryError as error:
             raise OutOfMemoryError(f"{self!r} needs more memory than there is: {error}") from None
+        if is_checked:
+            self._check(results, compiled.result_names)
         if compiled.conversions:
             results = list(results)
             for position, convert in compiled.conversions:
@@ -114,6 +123,14 @@ class JitFunction:
         """The module whose parameters are the arguments' leaves. These may be `jax.ShapeDtypeStruct`s."""
         self._abstract_values(positional, keywords)
         return self._lower(positional, keywords)[0]
+
+    def profile(self, /, *positional: Any, **keywords: Any) -> Any:
+        """Time each kernel on these arguments, which are spared; `str` of the result is a table."""
+        conversions, compiled = self._prepare(positional, keywords)
+        leaves = self._flatten(positional, keywords)[0]
+        for position, convert in conversions:
+            leaves[position] = convert(leaves[position])
+        return compiled.executable.profile(*leaves)
 
     def clear_cache(self) -> None:
         """Forget the compiled programs, so that the next call traces the function again."""
@@ -167,9 +184,10 @@ class JitFunction:
             except OverflowError as error:
                 raise ArgumentError(f"an argument of {self!r} does not fit its type: {error}") from None
             except (TypeError, ValueError):
-                kind = f"an array of {leaf.dtype.str}" if isinstance(leaf, np.ndarray) else f"a {type(leaf).__name__}"
+                what = f"an array of {leaf.dtype.str}" if isinstance(leaf, np.ndarray) else f"a {type(leaf).__name__}"
+                name = self._leaf_names(positional, keywords)[position]
                 raise ArgumentError(
-                    f"leaf {position} of the arguments of {self!r} is {kind}, which JAX cannot trace; "
+                    f"{name} of {self!r} is {what}, which JAX cannot trace; "
                     "pass an array or a number, or name the argument in static_argnums or static_argnames"
                 ) from None
         return leaves, structure, values
@@ -192,25 +210,61 @@ class JitFunction:
         require_processes(self._axes, self._options["backend"])
         module, lowered = self._lower(positional, keywords)
         donated = [alias.parameter for alias in module.aliases]
-        run = api.compile(module, donate_argnums=donated, **self._options)
+        if unused := [alias.parameter for alias in module.aliases if alias.output is None]:
+            names = ", ".join(map(self._leaf_names(positional, keywords).__getitem__, unused))
+            warnings.warn(f"Some donated buffers were not usable: no result of {self!r} can take {names}", stacklevel=4)
+        options = self._options
+        if options["backend"] == "cpu" and not self._jax.flushes_subnormals():
+            options = {"flush_subnormals": False, **options}
+        run = api.compile(module, donate_argnums=donated, **options)
         converters = enumerate(map(self._jax.from_array, lowered.result_dtypes))
         conversions = [(position, convert) for position, convert in converters if convert]
-        return _Compiled(self._jax.settings(), run.call_flat, run.try_call, conversions, lowered.result_tree.unflatten)
+        settings, unflatten = self._jax.settings(), lowered.result_tree.unflatten
+        return _Compiled(settings, run, module.result_names, run.call_flat, run.try_call, conversions, unflatten)
+
+    def _check(self, results: Sequence[Any], names: Sequence[str]) -> None:
+        """Raise as JAX does under `jax_debug_nans` and `jax_debug_infs`."""
+        tests = [("nan", np.isnan, self._jax.debug_nans), ("inf", np.isinf, self._jax.debug_infs)]
+        for number, result in enumerate(results):
+            for value, test, setting in tests:
+                if setting.value and test(result).any():
+                    name = names[number] if names else f"result {number}"
+                    raise FloatingPointError(
+                        f"invalid value ({value}) encountered in {name} of {self!r}; "
+                        "under jax.disable_jit(), JAX names the operation that made it"
+                    )
 
     def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
         lowered = self._jax.lower(self._outermost, positional, keywords)
-        module = declare(to_module(lowered), self._axes)
+        with forks.postponed():
+            module = declare(to_module(lowered), self._axes)
         # JAX is told of no donation: it would drop those that it cannot use, and the report must explain them.
         return donate(module, self._donated_leaves(positional, keywords)), lowered
 
-    def _donated_leaves(self, positional: Positional, keywords: Keywords) -> list[int]:
-        if not self._donated:
-            return []
+    def _dynamic_arguments(self, positional: Positional, keywords: Keywords) -> dict[int | str, Any]:
+        """Those that are not static, by position or by name, in the order of their leaves."""
         static, count = self._static or Selection(frozenset(), frozenset()), len(positional)
-        arguments = [(x, self._donated.has(i, count)) for i, x in enumerate(positional) if not static.has(i, count)]
-        arguments += [(keywords[name], name in self._donated.names) for name in sorted(keywords.keys() - static.names)]
-        flags = [donated for argument, donated in arguments for _ in self._jax.flatten(argument)[0]]
-        return [position for position, donated in enumerate(flags) if donated]
+        arguments: dict[int | str, Any] = {n: each for n, each in enumerate(positional) if not static.has(n, count)}
+        return arguments | {name: keywords[name] for name in sorted(keywords.keys() - static.names)}
+
+    def _donated_leaves(self, positional: Positional, keywords: Keywords) -> list[int]:
+        if not (donated := self._donated):
+            return []
+        flags = [
+            key in donated.names if isinstance(key, str) else donated.has(key, len(positional))
+            for key, argument in self._dynamic_arguments(positional, keywords).items()
+            for _ in self._jax.flatten(argument)[0]
+        ]
+        return [position for position, flag in enumerate(flags) if flag]
+
+    def _leaf_names(self, positional: Positional, keywords: Keywords) -> list[str]:
+        """Each leaf's pytree path, such as `model['bias']`."""
+        names = positional_names(self._recipe[0])
+        return [
+            f"{key if isinstance(key, str) else names[key] if key < len(names) else f'args[{key}]'}{path}"
+            for key, argument in self._dynamic_arguments(positional, keywords).items()
+            for path in self._jax.leaf_paths(argument)
+        ]
 
 
 def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:

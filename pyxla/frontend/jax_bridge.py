@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from pyxla.errors import UnsupportedError
+from pyxla.errors import ArgumentError, UnsupportedError
 
 try:
     import jax
     from jax._src import config, core
+    from jax._src.interpreters import mlir
+    from jax._src.lib import _jax
 except ImportError as error:
     raise UnsupportedError(
         f"pyxla.jit needs JAX: install pyxla with its `jax` extra, or pip install jax ({error})"
@@ -27,6 +30,36 @@ ShapeDtypeStruct = jax.ShapeDtypeStruct
 
 settings: Callable[[], Hashable] = config.trace_context
 """The settings that change what a function traces to, such as 64-bit mode."""
+
+debug_nans, debug_infs = config.debug_nans, config.debug_infs
+disable_jit, no_execution = config.disable_jit, config.no_execution
+
+
+def flushes_subnormals() -> bool:
+    return bool(getattr(jax.config, "jax_cpu_flush_subnormals", True))  # jax 0.10 has no such setting
+
+
+def leaf_paths(tree: Any) -> list[str]:
+    return [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree)]
+
+
+def to_numpy(tree: Any) -> Any:
+    """What eager JAX gave, as a compiled function would give it."""
+    arrays = jax.tree.map(lambda leaf: leaf if hasattr(leaf, "dtype") else jax.numpy.asarray(leaf), tree)
+    return jax.tree.map(lambda leaf: leaf if _is_key(leaf.dtype) else np.array(leaf), arrays)
+
+
+_lost_pools: list[Any] = []  # freeing one would wait for its threads
+
+
+def _renew_thread_pool() -> None:
+    """JAX verifies what it lowers on a pool of threads, and in a forked child would wait for them for ever."""
+    _lost_pools.append(mlir.global_thread_pool)
+    mlir.global_thread_pool = type(mlir.global_thread_pool)()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_thread_pool)
 
 
 class _Describers(dict[type, Callable[[Any], Hashable]]):
@@ -135,7 +168,7 @@ def lower(jitted: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) ->
     jaxpr = traced.jaxpr
     names = getattr(jaxpr, "jaxpr", jaxpr).debug_info
     return Lowered(
-        proto=lowered.compiler_ir("hlo").as_serialized_hlo_module_proto(),  # The text form elides large constants.
+        proto=_proto(lowered),
         tokens=len(details["ordered_effects"]),
         constants=[to_array(abstract_value(each).dtype)(each) for each in lowered._lowering.const_args],
         callbacks=list(details["host_callbacks"]),
@@ -144,3 +177,16 @@ def lower(jitted: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) ->
         result_dtypes=[each.dtype for each in jaxpr.out_avals],
         result_tree=lowered.out_tree,
     )
+
+
+def _proto(lowered: Any) -> bytes:
+    """The lowered program as HLO; its text would elide large constants."""
+    symbolic = lowered._lowering.compile_args.get("shape_poly_state")
+    if symbolic is None or not symbolic.uses_dim_vars:
+        return bytes(lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())
+    # It calls a polymorphic export, whose sizes JAX settles only when it compiles.
+    try:
+        static = mlir.module_to_bytecode(mlir.refine_polymorphic_shapes(lowered.compiler_ir("stablehlo")))
+    except ValueError as error:
+        raise ArgumentError(str(error.__cause__ or error)) from None
+    return bytes(_jax.mlir.mlir_module_to_xla_computation(static, False).as_serialized_hlo_module_proto())

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pyxla import formats
 from pyxla.errors import UnsupportedError
@@ -20,18 +21,21 @@ _JAX_CALLBACKS = ("xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu
 def to_module(lowered: Lowered) -> Module:
     """The lowered function, with its closed-over constants inside and its host callbacks attached."""
     module = formats.from_proto(lowered.proto, verify=False)  # JAX has verified it.
-    if lowered.callbacks:
-        module = rewrite(module, _attach_callback)
+    module = attach_callbacks(module, lowered.callbacks)
     entry = _bind_hidden(module.entry, lowered) if lowered.tokens or lowered.constants else module.entry
     return replace(
         module,
         entry=entry,
         aliases=(),
-        callbacks=tuple(lowered.callbacks),
         argument_names=lowered.argument_names if len(lowered.argument_names) == len(entry.parameters) else (),
         result_names=lowered.result_names if len(lowered.result_names) == len(lowered.result_dtypes) else (),
         extras=(),
     )
+
+
+def attach_callbacks(module: Module, callbacks: Sequence[Callable[..., Any]]) -> Module:
+    """The module with JAX's calls of Python as host callbacks, which run these functions."""
+    return replace(rewrite(module, _attach_callback), callbacks=tuple(callbacks)) if callbacks else module
 
 
 def _attach_callback(build: Builder, instruction: Instruction) -> Instruction | None:

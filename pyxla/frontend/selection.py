@@ -26,6 +26,15 @@ class Selection:
         return position in self.numbers or position - count in self.numbers
 
 
+def positional_names(fn: Callable[..., Any]) -> list[str]:
+    """The names of the function's first parameters, as far as it has any."""
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
 def select(
     fn: Callable[..., Any], option: str, argnums: int | Iterable[int] | None, argnames: str | Iterable[str] | None
 ) -> Selection:

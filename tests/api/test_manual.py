@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import pyxla
 from pyxla.cli.parser import build_parser
 from pyxla.ir import limits
 
@@ -32,8 +33,9 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=name)
-def test_the_snippets_run(page, tmp_path, monkeypatch):
+def test_the_snippets_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    request.addfinalizer(pyxla.disable)
     namespace = {"__name__": "__main__"}
     for snippet in snippets(page):
         exec(compile(snippet, page, "exec"), namespace)

@@ -74,7 +74,10 @@ def test_what_the_functions_give_has_its_members():
     kinds = "argument output alias temp scratch"
     assert list(vars(plan.memory_analysis())) == [f"{kind}_size_in_bytes" for kind in kinds.split()]
     assert all(
-        map(callable, [plan.memory_report().to_json, plan.memory_report().to_html, fast.lower, fast.clear_cache])
+        map(
+            callable,
+            [plan.memory_report().to_json, plan.memory_report().to_html, fast.lower, fast.clear_cache, fast.profile],
+        )
     )
 
 

@@ -1,10 +1,12 @@
 # Builds the library that runs compiled programs. It is never unloaded, since its threads outlive every call.
 CFLAGS ?= -O2
 STRICT = -std=c11 -Wall -Wextra -Wconversion -pedantic
+LIBPYXLA = ../../../c
+SOURCES = executable.c numpy_call.c pool.c $(LIBPYXLA)/allocate.c
 
 # Renamed into place, so that a process that has the old library open keeps a whole one.
-libpyxla_run.so: pool.c run.c pool.h frame.h float_mode.h
-	$(CC) $(STRICT) $(CFLAGS) -fPIC -shared -pthread -Wl,-z,nodelete pool.c run.c -o $@.new $(LDFLAGS)
+libpyxla_run.so: $(SOURCES) executable.h enter.h pool.h frame.h float_mode.h system.h
+	$(CC) $(STRICT) $(CFLAGS) -I$(LIBPYXLA) -fPIC -shared -pthread -Wl,-z,nodelete,-soname,$@ $(SOURCES) -o $@.new $(LDFLAGS) -ldl
 	mv $@.new $@
 
 .PHONY: clean

@@ -1,178 +1,154 @@
-"""Calls a compiled program on NumPy arrays."""
+"""A program that the C runtime has loaded: the binding of `executable.h`."""
 
 from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import _cffi_backend
 import numpy as np
 
-from pyxla import native
-from pyxla.errors import ArgumentError, CompileError, ExecutionError
-from pyxla.ir import Module, Shape
-from pyxla.memory.constant_pool import ConstantPool
+from pyxla import Builder, CompileError, Module, Shape
+from pyxla.plugin import Instruction
+from pyxla.provisional import call_on_host, host_function
 from pyxla_cpu.build import cache
 from pyxla_cpu.build.artifact import Artifact
-from pyxla_cpu.runtime.results import Array, ArrayType, Results, byte_size
+from pyxla_cpu.runtime.results import Array, array_type, byte_size
+
+Callbacks = Sequence[Callable[..., Any]]
+Explain = Callable[[BaseException], str]
+"""Is given what a host call raises, which cannot cross C, and gives the text for `pyxla_error`."""
 
 # cffi's backend reads types in C. Its front end would take longer to read these than loading a cached program does.
 ffi: Any = _cffi_backend.FFI()
-_runtime: Any = _cffi_backend.load_library(str(Path(__file__).with_name("libpyxla_run.so")))
 
 
-def _function(name: str, result: str, parameters: str) -> Any:
-    return _runtime.load_function(ffi.typeof(f"{result}(*)({parameters})"), f"pyxla_{name}")
+def load_library(path: Path) -> Callable[[str, str, str], Any]:
+    """Gives the library's function `pyxla_NAME` for a name, a result type and the parameters' types."""
+    library: Any = _cffi_backend.load_library(str(path))
+    return lambda name, result, parameters: library.load_function(
+        ffi.typeof(f"{result}(*)({parameters})"), f"pyxla_{name}"
+    )
 
 
-_runner_bytes = _function("runner_bytes", "size_t", "size_t")
-_prepare = _function("prepare", "void", "void *, void *, void **, void *, size_t, size_t, int, void *, void *, void *")
-_expect = _function("expect", "void", "void *, uintptr_t, size_t, size_t, size_t, size_t, intptr_t *")
-_run = _function("run", "int", "void *, uintptr_t, uintptr_t")
-
-_DECLINED, _WRONG_RESULT = -1, -3  # the statuses of runtime/run.c
-_ARENA_ALIGNMENT = 128  # two cache lines, which processors fetch as a pair
+runtime_function = load_library(Path(__file__).with_name("libpyxla_run.so"))
 
 
-class DeclinedError(Exception):
-    """The program's entry would not start it. Only the backend that wrote such an entry knows why."""
+def _struct(name: str, **fields: str) -> Any:
+    """The type of a pointer to a struct with these fields."""
+    struct = _cffi_backend.new_struct_type(name)
+    members = [(field, ffi.typeof(each), -1, -1) for field, each in fields.items()]
+    _cffi_backend.complete_struct_or_union(struct, members, None, -1, -1, 0, 0)
+    return _cffi_backend.new_pointer_type(struct)
+
+
+_DESCRIPTION = _struct(
+    "pyxla_description",
+    library="char *",
+    entry="char *",
+    temp_bytes="size_t",
+    scratch_bytes="size_t",
+    threads="int",
+    flush_subnormals="int",
+    constant_count="size_t",
+    constants="void **",
+    constant_bytes="size_t *",
+    failure_count="size_t",
+    failures="char **",
+    host="void *",
+    context="uintptr_t",
+    times="void *",
+)
+_load = runtime_function("load", "void *", "void *")
+_release = runtime_function("release", "void", "void *")
+_error = runtime_function("error", "char *", "void")
+_set_error = runtime_function("set_error", "void", "char *")
 
 
 class Executable:
-    """A program over flat leaves. Each call that is under way has a workspace to itself."""
+    """`pointer` is a `pyxla_executable *`. A C host that retains it must also keep `host` alive, if there is one."""
 
-    def __init__(self, module: Module, artifact: Artifact, context: int = 0, times: Array | None = None) -> None:
-        self.module, self.artifact, self.context, self.times = module, artifact, context, times
-        self.arguments = [_array_type(leaf) for each in module.entry.parameters for _, leaf in each.shape.leaves()]
-        self.results = [_array_type(leaf) for _, leaf in module.entry.root.shape.leaves()]
-        if artifact.host_calls:
-            from pyxla.interpreter.host import host_function
-
-            for call in artifact.host_calls.values():
-                host_function(module, call)
-        self.library = _load(artifact.library)
-        self.pool = ConstantPool()
-        for number, literal in enumerate(artifact.constants):
-            self.pool.insert(str(number), literal)
-        self.constants = ffi.new("void *[]", [ffi.from_buffer(self.pool.find(name)) for name in self.pool])
-        self._idle: list[_Workspace] = []
-
-    def __call__(self, *leaves: Array) -> list[Array]:
-        if (results := self.try_call(leaves)) is None:
-            pairs = zip(leaves, self.arguments, strict=False)
-            results = self.try_call(tuple(np.asarray(leaf, order="C").view(dtype) for leaf, (_, dtype) in pairs))
-        if results is None:
-            raise ArgumentError(f"the arguments do not have the shapes of the parameters of {self.module.name}")
-        return results
-
-    def try_call(self, leaves: tuple[Any, ...]) -> list[Array] | None:
-        """The results; or None, with nothing done, unless the leaves can be used as they are.
-
-        Each must be a row-major array of just the right type, and a donated one must be safe to overwrite.
-        """
-        if len(leaves) != len(self.arguments) or type(leaves) is not tuple:
-            return None
-        try:
-            space = self._idle.pop()
-        except IndexError:
-            space = _Workspace(self)
-        arrays = space.results.take()
-        status = _run(space.runner, id(leaves), id(arrays))
-        if status == _WRONG_RESULT:  # a caller changed its shape or flags before letting go of it
-            space.results.forget()
-            arrays = space.results.take()
-            status = _run(space.runner, id(leaves), id(arrays))
-        if status > 0:
-            raise space.failures.pop() if space.failures else ExecutionError(self.artifact.failures[status - 1])
-        results = list(arrays)  # held, before another thread can take the workspace
-        self._idle.append(space)
-        if status:
-            if status == _DECLINED:
-                raise DeclinedError
-            return None
-        for result, argument in space.donations:
-            results[result] = leaves[argument]
-        return results
+    def __init__(
+        self,
+        artifact: Artifact,
+        callbacks: Callbacks,
+        explain: Explain,
+        *,
+        flush_subnormals: bool = True,
+        context: int = 0,
+        times: Array | None = None,
+    ) -> None:
+        self.arena_bytes = artifact.temp_bytes + artifact.scratch_bytes * artifact.threads
+        self.host = _host_hook(artifact.host_calls, callbacks, explain) if artifact.host_calls else None
+        self._times = times
+        constants = [ffi.from_buffer(each.view().reshape(-1).view(np.uint8)) for each in artifact.constants]
+        failures = [*map(_c_text, artifact.failures)]
+        fields = {
+            "entry": _c_text(artifact.entry),
+            "temp_bytes": artifact.temp_bytes,
+            "scratch_bytes": artifact.scratch_bytes,
+            "threads": artifact.threads,
+            "flush_subnormals": flush_subnormals,
+            "constant_count": len(constants),
+            "constants": ffi.new("void *[]", constants),
+            "constant_bytes": ffi.new("size_t[]", [*map(len, constants)]),
+            "failure_count": len(failures),
+            "failures": ffi.new("char *[]", failures),
+            "host": self.host or ffi.NULL,
+            "context": context,
+            "times": ffi.NULL if times is None else ffi.from_buffer(times),
+        }
+        self.pointer = ffi.gc(_load_copy(artifact.library, fields), _release)
 
 
-class _Workspace:
-    """An arena, a frame that points to it, and the arrays for results."""
-
-    def __init__(self, owner: Executable) -> None:
-        artifact = owner.artifact
-        temp_bytes = -(-artifact.temp_bytes // _ARENA_ALIGNMENT) * _ARENA_ALIGNMENT
-        arena_bytes = temp_bytes + artifact.scratch_bytes * artifact.threads
-        donations = artifact.donations
-        self.donations = list(donations.items())
-        self.results = Results([((0,), kind[1]) if n in donations else kind for n, kind in enumerate(owner.results)])
-        native.require_memory(arena_bytes + self.results.byte_size, f"a call of {owner.module.name}")
-        self.arena = native.allocate(arena_bytes, _ARENA_ALIGNMENT)
-        self.failures: list[BaseException] = []
-        self._host = _host_hook(owner.module, artifact, self.failures) if artifact.host_calls else ffi.NULL
-        self.runner = ffi.new("char[]", _runner_bytes(len(owner.arguments) + len(owner.results)))
-        _prepare(
-            self.runner,
-            owner.library.load_function(ffi.typeof("void *"), artifact.entry),
-            owner.constants,
-            self.arena.pointer,
-            temp_bytes,
-            artifact.scratch_bytes,
-            artifact.threads,
-            self._host,
-            ffi.cast("void *", owner.context),
-            ffi.NULL if owner.times is None else ffi.from_buffer(owner.times),
-        )
-        donated = set(donations.values())
-        expected = [_expectation(kind, n in donated) for n, kind in enumerate(owner.arguments)]
-        expected += [_expectation(kind, True, donations.get(n, -1)) for n, kind in enumerate(owner.results)]
-        self._expected = ffi.new("intptr_t[]", [field for each in expected for field in each])
-        layout = id(np.ndarray), object.__basicsize__, tuple.__basicsize__
-        _expect(self.runner, *layout, len(owner.arguments), len(owner.results), self._expected)
-
-
-def _expectation(kind: ArrayType, is_written: bool, same_as: int = -1) -> tuple[int, ...]:
-    """The fields of run.c's struct of this name."""
-    dimensions, dtype = kind
-    return id(dtype.type), byte_size(kind), is_written, same_as, len(dimensions), *dimensions
-
-
-def _host_hook(module: Module, artifact: Artifact, failures: list[BaseException]) -> Any:
-    from pyxla.interpreter.host import call_on_host
-
-    def view(address: Any, shape: Shape) -> Array:
-        kind = _array_type(shape)
-        return np.ndarray(*kind, ffi.buffer(address, byte_size(kind)))
-
-    def host(frame: Any, number: int, addresses: Any) -> int:
-        try:
-            call = artifact.host_calls[number]
-            operands = [view(addresses[n], each.shape) for n, each in enumerate(call.operands)]
-            results = zip(call.shape.leaves(), call_on_host(module, call, operands), strict=True)
-            for n, ((_, shape), result) in enumerate(results, len(operands)):
-                view(addresses[n], shape)[...] = result
-        except BaseException as error:  # it cannot cross C, so the caller raises it once the program has stopped
-            failures.append(error)
-            return 1
-        return 0
-
-    return ffi.callback("int(void *, int, void **)", host)
-
-
-def _array_type(shape: Shape) -> ArrayType:
-    return (shape.dimensions, shape.element_type.dtype) if shape.is_array else ((0,), np.dtype(bool))
-
-
-def _load(library: bytes) -> Any:
+def _load_copy(library: bytes, fields: dict[str, Any]) -> Any:
     """From a copy that is deleted at once, so that nothing which happens to the cache can touch running code."""
-    problem: OSError | None = None
+    problem = ""
     for folder in tempfile.gettempdir, cache.directory:  # either may be mounted so that it cannot hold code
         try:
             with tempfile.NamedTemporaryFile(prefix="pyxla-", suffix=".so", dir=folder()) as file:
                 file.write(library)
                 file.flush()
-                return _cffi_backend.load_library(file.name, os.RTLD_NOW)
+                path = ffi.new("char[]", os.fsencode(file.name))
+                if pointer := _load(ffi.new(_DESCRIPTION, {"library": path, **fields})):
+                    return pointer
+                problem = problem or last_error()
         except OSError as error:
-            problem = problem or error
+            problem = problem or str(error)
     raise CompileError(f"the compiled program cannot be loaded: {problem}")
+
+
+def _host_hook(calls: dict[int, Instruction], callbacks: Callbacks, explain: Explain) -> Any:
+    build = Builder()
+    module = Module("host", build.finish(build.pack([])), callbacks=tuple(callbacks))  # the cache keeps no other
+    for call in calls.values():
+        host_function(module, call)
+
+    def view(address: Any, shape: Shape) -> Array:
+        stored = array_type(shape)
+        return np.ndarray(*stored, ffi.buffer(address, byte_size(stored)))
+
+    def host(number: int, addresses: Any) -> int:
+        try:
+            call = calls[number]
+            operands = [view(addresses[n], each.shape) for n, each in enumerate(call.operands)]
+            results = zip(call.shape.leaves(), call_on_host(module, call, operands), strict=True)
+            for n, ((_, shape), result) in enumerate(results, len(operands)):
+                view(addresses[n], shape)[...] = result
+        except BaseException as error:
+            _set_error(_c_text(explain(error)))
+            return 1
+        return 0
+
+    return ffi.callback("int(int, void **)", host)
+
+
+def _c_text(text: str) -> Any:
+    return ffi.new("char[]", text.encode(errors="backslashreplace"))
+
+
+def last_error() -> str:
+    return str(ffi.string(_error()).decode(errors="replace"))

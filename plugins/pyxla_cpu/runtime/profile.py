@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from pyxla.analysis.patterns import is_reduction
-from pyxla.ir import Instruction, Module, ops
+from pyxla import Module
+from pyxla.plugin import Instruction, ops
+from pyxla.provisional import is_reduction
 from pyxla_cpu.build.artifact import Artifact
-from pyxla_cpu.codegen.program import Program
-from pyxla_cpu.runtime.executable import Executable
+from pyxla_cpu.codegen.program import CProgram
+from pyxla_cpu.runtime.numpy_call import NumpyProgram
+from pyxla_cpu.runtime.results import Array
 
 _SECONDS = 0.5
 _FEWEST_CALLS, _MOST_CALLS = 4, 200
@@ -60,20 +62,33 @@ def _short(source: str) -> str:
     return source.removeprefix(os.getcwd() + os.sep)
 
 
-def measure(module: Module, program: Program, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
-    times = np.zeros(1 + 2 * len(program.parts))  # the time of the last mark; then each part's seconds and runs
-    run, samples = Executable(module, artifact, context, times), list[Any]()
+def measure(module: Module, program: CProgram, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
+    times = new_times(program)
+    run, samples = NumpyProgram(module, artifact, context=context, times=times), list[Any]()
     deadline = time.perf_counter() + _SECONDS
     most = 1 if module.entry.has_effect else _MOST_CALLS  # effects are not repeated
     while len(samples) < most and (len(samples) < _FEWEST_CALLS or time.perf_counter() < deadline):
         times[:] = 0
         run(*([np.copy(each) for each in leaves] if module.aliases else leaves))
-        samples.append(times[1:].reshape(-1, 2).copy())
+        samples.append(times.copy())
+    return to_profile(program.parts, np.min(samples, axis=0))
+
+
+def new_times(program: CProgram) -> Array:
+    """What profiled code counts in: the time of the last mark, and then each part's seconds and runs."""
+    return np.zeros(1 + 2 * len(program.parts))
+
+
+def to_profile(parts: Sequence[Instruction], times: Array) -> Profile:
     kernels = [
-        KernelTime(part.name, _work(part), str(part.shape), part.metadata.source, float(seconds), int(runs))
-        for part, (seconds, runs) in zip(program.parts, np.min(samples, axis=0), strict=True)
+        KernelTime(part.name, _work(part), str(part.shape), _source(part), float(seconds), int(runs))
+        for part, (seconds, runs) in zip(parts, times[1:].reshape(-1, 2), strict=True)
     ]
     return Profile(tuple(sorted(kernels, key=lambda each: -each.seconds)))
+
+
+def _source(instruction: Instruction) -> str | None:
+    return instruction.metadata.source or instruction.metadata.op_name or None
 
 
 def _work(instruction: Instruction) -> str:

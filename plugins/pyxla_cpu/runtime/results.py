@@ -15,7 +15,8 @@ from weakref import getweakrefcount
 import numpy as np
 import numpy.typing as npt
 
-from pyxla import native
+from pyxla import Shape
+from pyxla.provisional import native
 
 Array = npt.NDArray[Any]
 ArrayType = tuple[tuple[int, ...], np.dtype[Any]]
@@ -43,8 +44,8 @@ class Results:
         if not _are_unheld(arrays):
             held = [count > _UNHELD for count in map(sys.getrefcount, arrays)] or [True] * len(self._types)
             arrays = tuple(
-                _new(*kind) if held[n] or getweakrefcount(arrays[n]) else arrays[n]
-                for n, kind in enumerate(self._types)
+                _new(*each) if held[n] or getweakrefcount(arrays[n]) else arrays[n]
+                for n, each in enumerate(self._types)
             )
         if self.byte_size <= _KEPT_BYTES:
             self._newer, self._older = arrays, self._newer
@@ -62,5 +63,10 @@ def _new(dimensions: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(dimensions, dtype, native.ffi.buffer(native.allocate(size).pointer, size))
 
 
-def byte_size(kind: ArrayType) -> int:
-    return math.prod(kind[0]) * kind[1].itemsize
+def array_type(shape: Shape) -> ArrayType:
+    """A token is an array with no elements."""
+    return (shape.dimensions, shape.element_type.dtype) if shape.is_array else ((0,), np.dtype(bool))
+
+
+def byte_size(each: ArrayType) -> int:
+    return math.prod(each[0]) * each[1].itemsize

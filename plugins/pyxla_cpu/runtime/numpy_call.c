@@ -1,11 +1,11 @@
-/* What Python calls to run a compiled program. executable.py declares these functions for cffi. */
+/* Calls an executable on tuples of NumPy arrays. numpy_call.py declares these functions for cffi. */
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "pool.h"
+#include "executable.h"
 
-/* Beside the program's own statuses, of which the lowest is -1. */
-enum { WRONG_ARGUMENT = -2, WRONG_RESULT = -3 };
+/* Beside the statuses of `pyxla_execute`. */
+enum { WRONG_ARGUMENT = -3, WRONG_RESULT = -4 };
 
 /* The fields that follow an object's header, as far as NumPy promises never to move them. Reading them here takes
  * nanoseconds, where Python takes a microsecond an array; and it needs no header of either to build. */
@@ -36,12 +36,9 @@ typedef struct {
     intptr_t is_written;
 } span;
 
-/* A frame, and what its hooks need. `arrays` has room for the arguments and then the results; `spans` follow it. */
+/* What one call at a time needs. `arrays` has room for the arguments and then the results; `spans` follow it. */
 typedef struct {
-    pyxla_frame frame;
-    pyxla_program *program;
-    int (*host)(const pyxla_frame *frame, int number, void *const *arrays);
-    pyxla_float_mode callers_mode;
+    pyxla_executable *executable;
     uintptr_t ndarray_type;
     size_t header_bytes, tuple_header_bytes, argument_count, result_count;
     const intptr_t *expectations;
@@ -51,41 +48,12 @@ typedef struct {
 
 size_t pyxla_runner_bytes(size_t arrays) { return sizeof(runner) + arrays * (sizeof(void *) + sizeof(span)); }
 
-static int call_host(const pyxla_frame *frame, int number, void *const *arrays) {
-    const runner *self = (const runner *)frame;
-    pyxla_float_mode own = pyxla_get_float_mode();
-    pyxla_set_float_mode(self->callers_mode);
-    int status = self->host(frame, number, arrays);
-    pyxla_set_float_mode(own);
-    return status;
-}
-
-/* `times` holds the time of the last mark, and then the seconds and the number of marks of each part. */
-static void mark(const pyxla_frame *frame, int number) {
-    double now = pyxla_seconds();
-    frame->times[1 + 2 * number] += now - frame->times[0];
-    frame->times[2 + 2 * number] += 1;
-    frame->times[0] = now;
-}
-
-/* `arena` has `temp_bytes` for the arrays, and then the scratch. */
-void pyxla_prepare(runner *self, pyxla_program *program, const void *const *constants, char *arena, size_t temp_bytes,
-                   size_t scratch_bytes, int threads, int (*host)(const pyxla_frame *, int, void *const *),
-                   void *context, double *times) {
-    self->program = program, self->host = host;
-    self->frame = (pyxla_frame){.arena = arena, .scratch = arena + temp_bytes, .scratch_bytes = scratch_bytes,
-                                .constants = constants, .context = context, .parallel = pyxla_parallel,
-                                .threads = threads, .host = call_host, .mark = mark, .times = times};
-}
-
 /* `expectations` has one for each array, end to end. */
-void pyxla_expect(runner *self, uintptr_t ndarray_type, size_t header_bytes, size_t tuple_header_bytes,
-                  size_t argument_count, size_t result_count, const intptr_t *expectations) {
-    self->ndarray_type = ndarray_type, self->expectations = expectations;
+void pyxla_expect(runner *self, pyxla_executable *executable, uintptr_t ndarray_type, size_t header_bytes,
+                  size_t tuple_header_bytes, size_t argument_count, size_t result_count, const intptr_t *expectations) {
+    self->executable = executable, self->ndarray_type = ndarray_type, self->expectations = expectations;
     self->header_bytes = header_bytes, self->tuple_header_bytes = tuple_header_bytes;
     self->argument_count = argument_count, self->result_count = result_count;
-    self->frame.arguments = (const void *const *)self->arrays;
-    self->frame.results = self->arrays + argument_count;
     self->spans = (span *)(self->arrays + argument_count + result_count);
 }
 
@@ -152,10 +120,5 @@ static int bind(runner *self, uintptr_t arguments, uintptr_t results) {
 int pyxla_run(runner *self, uintptr_t arguments, uintptr_t results) {
     int status = bind(self, arguments, results);
     if (status != 0) return status;
-    self->callers_mode = pyxla_get_float_mode();
-    if (self->frame.times != NULL) self->frame.times[0] = pyxla_seconds();
-    pyxla_set_float_mode(self->callers_mode | PYXLA_FLUSH_SUBNORMALS);
-    status = self->program(&self->frame);
-    pyxla_set_float_mode(self->callers_mode);
-    return status;
+    return pyxla_execute(self->executable, (const void *const *)self->arrays, self->arrays + self->argument_count);
 }
