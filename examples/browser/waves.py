@@ -31,7 +31,9 @@ def frame(height, velocity, phase, wavelength, finger):
     height, velocity, phase = jax.lax.fori_loop(0, STEPS_A_FRAME, step, (height, velocity, phase))
 
     light = 0.5 + 0.5 * jnp.tanh(2.5 * height)
-    channels = [jnp.where(is_wall, 235, 255 * each).astype(jnp.uint32) for each in (light**4, light**2, 0.3 + 0.7 * light)]
+    channels = [
+        jnp.where(is_wall, 235, 255 * each).astype(jnp.uint32) for each in (light**4, light**2, 0.3 + 0.7 * light)
+    ]
     pixels = channels[0] | channels[1] << 8 | channels[2] << 16 | np.uint32(255 << 24)
     return {"height": height, "velocity": velocity, "phase": phase, "pixels": pixels}
 

@@ -72,7 +72,7 @@ class Compilation:
         return program
 
     def sources(self, program: CProgram, files: int) -> list[toolchain.Source]:
-        from pyxla_cpu.codegen.files import partition, file_text
+        from pyxla_cpu.codegen.files import file_text, partition
 
         sources = []
         for group in partition(program.functions, files, _LINES_WORTH_A_FILE):
@@ -131,7 +131,9 @@ class CompiledModule(NumpyProgram):
 
     def stages(self) -> dict[str, str]:
         texts = {"input.hlo": self._compilation.module.to_text()}
-        program = self._compilation.generate(lambda name, module: texts.update({f"{name}.hlo": module.to_text()}), listed=True)
+        program = self._compilation.generate(
+            lambda name, module: texts.update({f"{name}.hlo": module.to_text()}), listed=True
+        )
         texts["schedule.hlo"] = program.plan.module.to_text()
         texts["memory.txt"] = str(program.full_plan.memory_report())
         texts.update(program.listings)

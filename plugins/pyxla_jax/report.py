@@ -82,7 +82,10 @@ def _print_summary() -> None:
     if rest := rows[_SHOWN:]:
         rows[_SHOWN:] = [((f"{len(rest)} more names", ""), np.sum([figures for _, figures in rest], axis=0))]
     lines = [f"{'programs':>8} {'compile s':>10} {'calls':>9} {'run s':>9}  {'ran on':<6}  name"]
-    for (name, ran_on), (count, compiling, calls, running) in [*rows, (("in all", ""), np.sum([*totals.values()], axis=0))]:
+    for (name, ran_on), (count, compiling, calls, running) in [
+        *rows,
+        (("in all", ""), np.sum([*totals.values()], axis=0)),
+    ]:
         times = " " * 30 if ran_on == "xla" else f"{compiling:10.3f} {calls:9.0f} {running:9.3f}"
         lines.append(f"{count:8.0f} {times}  {ran_on:<6}  {name}")
     sections = ["\n".join(lines), *(each.details() for each in _entries if each.details)]

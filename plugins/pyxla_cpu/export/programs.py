@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from pyxla import Module
 from pyxla.provisional import Pass, lower
-from pyxla_cpu.codegen.files import partition, file_text
+from pyxla_cpu.codegen.files import file_text, partition
 from pyxla_cpu.codegen.program import CProgram, generate
 from pyxla_cpu.export.constants import distinct
 from pyxla_cpu.export.names import private_prefix
