@@ -27,7 +27,8 @@ def test_a_branch_on_the_data_uses_what_is_around_it(backend, tmp_path):
 def test_a_branch_on_a_shape_may_give_any_shape(tmp_path):
     nodes = """
         shape = Shape(x) rows = Gather(shape, zero) one_row = Equal(rows, one)
-        y = If<then_branch=a () => (float[] p) {p = Squeeze(x)}, else_branch=b () => (float[] q) {q = Identity(x)}>(one_row)
+        y = If<then_branch=a () => (float[] p) {p = Squeeze(x)},
+               else_branch=b () => (float[] q) {q = Identity(x)}>(one_row)
     """
     for inputs in (X, {"x": floats(1, 3)}):
         assert_agrees(model_of(nodes, inputs, {"zero": 0, "one": 1}), tmp_path, inputs)
@@ -78,7 +79,9 @@ FUNCTIONS = """
     <domain: "local", opset_import: ["": 21, "local": 1]> Twice<slope>(p) => (r) {
         q = local.Leak<slope: float = @slope>(p) r = local.Leak(q)
     }
-    <domain: "local", opset_import: ["": 21]> Leak<slope: float = 0.5>(x) => (y) { y = LeakyRelu<alpha: float = @slope>(x) }
+    <domain: "local", opset_import: ["": 21]> Leak<slope: float = 0.5>(x) => (y) {
+        y = LeakyRelu<alpha: float = @slope>(x)
+    }
     <domain: "local", opset_import: ["local": 1]> Forever(x) => (y) { y = local.Forever(x) }
 """
 

@@ -56,7 +56,8 @@ def test_the_qdq_form_runs_in_integers(backend, tmp_path):
         kernel = DequantizeLinear<axis=0>(k, ks, kz) bias = DequantizeLinear<axis=0>(b, ks)
         image = Conv<pads=[1,1,1,1]>(d, kernel, bias)
         rows = DequantizeLinear<axis=0>(w, ks, kz) columns = Transpose(rows) y = MatMul(d, columns)
-        flat = Reshape(q, shape) matrix = DequantizeLinear(flat, xs, xz) z = Gemm<transB=1, alpha=0.5>(matrix, rows, bias)
+        flat = Reshape(q, shape) matrix = DequantizeLinear(flat, xs, xz)
+        z = Gemm<transB=1, alpha=0.5>(matrix, rows, bias)
     """
     inputs = {"x": floats(1, 8, 5, 6)}
     constants = {"xs": 0.03, "xz": u8(120), "k": integers(s8, 9, 8, 3, 3), "ks": scales(9), "kz": small(s8, 9)}
