@@ -1,5 +1,7 @@
 """Expansion: from any valid module to the core set of instructions (see `pyxla.expand.core_set`).
 
+    call(x), to_apply={ clamp(0, p, 1) }     =>     minimum(maximum(broadcast(0), x), broadcast(1))
+
 Each file here holds the rules for one family of operations. `expand` applies them all in the walk that inlines calls,
 choosing by the type of each instruction's op. What a rule builds is expanded in turn, so rules may use any operation.
 """

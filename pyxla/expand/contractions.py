@@ -1,4 +1,7 @@
-"""Dots and convolutions whose operands and result differ in element type."""
+"""Dots and convolutions whose operands and result differ in element type.
+
+    f64 dot(f32 x, s32 y)     =>     f64 dot(f64 convert(x), f64 convert(y))
+"""
 
 from __future__ import annotations
 

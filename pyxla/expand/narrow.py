@@ -1,5 +1,7 @@
 """Floats narrower than f32 and integers narrower than a byte, stored as unsigned bits.
 
+    bf16 add(x, y)     =>     u16 encode(f32 add(decode(x), decode(y)))
+
 An operation decodes its operands, computes in a wider type, and rounds its result back. A dot or a sum rounds only
 once, at its end.
 """

@@ -1,5 +1,7 @@
 """Fuses loop nests into kernels that go a few rows at a time, so that what passes between them stays in cache.
 
+    m = fusion(x); e = fusion(x, m); y = fusion(e)     =>     y = fusion(x), kind=kCustom, tasks=8
+
 A softmax is three nests: maximum, exponentials and their sum, quotient. Row i of each needs only row i of the one
 before, so one task can take a row through all three, and the exponentials need one row of scratch, not an array.
 """

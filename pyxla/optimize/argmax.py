@@ -1,5 +1,7 @@
 """Finds an argmax from the maximum, where a program computes both, as dynamic programming does. Likewise argmin.
 
+    m = max(x); i = argmax(x)     =>     m = max(x); i = min(select(x < m, nowhere, iota))
+
 That takes one comparison a term, and none of them waits for another.
 """
 

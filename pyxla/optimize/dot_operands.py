@@ -1,5 +1,7 @@
 """Swaps the operands of a dot that is only read transposed, so that its last dimension stays the last.
 
+    transpose(dot(a, b))     =>     dot(b, a), with the contracting dimensions swapped too
+
 The gradient of a weight needs no transpose then, and attention's second matmul goes row by row, as its first does.
 """
 

@@ -1,5 +1,7 @@
 """Splits a long reduction into partial ones and a last one over those.
 
+    f32[] sum(f32[65536] x)     =>     f32[] sum(f32[16] sum(reshape(x, [16, 4096])))
+
 That keeps long sums accurate, lets threads share a reduction with few results, and lets one over leading dimensions
 fuse with work that goes row by row. The split depends on shapes alone, so results do not depend on the thread count.
 """

@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from built_programs import optimize
 
 import pyxla
+from pyxla_cpu.targets import TARGETS, native_target
 from pyxla.expand import expand
 from random_programs.generator import generate
 from random_programs.running import (
@@ -87,12 +88,15 @@ def isolated_fault(subject, module, options, seconds):
 
 def lower_thresholds(factor):
     """Has small programs take the paths that are meant for large ones, by dividing every large tuning constant."""
-    tuned = "pyxla.optimize.", "pyxla_cpu.schedule.", "pyxla_cpu.codegen.kernels", "pyxla_cpu.codegen.program"
+    tuned = "pyxla.optimize.", "pyxla.fusion.", "pyxla_cpu.schedule.", "pyxla_cpu.codegen.kernels", "pyxla_cpu.codegen.program"
     for name, module in list(sys.modules.items()):
         if name.startswith(tuned) and "expansions" not in name:
             for constant, value in vars(module).items():
                 if constant.isupper() and type(value) is int and value >= 1024:
                     setattr(module, constant, max(value // factor, 1))
+    for machine in (*TARGETS.values(), native_target()):
+        large = {name: value for name, value in vars(machine).items() if type(value) is int and value >= 1024}
+        vars(machine).update({name: max(value // factor, 2) for name, value in large.items()})
 
 
 def restart_under_sanitizers():

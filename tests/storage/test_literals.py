@@ -26,6 +26,13 @@ def test_a_bad_index_is_an_error(index):
         Literal(Shape.parse("f32[2,3]")).get(index)
 
 
+def test_shapes_can_be_compared_without_their_element_types():
+    floats, integers, longer = (Literal.of(np.zeros(n, dtype)) for n, dtype in [(2, "f"), (2, "i"), (3, "i")])
+    assert floats.same_shape(integers, ignore_element_type=True) and not floats.same_shape(integers)
+    assert Literal.tuple([floats]).same_shape(Literal.tuple([integers]), ignore_element_type=True)
+    assert not Literal.tuple([floats]).same_shape(Literal.tuple([longer]), ignore_element_type=True)
+
+
 def test_a_wrong_type_or_value_is_an_error():
     literal = Literal.of([1, 2], np.int8)
     with pytest.raises(pyxla.ArgumentError, match="element type"):

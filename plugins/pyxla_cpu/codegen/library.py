@@ -2,7 +2,8 @@
 
 The functions are templates in `runtime/vector*.h`. There `T` is the element type; `V`, `M` and `U` are vectors of it,
 of signed and of unsigned integers of its size; `D` is as many bytes of f64; `LANES`, `BYTES`, `BITS` and `MANTISSA` are
-numbers; and a name that ends in `_V` is the function for `V`.
+numbers; and a name that ends in `_V` is the function for `V`. Routines leave their types to the preprocessor, but here
+one file needs a function at many widths, and each use has to bring in just the functions that it calls.
 """
 
 from __future__ import annotations

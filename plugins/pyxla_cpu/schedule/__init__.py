@@ -1,10 +1,10 @@
-"""Turns loop nests into statements for one target: loop order, vectors, unrolling, tiles and tasks.
+"""Turns loop nests into statements for one target: loop order, SIMD vectors, unrolling, tiles and tasks.
 
 width.py       how wide the vectors of a whole program are
 rows.py        the nests of one task of a row fusion; prefetch.py has them fetch the next task's rows
 normalize.py   the variables that a nest is best written in
-product/       a nest that is a matrix product
-choice.py      for any other nest, its vectors and unroll_factors, by the estimates of costs.py
-general.py     writes such a nest, with the help of loops.py, reductions.py and weave.py
+matmul/        a contraction that fills tiles, as a blocked GEMM
+choice.py      for any other nest, its vectors and unroll factors, by the estimates of costs.py
+general.py     writes such a nest, with the help of loops.py, reductions.py and interleave.py
 scratch.py     a kernel's working space
 """

@@ -35,7 +35,7 @@ _CHEAP_FIELD, _CHEAP_FUNCTION_OF_FIELDS = 40, 16
 # In statements:
 _SHORT_TERM = 6
 _SHORT_UPDATE = 16
-_LARGEST_BODY = 96  # that copies may bring a loop's body to
+_LARGEST_BODY = 96  # that unrolling may bring a loop's body to
 _LARGEST_TRANSPOSING_BODY = 128
 _LARGEST_INTERLEAVED_BODY = 384
 
@@ -59,7 +59,7 @@ class Schedule:
     along: Var | None = None
     unroll_factors: dict[Var, int] = field(default_factory=dict)
     cost: float = 0  # instructions, roughly
-    interleaved: bool = False  # the copies take turns, operation by operation
+    interleaved: bool = False  # the unrolled steps take turns, operation by operation
 
 
 def choose_schedule(nest: Nest, target: Target) -> Schedule:

@@ -36,7 +36,7 @@ class Span(NamedTuple):
 class _Stretch(NamedTuple):
     """`steps` steps from `start`. Each covers one point for each of `lanes`, of that many elements.
 
-    43 elements in two copies of 8 lanes are 2 steps of (8, 8) from 0, and 1 step of (8, 3) from 32.
+    43 elements in 8 lanes, unrolled twice, are 2 steps of (8, 8) from 0, and 1 step of (8, 3) from 32.
     """
 
     start: int

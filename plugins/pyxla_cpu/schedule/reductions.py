@@ -1,4 +1,4 @@
-"""Writes a nest's reduction: accumulators in locals, which are combined across copies and lanes at the end."""
+"""Writes a nest's reduction: accumulators in locals, which are combined across unrolled steps and lanes at the end."""
 
 from __future__ import annotations
 

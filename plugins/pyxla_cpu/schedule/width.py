@@ -1,7 +1,7 @@
 """Chooses the width of vectors for a whole program.
 
-Some processors lower their clock by a quarter for milliseconds after any 512-bit instruction. A program that spends its
-time on scalars and short rows loses more by that than its few long arrays gain.
+The widest can have a price, such as a lower clock. A program that spends its time on scalars and short rows then loses
+more than its few long arrays gain.
 """
 
 from __future__ import annotations

@@ -1,5 +1,7 @@
 """Simplification: algebra, ranges of integers, cheaper indexing and convolutions, constants and common subexpressions.
 
+    a = x * 1; b = exp(a); c = exp(x); d = b + c + (2 * 3)     =>     b = exp(x); d = b + b + 6
+
 Each file here holds one of those rules, and one traversal applies them all.
 """
 

@@ -1,5 +1,7 @@
 """Makes convolutions plain: no padding, no reversal and no dilation of the image, so that their loops test nothing.
 
+    convolution(x, w), pad=1_1     =>     convolution(pad(x, 0, 1_1), w)
+
 A large one also gets its features as its last dimension.
 """
 

@@ -1,4 +1,4 @@
-"""Computes each value once."""
+"""Common subexpression elimination (CSE): `a = exp(x); b = exp(x); a + b` becomes `a = exp(x); a + a`."""
 
 from __future__ import annotations
 

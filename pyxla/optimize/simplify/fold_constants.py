@@ -1,4 +1,8 @@
-"""Computes at compile time what depends on no argument, where that is cheap and makes nothing larger."""
+"""Constant folding, where it is cheap and makes nothing larger: `add(iota, broadcast(1))` becomes `constant({1, 2})`.
+
+The interpreter does the arithmetic. A reader that needs a value while it still builds the module, such as a shape, and
+so cannot wait for this pass, asks `Tracer.value_of`, which uses the interpreter too.
+"""
 
 from __future__ import annotations
 

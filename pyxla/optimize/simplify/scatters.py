@@ -1,4 +1,7 @@
-"""Rewrites scatters, which go one update at a time, into forms that fuse or that threads can share."""
+"""Rewrites scatters, which go one update at a time, into forms that fuse or that threads can share.
+
+    scatter(x, constant([2]), y)     =>     dynamic-update-slice(x, y, 2)
+"""
 
 from __future__ import annotations
 

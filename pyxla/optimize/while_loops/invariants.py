@@ -1,4 +1,9 @@
-"""Moves work that every step of a loop would repeat in front of the loop, and constants and slices into it."""
+"""Loop-invariant code motion (LICM): what every step would repeat moves in front, and constants and slices move in.
+
+    while (...) { x = x @ transpose(w) }     =>     t = transpose(w); while (...) { x = x @ t }
+
+The same walk runs `short` and `weights` first, since each changes what is invariant in the loops around it.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Finds the arrays that a loop fills row by row, as a scan does its outputs, so that nobody need clear them first.
 
-The value that such an array starts with stays in the module, with a mark that lets a backend skip it.
+    ys = broadcast(0); for i < n: ys[i] = ...     =>     ys = custom-call(), custom_call_target="AllocateBuffer"; ...
 """
 
 from __future__ import annotations

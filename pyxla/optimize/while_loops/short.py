@@ -1,5 +1,7 @@
 """Writes out loops of a few known steps of plain array work, such as the rounds of a random number generator.
 
+    for i < 3: x = f(x, keys[i])     =>     x = f(f(f(x, keys[0]), keys[1]), keys[2])
+
 The steps then fuse into one pass over the data, and what they look up by the counter becomes constant.
 """
 

@@ -1,5 +1,7 @@
 """Unrolls counted loops whose large state cannot be updated in place.
 
+    while (i < n) x = step(x)     =>     while (n - i >= 2) x = step(step(x)); while (i < n) x = step(x)
+
 A stencil step reads neighbours, so its result needs other storage, and a copy to get back into the loop's state. Of
 two steps in a row the second can write straight there. State that moves on to another slot takes three.
 """

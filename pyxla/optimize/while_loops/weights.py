@@ -1,5 +1,7 @@
 """Lays out a matrix that a loop multiplies by, or takes columns of, in the order in which each step reads it.
 
+    dot(x, f32[256,512] w)     =>     dot(x, f32[8,256,64] transpose(reshape(w))), in 8 panels
+
 The new layout is a transpose inside the loop, which `hoist_invariants` then moves in front of it.
 """
 

@@ -1,4 +1,4 @@
-"""From the core set of instructions to Python: one function a computation, and one line an instruction.
+"""From a lowered module to Python: one function a computation, and one line an instruction.
 
 Only numbers and generated names go into the source, so nothing in a model file can become code.
 """
@@ -22,6 +22,7 @@ _FUNCTIONS = {name: f"np.{name}({{}})" for name in _SAME_IN_NUMPY.split()} | {
     "exponential": "np.exp({})",
     "exponential-minus-one": "np.expm1({})",
     "log-plus-one": "np.log1p({})",
+    "logistic": "1 / (1 + np.exp(-{}))",
     "negate": "np.negative({})",
     "not": "np.invert({})",
     "or": "np.bitwise_or({})",
@@ -101,7 +102,13 @@ def _expression(instruction: Instruction, names: Names) -> str:
             return f"reduce({names[reducer]}, {axes}, {listed})"
         case ops.Dot() as dot:
             left, right, result = _subscripts(dot, *(each.shape.rank for each in instruction.operands))
-            return f"np.einsum({x}, {left}, {y}, {right}, {result}, optimize=True).astype({_dtype(instruction)})"
+            return f"np.einsum({x}, {left}, {y}, {right}, {result}, dtype={_dtype(instruction)}, optimize=True)"
+        case ops.Fusion(function=function):
+            return f"{names[function]}({listed})"
+        case ops.Copy() | ops.ReducePrecision() | ops.OptimizationBarrier():  # NumPy rounds every step anyway
+            return x
+        case ops.CustomCall("AllocateBuffer"):
+            return f"np.empty({dimensions}, {_dtype(instruction)})"
         case ops.Tuple():
             return f"({''.join(f'{each}, ' for each in operands)})"
         case ops.GetTupleElement(index):

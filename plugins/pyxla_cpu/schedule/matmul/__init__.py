@@ -1,16 +1,17 @@
-"""Lowers a nest that is a matmul, whichever dot or convolution it came from.
+"""Lowers a contraction as a blocked matmul (GEMM), whichever dot or convolution it came from.
 
-The reduction's term is `lhs * rhs`. The nest's last variable, the columns, is in `rhs` alone; the rows are the
+The term is `lhs * rhs`, summed over K. The nest's last variable, the columns, is in `rhs` alone; the rows are the
 variables in `lhs` alone; the others are a batch. Then:
 
     for each batch, block of columns, and group of tiles:       <- threads share these, tile by tile
         for each block of K:
-            pack `rhs` into panels, a few vectors wide        <- absorbs transposes and cheap producers
+            pack `rhs` into panels, a few vectors wide          <- absorbs transposes, widening and cheap producers
             for each tile of a few rows:
-                for each panel: the tile's accumulators, in registers   <- `lhs` is broadcast straight from memory
-                after the last terms: the nest's stores         <- the epilogue, while the tile is in cache
+                widen its rows of `lhs`, if they are narrow
+                for each panel: the microkernel                 <- accumulators in registers, `lhs` broadcast
+                after the last block of K: the nest's stores    <- the epilogue, while the tile is in cache
 
-`recognition` finds the parts of the matmul, `blocking` chooses the sizes, and `lowering` writes the loops.
+`recognition` sorts the variables, `blocking` chooses the sizes, and `lowering` writes the loops.
 """
 
 from pyxla_cpu.schedule.matmul.lowering import lower_matmul
