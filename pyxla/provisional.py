@@ -7,7 +7,8 @@ Provisional: these names are outside the compatibility promise, and any release 
 # ruff: noqa: F401
 
 from pyxla import forks, native, registry, system
-from pyxla.analysis.patterns import SMALL_CONSTANT, is_reduction, plain_function, uniform_value
+from pyxla.analysis.cost import instruction_count, own_count
+from pyxla.analysis.patterns import SMALL_CONSTANT, is_reduction, plain_function, results_of, structure, uniform_value
 from pyxla.arguments import Signature
 from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import leaves, nest
@@ -20,7 +21,66 @@ from pyxla.ir import Alias, Op, Variable, map_computations, rewrite
 from pyxla.ir.builder import Several
 from pyxla.ir.irregular import regularize
 from pyxla.ir.limits import MAX_DEVICES
+from pyxla.ir.op import Ints
+from pyxla.ir.ops.control import ALLOCATE_BUFFER
+from pyxla.loops import arithmetic
+from pyxla.loops.index import (
+    Atom,
+    Clamped,
+    Computed,
+    Division,
+    Index,
+    Lane,
+    Quotient,
+    Var,
+    extents,
+    flatten,
+    unflatten,
+    volume,
+)
+from pyxla.loops.nest import Nest, Share, nests
+from pyxla.loops.printer import to_text
+from pyxla.loops.rules import Factor, Reduction
+from pyxla.loops.scalar import (
+    PRED,
+    Apply,
+    Array,
+    Const,
+    Hole,
+    Indexed,
+    Load,
+    Local,
+    Number,
+    Scalar,
+    Shuffle,
+    Substitution,
+    Within,
+    at_lane,
+    computed_scalars,
+    operands_first,
+    select,
+    storage_type,
+    walk,
+    within,
+)
+from pyxla.loops.statements import (
+    Assign,
+    Body,
+    Copy,
+    For,
+    Hint,
+    Region,
+    Statement,
+    Store,
+    Switch,
+    Verbatim,
+    While,
+    Write,
+    flattened,
+)
 from pyxla.lower import Pass, Watch, lower
 from pyxla.machine import CORE_TYPES, DotProduct, Machine
 from pyxla.memory import Plan, Space
+from pyxla.memory.sharing import read_pointwise
+from pyxla.optimize.while_loops.state import counter_of
 from pyxla.progress import progress

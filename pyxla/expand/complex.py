@@ -1,6 +1,6 @@
 """Complex arrays, as separate arrays of real and imaginary parts.
 
-    c64 add(x, y)     =>     (f32 add(x.real, y.real), f32 add(x.imag, y.imag))
+c64 add(x, y)     =>     (f32 add(x.real, y.real), f32 add(x.imag, y.imag))
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Dots and convolutions whose operands and result differ in element type.
 
-    f64 dot(f32 x, s32 y)     =>     f64 dot(f64 convert(x), f64 convert(y))
+f64 dot(f32 x, s32 y)     =>     f64 dot(f64 convert(x), f64 convert(y))
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Fuses stages into loop nests: those that depend on each other only pointwise share one, and pass on registers.
 
-    y = dot(x, w); z = tanh(y + broadcast(b))     =>     z = fusion(x, w, b), kind=kOutput
+y = dot(x, w); z = tanh(y + broadcast(b))     =>     z = fusion(x, w, b), kind=kOutput
 """
 
 from __future__ import annotations

@@ -83,9 +83,9 @@ def test_a_plugin_passes_its_own_tests(scripts, plugin):
 
 
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda path: path.name)
-def test_a_plugin_imports_only_what_is_public(plugin):
+def test_a_plugin_imports_only_what_is_public_or_provisional(plugin):
     for path in set(plugin.rglob("*.py")) - set(plugin.glob("test_*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "pyxla":
-                assert node.module in ("pyxla", "pyxla.plugin")
+                assert node.module in ("pyxla", "pyxla.plugin", "pyxla.provisional")
                 assert {each.name for each in node.names} <= set(importlib.import_module(node.module).__all__)

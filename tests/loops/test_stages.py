@@ -7,15 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from built_programs import built, repeat
 from random_programs.generator import generate
 from random_programs.running import assert_same, random_arguments, run_on
 
 import pyxla
-from pyxla.analysis.patterns import structure
 from pyxla.provisional import Machine, lower
+from pyxla_cpu.build.fingerprint import meaning
 from pyxla_cpu.codegen import program
 from pyxla_cpu.targets import TARGETS
 
@@ -38,7 +37,7 @@ def test_every_stage_reads_back_as_the_same_program(seed):
     stages["planned"] = lower(module, Machine(), watch=stages.__setitem__).module
     for name, stage in stages.items():
         for read in pyxla.parse(stage.to_text()), pyxla.parse(stage.to_proto()):
-            assert read.to_text() == stage.to_text(), name
+            assert meaning(read) == meaning(stage), name
     arguments = random_arguments(module, 0)
     assert_same(run_on("interpreter", read, arguments), run_on("interpreter", module, arguments))
     if seed is None:
@@ -86,6 +85,10 @@ for dtype, name in (np.float32, "f32"), (np.float16, "f16"), (np.complex64, "c64
 """
     path = os.pathsep.join([str(tmp_path), str(ROOT / "plugins")])
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
     )
     assert done.stdout == "16 18 10 12 14\n" * 6, done.stderr

@@ -19,8 +19,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from built_programs import optimize
 
 import pyxla
-from pyxla_cpu.targets import TARGETS, native_target
 from pyxla.expand import expand
+from pyxla_cpu.targets import TARGETS, native_target
 from random_programs.generator import generate
 from random_programs.running import (
     assert_same,
@@ -88,7 +88,13 @@ def isolated_fault(subject, module, options, seconds):
 
 def lower_thresholds(factor):
     """Has small programs take the paths that are meant for large ones, by dividing every large tuning constant."""
-    tuned = "pyxla.optimize.", "pyxla.fusion.", "pyxla_cpu.schedule.", "pyxla_cpu.codegen.kernels", "pyxla_cpu.codegen.program"
+    tuned = (
+        "pyxla.optimize.",
+        "pyxla.fusion.",
+        "pyxla_cpu.schedule.",
+        "pyxla_cpu.codegen.kernels",
+        "pyxla_cpu.codegen.program",
+    )
     for name, module in list(sys.modules.items()):
         if name.startswith(tuned) and "expansions" not in name:
             for constant, value in vars(module).items():

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 
-from pyxla.ir import ElementType
-from pyxla.loops.index import Computed, Index, Lane
-from pyxla.loops.scalar import PRED, Array, at_lane
+from pyxla import ElementType
+from pyxla.provisional import PRED, Array, Computed, Index, Lane, at_lane
 from pyxla_cpu.codegen import gathers
 from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations, literal

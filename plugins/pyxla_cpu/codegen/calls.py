@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pyxla import registry
-from pyxla.errors import PluginError
-from pyxla.ir import Instruction, ops
+from pyxla import PluginError
+from pyxla.plugin import Instruction, ops
+from pyxla.provisional import registry
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
 from pyxla_cpu.codegen.kernels import KernelFunction, describe

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pyxla.ir import ElementType
-from pyxla.loops.scalar import Array
+from pyxla import ElementType
+from pyxla.provisional import Array
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:;()<>=+%#@'\[\]{}/-]")
 _LONGEST_COMMENT = 300

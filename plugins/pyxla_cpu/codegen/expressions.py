@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyxla.ir import ElementType
-from pyxla.loops import arithmetic
-from pyxla.loops.index import Atom, Clamped, Computed, Division, Index, Quotient, Var
-from pyxla.loops.scalar import (
+from pyxla import ElementType
+from pyxla.provisional import (
     PRED,
     Apply,
+    Atom,
+    Clamped,
+    Computed,
     Const,
+    Division,
+    Index,
     Load,
     Local,
     Number,
+    Quotient,
     Scalar,
     Shuffle,
+    Store,
+    Var,
     Within,
+    arithmetic,
     at_lane,
     computed_scalars,
 )
-from pyxla.loops.statements import Store
 from pyxla_cpu.codegen.accesses import Accesses, stored_type
 from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations, literal

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
-from pyxla.ir import ElementType, Instruction, Literal, ops
-from pyxla.ir.op import Ints
-from pyxla.loops.scalar import Array, storage_type
-from pyxla.loops.statements import Body, Copy
-from pyxla.machine import CORE_TYPES
-from pyxla.memory import Plan, Space
+from pyxla import ElementType, Literal
+from pyxla.plugin import Instruction, ops
+from pyxla.provisional import CORE_TYPES, Array, Body, Copy, Ints, Plan, Space, storage_type
 from pyxla_cpu.codegen.code import pointer
 from pyxla_cpu.codegen.files import Function
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyxla.loops.scalar import Array
+from pyxla.provisional import Array
 from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pyxla.analysis.patterns import structure, uniform_value
-from pyxla.ir import Computation, Instruction, ops
-from pyxla.loops.index import Index, Var
-from pyxla.loops.nest import Nest, nests
-from pyxla.loops.printer import to_text
-from pyxla.loops.scalar import Array, storage_type
-from pyxla.loops.statements import Body, For, Region, Statement
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import (
+    Array,
+    Body,
+    For,
+    Index,
+    Nest,
+    Region,
+    Statement,
+    Var,
+    nests,
+    storage_type,
+    structure,
+    to_text,
+    uniform_value,
+)
 from pyxla_cpu.codegen.code import comment, pointer
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
 from pyxla_cpu.codegen.library import Library

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyxla.ir import ElementType
+from pyxla import ElementType
 
 RUNTIME = Path(__file__).parent.parent / "runtime"
 _PLACEHOLDER = re.compile(r"\b(\w+_)?([TVMUD]|LANES|BYTES|BITS|MANTISSA)\b")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyxla.ir import ElementType
+from pyxla import ElementType
 from pyxla_cpu.codegen.code import Code, Value
 from pyxla_cpu.codegen.library import Library, signed, unsigned
 from pyxla_cpu.targets import NARROWEST_VECTOR_BYTES, Target

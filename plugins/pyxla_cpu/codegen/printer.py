@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from pyxla.ir import ElementType
-from pyxla.loops.index import Index, Lane, Var
-from pyxla.loops.scalar import PRED, Array, Const
-from pyxla.loops.statements import (
+from pyxla import ElementType
+from pyxla.provisional import (
+    PRED,
+    Array,
     Assign,
     Body,
+    Const,
     Copy,
     For,
     Hint,
+    Index,
+    Lane,
     Region,
     Statement,
     Store,
     Switch,
+    Var,
     Verbatim,
     While,
     Write,

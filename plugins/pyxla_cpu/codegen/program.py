@@ -9,16 +9,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from pyxla.analysis.cost import instruction_count
-from pyxla.analysis.patterns import uniform_value
-from pyxla.errors import UnsupportedError
-from pyxla.ir import Computation, Instruction, Literal, ops
-from pyxla.ir.ops.control import ALLOCATE_BUFFER
-from pyxla.loops.index import Index
-from pyxla.loops.scalar import Array, Const, Load
-from pyxla.loops.statements import Copy, Statement, Store, Switch, Verbatim, While, Write
-from pyxla.machine import CORE_TYPES
-from pyxla.memory import Plan
+from pyxla import Literal, UnsupportedError
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import (
+    ALLOCATE_BUFFER,
+    CORE_TYPES,
+    Array,
+    Const,
+    Copy,
+    Index,
+    Load,
+    Plan,
+    Statement,
+    Store,
+    Switch,
+    Verbatim,
+    While,
+    Write,
+    instruction_count,
+    uniform_value,
+)
 from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function

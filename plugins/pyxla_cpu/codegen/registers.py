@@ -6,9 +6,23 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from pyxla.loops.index import Index, Lane
-from pyxla.loops.scalar import Array, Load, Scalar, computed_scalars, walk
-from pyxla.loops.statements import Assign, Body, Statement, Switch, Verbatim, While, Write, flattened
+from pyxla.provisional import (
+    Array,
+    Assign,
+    Body,
+    Index,
+    Lane,
+    Load,
+    Scalar,
+    Statement,
+    Switch,
+    Verbatim,
+    While,
+    Write,
+    computed_scalars,
+    flattened,
+    walk,
+)
 
 
 class Piece(NamedTuple):

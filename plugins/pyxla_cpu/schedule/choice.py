@@ -6,10 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from pyxla.loops.index import Var, volume
-from pyxla.loops.nest import Nest
-from pyxla.loops.rules import Reduction
-from pyxla.loops.scalar import Indexed, Scalar, Within, computed_scalars, walk
+from pyxla.provisional import Indexed, Nest, Reduction, Scalar, Var, Within, computed_scalars, volume, walk
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.costs import (

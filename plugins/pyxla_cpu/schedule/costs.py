@@ -4,11 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pyxla.loops.index import Clamped, Index, Var
-from pyxla.loops.nest import Nest
-from pyxla.loops.rules import Reduction
-from pyxla.loops.scalar import Apply, Const, Hole, Indexed, Load, Scalar, operands_first, walk
-from pyxla.machine import Machine
+from pyxla.provisional import (
+    Apply,
+    Clamped,
+    Const,
+    Hole,
+    Index,
+    Indexed,
+    Load,
+    Machine,
+    Nest,
+    Reduction,
+    Scalar,
+    Var,
+    operands_first,
+    walk,
+)
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_worth_wide_access
 
 _ONE_LANE = 1.5  # to move a lane between memory and a vector

@@ -5,9 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Load, Scalar, Substitution, at_lane, computed_scalars
-from pyxla.loops.statements import Body, Hint, Statement, Switch, Write
+from pyxla.provisional import (
+    Body,
+    Hint,
+    Load,
+    Nest,
+    Scalar,
+    Statement,
+    Substitution,
+    Switch,
+    Write,
+    at_lane,
+    computed_scalars,
+)
 from pyxla_cpu.schedule.choice import Schedule
 from pyxla_cpu.schedule.costs import code_size, combining_size, size
 from pyxla_cpu.schedule.interleave import interleave_stores

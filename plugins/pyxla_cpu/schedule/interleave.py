@@ -7,10 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyxla.loops.index import Index, Var
-from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Local, Scalar, Shuffle
-from pyxla.loops.statements import Assign, Statement, Store, Write
+from pyxla.provisional import Assign, Index, Local, Nest, Scalar, Shuffle, Statement, Store, Var, Write
 
 _MOST_FIELDS = 5  # the shuffles grow with the square of it
 _FEWEST_ROWS = 32

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from pyxla.loops.index import Index, Lane, Var
-from pyxla.loops.scalar import Scalar, Substitution, Within, operands_first
-from pyxla.loops.statements import For, Hint, Statement
+from pyxla.provisional import For, Hint, Index, Lane, Scalar, Statement, Substitution, Var, Within, operands_first
 from pyxla_cpu.rounding import ceil_div
 
 Point = dict[Var, Index]

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pyxla.loops.index import Division, Index, Var, volume
-from pyxla.loops.nest import Nest
+from pyxla.provisional import Division, Index, Nest, Var, volume
 
 
 def normalize(nest: Nest) -> Nest:

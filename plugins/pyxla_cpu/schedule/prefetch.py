@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pyxla.loops.index import Index, Var, extents, flatten, volume
-from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Array, Load
-from pyxla.machine import Machine
+from pyxla.provisional import Array, Index, Load, Machine, Nest, Var, extents, flatten, volume
 from pyxla_cpu.schedule.costs import arithmetic_cost
 
 _STREAMED_BYTES = 512 << 10  # a smaller array is probably in cache

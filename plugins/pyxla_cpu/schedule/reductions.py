@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyxla.loops.index import Index, Lane
-from pyxla.loops.rules import Reduction
-from pyxla.loops.scalar import Local, Scalar, Shuffle, Substitution, at_lane, select, within
-from pyxla.loops.statements import Assign, Hint, Statement
+from pyxla.provisional import (
+    Assign,
+    Hint,
+    Index,
+    Lane,
+    Local,
+    Reduction,
+    Scalar,
+    Shuffle,
+    Statement,
+    Substitution,
+    at_lane,
+    select,
+    within,
+)
 from pyxla_cpu.schedule.loops import Loops, Point, interleave, lane_of
 
 Accumulators = Sequence[Scalar]

@@ -5,12 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pyxla.analysis.patterns import results_of
-from pyxla.ir import Computation, Instruction, Shape, ops
-from pyxla.loops.index import Var
-from pyxla.loops.nest import Nest, Share, nests
-from pyxla.loops.scalar import Array, storage_type
-from pyxla.memory.sharing import read_pointwise
+from pyxla import Shape
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import Array, Nest, Share, Var, nests, read_pointwise, results_of, storage_type
 from pyxla_cpu.schedule.scratch import Scratch
 
 _MOST_FIELDS = 15

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pyxla.loops.scalar import Array
+from pyxla.provisional import Array
 from pyxla_cpu.rounding import round_up
 
 _CACHE_LINE_BYTES = 64

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pyxla.analysis.cost import own_count
-from pyxla.analysis.patterns import uniform_value
-from pyxla.ir import Computation, Module, ops
-from pyxla.optimize.while_loops.state import counter_of
+from pyxla import Module
+from pyxla.plugin import Computation, ops
+from pyxla.provisional import counter_of, own_count, uniform_value
 from pyxla_cpu.targets import Target
 
 _WIDE, _NARROW = 64, 32  # bytes

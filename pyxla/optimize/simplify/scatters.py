@@ -1,6 +1,6 @@
 """Rewrites scatters, which go one update at a time, into forms that fuse or that threads can share.
 
-    scatter(x, constant([2]), y)     =>     dynamic-update-slice(x, y, 2)
+scatter(x, constant([2]), y)     =>     dynamic-update-slice(x, y, 2)
 """
 
 from __future__ import annotations

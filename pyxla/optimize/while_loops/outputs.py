@@ -1,6 +1,6 @@
 """Finds the arrays that a loop fills row by row, as a scan does its outputs, so that nobody need clear them first.
 
-    ys = broadcast(0); for i < n: ys[i] = ...     =>     ys = custom-call(), custom_call_target="AllocateBuffer"; ...
+ys = broadcast(0); for i < n: ys[i] = ...     =>     ys = custom-call(), custom_call_target="AllocateBuffer"; ...
 """
 
 from __future__ import annotations

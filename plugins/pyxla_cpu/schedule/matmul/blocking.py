@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyxla.loops.index import Index, Var, extents, unflatten, volume
-from pyxla.loops.scalar import Load
+from pyxla.provisional import Index, Load, Var, extents, unflatten, volume
 from pyxla_cpu.rounding import ceil_div, round_up
 from pyxla_cpu.schedule.loops import Point
 from pyxla_cpu.schedule.matmul.recognition import Matmul

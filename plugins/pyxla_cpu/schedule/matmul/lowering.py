@@ -5,11 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pyxla.loops import arithmetic
-from pyxla.loops.index import Index, Lane, Var, extents, flatten, unflatten, volume
-from pyxla.loops.nest import Nest
-from pyxla.loops.scalar import Array, Const, Indexed, Load, Local, Scalar, Substitution, walk, within
-from pyxla.loops.statements import Assign, Body, For, Statement, Store, Switch, Write
+from pyxla.provisional import (
+    Array,
+    Assign,
+    Body,
+    Const,
+    For,
+    Index,
+    Indexed,
+    Lane,
+    Load,
+    Local,
+    Nest,
+    Scalar,
+    Statement,
+    Store,
+    Substitution,
+    Switch,
+    Var,
+    Write,
+    arithmetic,
+    extents,
+    flatten,
+    unflatten,
+    volume,
+    walk,
+    within,
+)
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE
 from pyxla_cpu.schedule.costs import size, transposed_along
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, write_nest

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyxla import ElementType
-from pyxla.loops.index import Index, Var, extents, unflatten, volume
-from pyxla.loops.nest import Nest
-from pyxla.loops.rules import Factor
-from pyxla.loops.scalar import Load, Scalar, walk
+from pyxla.provisional import Factor, Index, Load, Nest, Scalar, Var, extents, unflatten, volume, walk
 from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.normalize import by_stride, in_step
 from pyxla_cpu.targets import Target
