@@ -14,7 +14,6 @@ from random_programs.running import assert_same, random_arguments, run_on
 
 import pyxla
 from pyxla.provisional import Machine, lower
-from pyxla_cpu.build.fingerprint import meaning
 from pyxla_cpu.codegen import program
 from pyxla_cpu.targets import TARGETS
 
@@ -30,6 +29,16 @@ def rows_and_a_scan(build, x, rows):
     return [centred, repeat(build, 30, step, build.full(rows.shape.with_dimensions((30, 5)), 0), rows)[0]]
 
 
+def steps(computation):
+    """All but the names."""
+    numbers = {each: number for number, each in enumerate(computation.instructions)}
+    found = []
+    for each in computation.instructions:
+        op = each.op.literal.to_bytes() if each.opcode == "constant" else each.op.map_callees(steps)
+        found.append((op, each.shape.without_layout(), *map(numbers.get, each.operands)))
+    return found, numbers[computation.root]
+
+
 @pytest.mark.parametrize("seed", [None, 1, 2, 3])
 def test_every_stage_reads_back_as_the_same_program(seed):
     module = built(rows_and_a_scan, "f32[64,512] f32[1,5]") if seed is None else generate(seed, 60)
@@ -37,7 +46,7 @@ def test_every_stage_reads_back_as_the_same_program(seed):
     stages["planned"] = lower(module, Machine(), watch=stages.__setitem__).module
     for name, stage in stages.items():
         for read in pyxla.parse(stage.to_text()), pyxla.parse(stage.to_proto()):
-            assert meaning(read) == meaning(stage), name
+            assert steps(read.entry) == steps(stage.entry), name
     arguments = random_arguments(module, 0)
     assert_same(run_on("interpreter", read, arguments), run_on("interpreter", module, arguments))
     if seed is None:

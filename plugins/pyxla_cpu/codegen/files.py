@@ -70,6 +70,3 @@ def partition(functions: Sequence[Function], files: int, smallest: int) -> list[
 
 def _size(function: Function) -> int:
     return len(function.lines) + 10  # even an empty one takes the compiler a while
-
-
-deal = partition

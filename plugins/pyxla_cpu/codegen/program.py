@@ -234,6 +234,3 @@ class _Generator:
 
 def _names(arrays: Sequence[Array]) -> str:
     return ", ".join(each.name for each in arrays) or "0"
-
-
-Program = CProgram
