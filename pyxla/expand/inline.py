@@ -53,6 +53,12 @@ def _require_bounded_growth(module: Module) -> None:
         sizes[computation] = size
 
 
+def _from(old: Instruction, metadata: Metadata | None = None) -> Metadata:
+    """The metadata for a copy of `old`, which remembers it for the memory report."""
+    kept = metadata or old.metadata
+    return Metadata(kept.op_type, kept.op_name, kept.source_file, kept.source_line, old.metadata.origin or old)
+
+
 @dataclass(slots=True)
 class _Frame:
     """A computation that is being copied, for the sake of `call` in the frame below."""
@@ -73,7 +79,7 @@ class _Inliner:
     def copy(self, computation: Computation) -> None:
         build = Builder(computation.name, self._rule)
         parameters = {
-            each: build.keep(Instruction(each.op, (), self._plain(each.shape), each.name, each.metadata, each.line))
+            each: build.keep(Instruction(each.op, (), self._plain(each.shape), each.name, _from(each), each.line))
             for each in computation.parameters
         }
         stack = [_Frame(computation, iter(computation.instructions), parameters)]
@@ -99,6 +105,7 @@ class _Inliner:
             if isinstance(op, _CALLS):
                 arguments = dict(zip(op.function.parameters, operands, strict=True))
                 return _Frame(op.function, iter(op.function.instructions), arguments, old, metadata)
+            metadata = _from(old, metadata)
             build.metadata, build.line = metadata, old.line
             if isinstance(op, ops.Bitcast) and (moved := self._bitcast(build, old, operands[0])):
                 values[old] = moved

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pyxla.ir.op import Op
@@ -19,6 +19,8 @@ class Metadata:
     op_name: str = ""
     source_file: str = ""
     source_line: int = 0
+    # The user's own instruction, once passes have begun to replace it. The memory report speaks of that one.
+    origin: Instruction | None = field(default=None, compare=False, repr=False)
 
     @property
     def source(self) -> str | None:

@@ -62,6 +62,8 @@ def _wishes(module: Module) -> dict[Position, Ints | None]:
             for path, _ in shape.leaves():
                 argument = Position(parameters[alias.parameter], alias.path + path)
                 wishes.setdefault(argument, None if alias.output is None else alias.output + path)
+    for back in range(len(module.variables), 0, -1):  # A variable is always updated in place.
+        wishes[Position(parameters[-back])] = (len(module.entry.root.shape.elements) - back,)
     return wishes
 
 

@@ -48,7 +48,7 @@ class Plan:
     analysis: AliasAnalysis = field(repr=False)
     assignment: Assignment = field(repr=False)
     scratch_bytes: int = 0  # what a backend's kernels need beside the arrays
-    original: Module | None = field(default=None, repr=False)  # as the user gave it, if passes have changed it
+    original: Module | None = field(default=None, repr=False)  # as the user gave it
 
     def buffer(self, instruction: Instruction, path: Ints = ()) -> Buffer:
         """The buffer of an array. Different buffers may have one location, at different times."""
@@ -84,7 +84,7 @@ class Plan:
 
 def plan_memory(module: Module, *, reschedule: bool) -> Plan:
     """Plan a module, in the order in which it is written or in one chosen for few copies and a low peak."""
-    module = separate_callees(replace(module, is_scheduled=True, unused=()))
+    original, module = module, separate_callees(replace(module, is_scheduled=True, unused=()))
     flow = Dataflow(module.entry)
     if moved := list(moved_state(flow, successors(module, flow))):
         module = copy_at(module, moved)
@@ -96,4 +96,4 @@ def plan_memory(module: Module, *, reschedule: bool) -> Plan:
     if sites := needed_copies(analysis.timeline):
         analysis = AliasAnalysis(copy_at(module, sites))
     assignment = assign(analysis.timeline, _EFFORT_TO_COMPILE if reschedule else _EFFORT)
-    return Plan(analysis.module, reschedule, analysis, assignment)
+    return Plan(analysis.module, reschedule, analysis, assignment, original=original)

@@ -20,7 +20,19 @@ class Link(NamedTuple):
 
 
 def updated_in_place(instruction: Instruction) -> list[Link]:
-    """The arrays that `instruction` must write over, in the order of its operands."""
+    """The arrays that `instruction` must write over, in the order of its operands.
+
+    A dump may ask that of an operand that has other padding than the result. Their elements cannot be in one place.
+    """
+    return [
+        link
+        for link in _updates(instruction)
+        if instruction.shape.at(link.result_path).byte_size
+        == instruction.operands[link.operand].shape.at(link.operand_path).byte_size
+    ]
+
+
+def _updates(instruction: Instruction) -> list[Link]:
     match instruction.op:
         case ops.DynamicUpdateSlice():
             return [Link((), 0)]

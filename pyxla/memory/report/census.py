@@ -15,6 +15,7 @@ from pyxla.memory.assignment import Arena, Block, Location, Space
 from pyxla.memory.dataflow import Position, steps_into
 from pyxla.memory.donations import Donation
 from pyxla.memory.liveness import Role, Value
+from pyxla.memory.report.origins import original
 from pyxla.memory.report.sources import Sources, own_metadata
 
 if TYPE_CHECKING:
@@ -44,6 +45,12 @@ class Array:
     location: Location
     first: int
     last: int
+    maker: Instruction
+    is_intermediate: bool = False  # pyxla's own, on the way to the result of `name`
+
+    @property
+    def label(self) -> str:
+        return f"for %{self.name}" if self.is_intermediate else f"%{self.name}"
 
     @property
     def padding_bytes(self) -> int:
@@ -130,6 +137,8 @@ class Census:
         self._plan = plan
         timeline, module = plan.analysis.timeline, plan.module
         self.name = module.name
+        self.original = plan.original or module
+        self.makers_module = self.original if plan.rescheduled else module  # what `Array.maker` is part of
         self.optimized = plan.rescheduled
         self._homes: dict[Instruction, Computation] = {}
         self._inherited = {module.entry: Metadata()}  # from the nearest caller that has a source line
@@ -144,7 +153,7 @@ class Census:
         self._steps = [0, *kernels]
         self.points = [Point("", "", module.entry.name, None)]
         self.points += [
-            Point(each.name, each.opcode, self._homes[each].name, self._metadata(each).source)
+            Point((each.metadata.origin or each).name, each.opcode, self._homes[each].name, self._metadata(each).source)
             for each in kernels.values()
         ]
         self.usages = [self._usage(space) for space in plan.assignment.arenas]
@@ -182,17 +191,17 @@ class Census:
             if next_start == end:
                 end -= 1  # Where one value overwrites another, the storage counts once, for the new one.
             first, last = bisect_left(self._steps, start), bisect_right(self._steps, end) - 1
-            if first <= last and (size := values[number].shape.byte_size):
+            if first <= last and (size := min(values[number].shape.byte_size, block.size)):
                 yield self._array(values[number], size, block.location, first, last)
 
     def _array(self, value: Value, size: int, location: Location, first: int, last: int) -> Array:
-        name = str(value.position)
+        position, life = value.position, (location, first, last)
         if value.role in (Role.ARGUMENT, Role.DONATED):
-            path = self._path(value.position)
-            return Array(name, value.shape, size, "argument", None, "", path, location, first, last)
+            path = self._path(position)
+            return Array(str(position), value.shape, size, "argument", None, "", path, *life, position.instruction)
         kind = "result" if value in self._results else "temporary"
-        metadata = self._metadata(*value.position)
-        return Array(name, value.shape, size, kind, metadata.source, metadata.op_name, None, location, first, last)
+        metadata, (name, shape, maker, is_intermediate) = self._metadata(*position), original(position)
+        return Array(name, shape, size, kind, metadata.source, metadata.op_name, None, *life, maker, is_intermediate)
 
     def _metadata(self, instruction: Instruction, path: Ints | None = None) -> Metadata:
         """The nearest that has a source line: its own, that of what it fuses, or its caller's."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pyxla.memory.report.census import Array, Census, Usage
+from pyxla.memory.report.notes import notes
 
 FORMAT_VERSION = 1
 
@@ -15,6 +16,7 @@ def as_document(census: Census) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "module": census.name,
         "optimized": census.optimized,
+        **({"notes": found} if (found := list(notes(census))) else {}),
         **_usage(census, default),
         "other_memory_spaces": [_usage(census, usage) for usage in others],
         "donations": donations(census),
@@ -59,4 +61,5 @@ def _array(array: Array) -> dict[str, Any]:
         "source": array.source,
         "operation": array.operation or None,
         "argument": array.argument,
+        **({"intermediate": True} if array.is_intermediate else {}),
     }

@@ -8,12 +8,14 @@ const PALETTE = ["#3f7fd9", "#f0993a", "#2fa47c", "#a26bd1", "#e0c341", "#45b8cf
 const [ARGUMENTS, OTHERS] = [0, PALETTE.length + 1]; // the bands below and above those with a colour of their own
 const GUTTER = 72; // pixels left of the plots, for the axis
 const HEADROOM = 8;
+const FEWEST_POINTS = 4; // that zooming in leaves in view
 const ROWS_AT_ONCE = 100;
 const pointCount = report.points.length;
 
 let space; // the memory space on show
 let picked = 0;
 let view = { first: 0, count: pointCount };
+const opened = new Map(); // for each source line that the reader has opened or closed, which
 
 // The data
 
@@ -60,10 +62,13 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const bandColours = () => [themed("argument"), ...PALETTE, themed("others")];
 
+/** As the text report spells it, which rounds a tie to the even digit. */
 function spellBytes(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
-  return `${(bytes / 1024 ** power).toFixed(power ? 2 : 0)} ${units[power]}`;
+  const power = Math.max(units.findLastIndex((_, each) => bytes >= 1024 ** each), 0);
+  const size = bytes / 1024 ** power;
+  const tiesDown = (size * 8) % 4 === 1; // x.125 and x.625; toFixed rounds every tie up
+  return `${(tiesDown ? size - 0.005 : size).toFixed(power ? 2 : 0)} ${units[power]}`;
 }
 
 function spellPoint(point) {
@@ -80,6 +85,16 @@ function pointAt(x) {
   const offset = Math.floor(((x - GUTTER) / plotWidth()) * view.count);
   return view.first + Math.max(0, Math.min(offset, view.count - 1));
 }
+
+/** The point that a column of pixels shows. Where many share it, that is the highest, so that no spike is lost. */
+function pointInColumn(column, width = plotWidth()) {
+  const [first, end] = [column, column + 1].map((edge) => view.first + Math.floor((edge / width) * view.count));
+  let highest = first;
+  for (let point = first + 1; point < end; point++) if (liveAt(point) > liveAt(highest)) highest = point;
+  return highest;
+}
+
+const pointDrawnAt = (x) => pointInColumn(Math.max(0, Math.min(Math.floor(x - GUTTER), plotWidth() - 1)));
 
 /** Clears a canvas and draws its axis. Gives its context, and the y of a number of bytes. */
 function startChart(canvas, top) {
@@ -107,10 +122,7 @@ function drawLiveBytes() {
   const colours = bandColours();
   const width = plotWidth();
   for (let column = 0; column < width; column++) {
-    // Where many points share a column, it shows the highest, so that no spike is lost.
-    let highest = view.first + Math.floor((column / width) * view.count);
-    const end = view.first + Math.floor(((column + 1) / width) * view.count);
-    for (let point = highest + 1; point < end; point++) if (liveAt(point) > liveAt(highest)) highest = point;
+    const highest = pointInColumn(column, width);
     let below = 0;
     space.bands.forEach((band, index) => {
       const above = below + band[highest];
@@ -149,12 +161,24 @@ function placeCursors(left, width = 0) {
 }
 
 function showView(first, count) {
-  view = { first, count };
+  view = { first: Math.max(0, Math.min(first, pointCount - count)), count };
+  if (count === pointCount && document.activeElement === byId("whole")) byId("closer").focus();
   byId("whole").hidden = count === pointCount;
+  // A button that is really disabled would lose the keyboard's focus.
+  byId("further").ariaDisabled = count === pointCount;
+  byId("closer").ariaDisabled = count <= FEWEST_POINTS;
   drawLiveBytes();
   drawMap();
   placeCursors(xOf(picked + 0.5, plotWidth()));
 }
+
+function showAround(point, wanted) {
+  const count = Math.min(Math.max(Math.round(wanted), FEWEST_POINTS), pointCount);
+  showView(Math.round(point - (count - 1) / 2), count);
+}
+
+const isInView = (point) => view.first <= point && point < view.first + view.count;
+const zoom = (factor) => showAround(isInView(picked) ? picked : view.first + view.count / 2, view.count / factor);
 
 // The tables
 
@@ -194,21 +218,22 @@ function sourceLine({ origin, bytes, arrays }, index) {
   const colour = bandColours()[arrays[0].band];
   share.style.background = `linear-gradient(to right, ${colour} ${filled}, var(--rule) ${filled})`;
   const { short, code } = origins.get(origin);
-  const place = Object.assign(element("span", "", short), { title: origin });
+  const place = Object.assign(element("span", "place", short), { title: origin });
   const size = element("span", "size", spellBytes(bytes));
   const count = element("span", "count quiet", counted(arrays.length, "array"));
   const summary = element("summary", "", size, share, count, place, element("code", "", code));
   const details = element("details", "", summary);
   const fill = () => details.querySelector("table") ?? details.append(arrayTable(arrays));
   details.ontoggle = fill;
-  details.open = index === 0 && arrays.length <= 10;
+  summary.onclick = () => void opened.set(origin, !details.open);
+  details.open = opened.get(origin) ?? (index === 0 && arrays.length <= 10);
   if (details.open) fill();
   return details;
 }
 
 function pick(point) {
   picked = byId("point").value = point;
-  if (point < view.first || point >= view.first + view.count) showView(0, pointCount);
+  if (!isInView(point)) showAround(point, view.count);
   placeCursors(xOf(point + 0.5, plotWidth()));
   const lines = new Map();
   for (const array of space.arrays) {
@@ -251,10 +276,11 @@ function showDonations() {
     tableRow("td", [argument, spellBytes(bytes), used ? "used" : "unused", reason], used ? "" : "unused"));
 }
 
-// The pointer
+// The pointer and the keys
 
 function describeSpot(canvas, { offsetX, offsetY }) {
-  const point = pointAt(offsetX);
+  if (offsetX < GUTTER) return "";
+  const point = canvas.id === "live" ? pointDrawnAt(offsetX) : pointAt(offsetX);
   if (canvas.id === "live") return `${spellBytes(liveAt(point))} at ${spellPoint(point)}`;
   const address = ((canvas.clientHeight - offsetY) / (canvas.clientHeight - HEADROOM)) * space.map_bytes;
   const holds = (array) => array.address >= 0 && array.address <= address && address < array.address + array.bytes;
@@ -268,7 +294,8 @@ function followPointer(canvas) {
   let pressedAt = null;
   const isDrag = (event) => pressedAt !== null && Math.abs(event.offsetX - pressedAt) > 4;
   canvas.onpointerdown = (event) => {
-    pressedAt = Math.max(event.offsetX, GUTTER);
+    if (event.button || event.offsetX < GUTTER) return;
+    pressedAt = event.offsetX;
     canvas.setPointerCapture(event.pointerId);
   };
   canvas.onpointermove = (event) => {
@@ -279,9 +306,10 @@ function followPointer(canvas) {
     tip.style.top = `${event.clientY + 14}px`;
   };
   canvas.onpointerup = (event) => {
+    if (pressedAt === null) return;
     const ends = [pointAt(pressedAt), pointAt(event.offsetX)];
-    if (isDrag(event)) showView(Math.min(...ends), Math.abs(ends[1] - ends[0]) + 1);
-    else pick(ends[1]);
+    if (isDrag(event)) showAround((ends[0] + ends[1]) / 2, Math.abs(ends[1] - ends[0]) + 1);
+    else pick(pointDrawnAt(event.offsetX));
     pressedAt = null;
   };
   canvas.onpointerleave = () => {
@@ -290,16 +318,31 @@ function followPointer(canvas) {
   };
 }
 
+function followKeys(canvas) {
+  const move = (by) => pick(Math.max(0, Math.min(picked + by * Math.ceil(view.count / 100), pointCount - 1)));
+  const keys = { ArrowLeft: [move, -1], ArrowRight: [move, 1], "+": [zoom, 2], "=": [zoom, 2], "-": [zoom, 0.5] };
+  canvas.onkeydown = (event) => {
+    const [action, amount] = keys[event.key] ?? [];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action(amount);
+  };
+}
+
 document.title = byId("name").textContent = `Memory of ${report.name}`;
 byId("plan").textContent = report.plan;
+byId("notes").append(...report.notes.map((note) => element("p", "", note)));
 byId("space").append(...report.spaces.map((each, index) => new Option(`Memory space ${each.memory_space}`, index)));
 byId("space").hidden = report.spaces.length === 1;
 byId("space").onchange = (event) => showSpace(event.target.value);
 byId("point").max = pointCount - 1;
 byId("point").oninput = (event) => pick(event.target.valueAsNumber);
 byId("peak").onclick = () => pick(space.peak_point);
+byId("closer").onclick = () => zoom(2);
+byId("further").onclick = () => zoom(0.5);
 byId("whole").onclick = () => showView(0, pointCount);
 document.querySelectorAll("canvas").forEach(followPointer);
+document.querySelectorAll("canvas").forEach(followKeys);
 showSpace(0);
 showDonations();
 new ResizeObserver(() => showView(view.first, view.count)).observe(byId("live"));

@@ -10,6 +10,7 @@ from typing import Any
 from pyxla.memory.assignment import Space
 from pyxla.memory.report.census import Array, Census, Usage
 from pyxla.memory.report.document import donations, totals
+from pyxla.memory.report.notes import notes
 from pyxla.memory.report.text import describe_plan
 
 
@@ -19,6 +20,7 @@ def as_page(census: Census) -> str:
     data = {
         "name": census.name,
         "plan": describe_plan(census),
+        "notes": list(notes(census)),
         "points": [[texts[each or ""] for each in point] for point in census.points],
         "spaces": [_space(usage, texts) for usage in census.usages],
         "origins": [(each, sources.short(each), sources.code(each)) for each in sorted(origins)],
@@ -54,7 +56,7 @@ def _space(usage: Usage, texts: _Texts) -> dict[str, Any]:
     def row(array: Array) -> list[int]:
         """In the order that `unpack` in page.js reads."""
         base = bases.get((array.location.space, array.location.index))
-        words = array.argument or f"%{array.name}", str(array.shape), array.kind, array.origin, array.operation
+        words = array.argument or array.label, str(array.shape), array.kind, array.origin, array.operation
         address = -1 if base is None else base + array.location.offset
         return [*(texts[each] for each in words), array.bytes, array.padding_bytes, array.first, array.last, address]
 

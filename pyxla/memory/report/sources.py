@@ -16,10 +16,10 @@ _LONGEST_CODE = 100  # characters
 
 def own_metadata(instruction: Instruction, path: Ints | None = None) -> Metadata | None:
     """The metadata with a source line that best explains an instruction or, with a `path`, that array of its result."""
-    return next((each.metadata for each in _makers(instruction, path) if each.metadata.source_file), None)
+    return next((each.metadata for each in _explainers(instruction, path) if each.metadata.source_file), None)
 
 
-def _makers(instruction: Instruction, path: Ints | None) -> Iterator[Instruction]:
+def _explainers(instruction: Instruction, path: Ints | None) -> Iterator[Instruction]:
     """The instructions that could be said to make the array, the best first."""
     if path:
         yield from reversed(list(_trail(instruction, path)))
@@ -30,11 +30,18 @@ def _makers(instruction: Instruction, path: Ints | None) -> Iterator[Instruction
         yield instruction.operands[0]
 
 
-def _trail(instruction: Instruction, path: Ints) -> Iterator[Instruction]:
+def makers(instruction: Instruction, path: Ints) -> list[Instruction]:
+    """What writes an array, and then the fusions, loops and branches around that."""
+    return [*reversed(list(_trail(instruction, path, through_control_flow=True))), instruction]
+
+
+def _trail(instruction: Instruction, path: Ints, through_control_flow: bool = False) -> Iterator[Instruction]:
     """From a fusion with several results down to what computes one of them."""
     for _ in range(_LONGEST_TRAIL):
         match instruction.op:
             case ops.Fusion(function=function):
+                instruction = function.root
+            case ops.While(body=function) | ops.Conditional(branches=[function, *_]) if through_control_flow:
                 instruction = function.root
             case ops.Tuple() if path:
                 instruction, path = instruction.operands[path[0]], path[1:]

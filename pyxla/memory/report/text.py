@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import posixpath
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from pyxla.memory.report.census import Census, Usage
+from pyxla.memory.report.notes import notes
 from pyxla.memory.report.sources import Sources
+from pyxla.memory.report.units import spell_bytes
 
 _ROWS = 12
-_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+_NOTE_WIDTH = 100
 
 
 def as_text(census: Census) -> str:
     lines = [f"Memory of {census.name}, {describe_plan(census)}"]
+    for note in notes(census):
+        lines += ["", *textwrap.wrap(f"Note: {note}", _NOTE_WIDTH, break_on_hyphens=False)]
     for usage in census.usages:
         if len(census.usages) > 1:
             lines += ["", f"== Memory space {usage.memory_space} =="]
@@ -24,12 +29,7 @@ def as_text(census: Census) -> str:
 
 
 def describe_plan(census: Census) -> str:
-    return "fused and scheduled as pyxla compiles it" if census.optimized else "planned as written"
-
-
-def spell_bytes(count: int) -> str:
-    power = min((count.bit_length() - 1) // 10, len(_UNITS))
-    return f"{count / 1024**power:.2f} {_UNITS[power - 1]}" if power > 0 else f"{count} B"
+    return "fused and scheduled as pyxla compiles it for a CPU" if census.optimized else "planned as written"
 
 
 def _totals(usage: Usage) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _largest_arrays(usage: Usage, is_padded: bool) -> Iterator[str]:
     for array in usage.at_peak[:_ROWS]:
         origin = array.argument or posixpath.basename(array.source or "")
         sizes = spell_bytes(array.bytes), spell_bytes(array.padding_bytes) if array.padding_bytes else ""
-        rows.append((*sizes, str(array.shape), array.kind, f"%{array.name}", origin))
+        rows.append((*sizes, str(array.shape), array.kind, array.label, origin))
     yield from _table(">><<<<", rows)
     if rest := usage.at_peak[_ROWS:]:
         yield f"  and {spell_bytes(sum(array.bytes for array in rest))} in {len(rest)} more"
