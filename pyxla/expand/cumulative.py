@@ -10,6 +10,7 @@ import numpy as np
 from pyxla.analysis.patterns import plain_function
 from pyxla.interpreter import evaluate
 from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, Shape, ops
+from pyxla.routines.scan import FUNCTIONS, SCAN
 
 _SHORT = 8  # up to this length the window is cheap, and fuses with its neighbours
 _WIDE = 16  # from this many columns on, vectors across them beat a scan of each
@@ -71,8 +72,6 @@ def _scanned_function(reducer: Computation) -> str | None:
 
 
 def _scan(build: Builder, x: Instruction, function: str, dimension: int, backwards: bool) -> Instruction:
-    from pyxla.routines.scan import FUNCTIONS, SCAN  # a program that only pools does not need it
-
     dtype, rank = x.shape.element_type, x.shape.rank
     if dtype.is_complex:
         parts = (_scan(build, build.apply(part, x), function, dimension, backwards) for part in ("real", "imag"))

@@ -24,7 +24,7 @@ def transform(
 ) -> Instruction:
     """The transform of each column of a batch of complex matrices, or with `rows_in` of each row.
 
-    The results are columns, or with `rows_out` rows. If `twisted`, element j of column k is first multiplied by the
+    The results are columns, or with `rows_out` rows, as they must be for rows. If `twisted`, element j of column k is first multiplied by the
     root of unity `jk / (size of the matrix)`.
     """
     _, height, width = x.shape.dimensions
@@ -35,7 +35,7 @@ def transform(
         powers = np.arange(n) * (-1 if inverse else 1)
         within = roots(np.outer(powers, range(GROUP)), n * count)
         groups = roots(np.outer(range(0, count, GROUP), powers), n * count)
-        table += [np.stack([within.real, within.imag], axis=1).ravel(), groups.ravel().view(float)]
+        table += [within.ravel().view(float), groups.ravel().view(float)]
     constant = build.constant(np.concatenate(table), x.shape.element_type.real_type)
     options = {"inverse": inverse, "rows_in": rows_in, "rows_out": rows_out, "twisted": twisted}
     return _as_complex(build, *FFT(build, _as_pairs(build, x), constant, **options))
@@ -100,7 +100,7 @@ def _plan_fft(
     """The operands are [batch, height, width, parts] and [table]."""
     n, count = (w, h) if rows_in else (h, w)
     circles = 1 + GROUP + -(-count // GROUP) if twisted else 1  # of n roots, as `transform` lays them out
-    fits = p == 2 and t == 2 * n * circles and not (twisted and rows_in)
+    fits = p == 2 and t == 2 * n * circles and not (rows_in and (twisted or not rows_out))
     result = Shape(dtype, (b, count, n, 2) if rows_out else (b, n, count, 2))
     return _job(result, n, count, fits, inverse, rows_in, rows_out, twisted, batch=b)
 

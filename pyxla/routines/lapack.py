@@ -188,9 +188,6 @@ def gesdd(build: Builder, call: _Call, a: Instruction) -> Results:
     return None, values, matrices.transpose(build, u), matrices.conjugate(build, v), status
 
 
-gesvd = gesdd
-
-
 @_expansion(2)
 def gees(build: Builder, call: _Call, a: Instruction) -> Results:
     call.letter("sort", "N")  # refuses to order the eigenvalues

@@ -65,6 +65,10 @@ class Routine(NamedTuple):
     dtypes: Collection[ElementType] = INEXACT
     takes_batch: bool = False
 
+    @property
+    def target(self) -> str:
+        return f"pyxla_{self.name}"
+
     def __call__(self, build: Builder, *operands: Instruction, **options: int) -> list[Instruction]:
         """Add a call of the routine, and give its results."""
         shapes = [each.shape for each in operands]
@@ -73,7 +77,7 @@ class Routine(NamedTuple):
             zeros = [np.zeros(each.dimensions, each.element_type.dtype) for each in shapes]
             return [build.constant(each) for each in self._run(job, batch, zeros, options)][: len(job.results)]
         config = ", ".join(f"{key} = {int(value)}" for key, value in options.items())
-        op = ops.CustomCall(f"pyxla_{self.name}", f"{{{config}}}")
+        op = ops.CustomCall(self.target, f"{{{config}}}")
         return build.unpack(build.emit(op, *operands, shape=_result_shape(job, batch)))[: len(job.results)]
 
     def evaluate(self, instruction: Instruction, *operands: np.ndarray) -> list[np.ndarray]:

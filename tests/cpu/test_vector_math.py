@@ -38,6 +38,7 @@ def samples(dtype):
         np.arange(1, 1000) * (np.pi / 2),
         np.pi / 2 + rng.normal(size=3000) * np.sqrt(limits.eps),
         rng.integers(1, 600_000, 1000) * (np.pi / 2),
+        np.round(2 ** rng.uniform(18, 42, 1000)) * (np.pi / 2),
         1 + rng.normal(size=500) * 1e-4,
         overflow + rng.uniform(-1, 1, 200),
         -underflow + rng.uniform(-1, 1, 200),
@@ -180,3 +181,15 @@ def test_a_divisor_that_a_row_shares_gives_the_quotient_that_division_does(kind)
         wanted = x / divisors
     np.testing.assert_allclose(found, wanted, rtol=0, atol=np.finfo(x.dtype).tiny)
     np.testing.assert_array_equal(np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+@pytest.mark.parametrize("kind", DTYPES)
+def test_subnormal_numbers_count_where_they_are_kept(kind):
+    def program(build, x):
+        return [build.apply("log", x), build.apply("cbrt", x), build.exp(build.apply("log", x))]
+
+    limits = np.finfo(DTYPES[kind])
+    x = np.geomspace(limits.smallest_subnormal, limits.tiny, 64).astype(DTYPES[kind])
+    log, root, again = pyxla.compile(together([(program, f"{kind}[64]")]), flush_subnormals=False)(x)
+    np.testing.assert_allclose([log, root], [np.log(x), np.cbrt(x)], rtol=4 * limits.eps)
+    np.testing.assert_allclose(again, x, rtol=1000 * limits.eps)

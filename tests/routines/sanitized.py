@@ -1,10 +1,12 @@
 """Runs a JAX function with every routine in its C form, under ASan and UBSan, and the rest in the interpreter."""
 
+import contextlib
 import functools
 import os
 import shlex
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -13,8 +15,8 @@ import numpy as np
 
 import pyxla
 import pyxla_cpu
+from pyxla import registry
 from pyxla.expand import expand
-from pyxla.routines.routine import Routine
 
 FLAGS = "-std=gnu11 -O0 -Wall -Wextra -Wno-psabi -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
 RUNTIME = Path(pyxla_cpu.__file__).parent / "runtime"
@@ -62,6 +64,18 @@ def _evaluate_in_c(routine, instruction, *operands, vector_bytes):
     ]
 
 
+def _in_c(vector_bytes):
+    find = registry.custom_call
+
+    def custom_call(target):
+        found = find(target)
+        if target == "pyxla_draw" or not found.c_source:
+            return found
+        return replace(found, evaluate=functools.partial(_evaluate_in_c, found, vector_bytes=vector_bytes))
+
+    return mock.patch.object(registry, "custom_call", custom_call)
+
+
 def run_function(function, *arguments, vector_bytes):
     """What `function` gives once it is expanded. For `vector_bytes="numpy"`, the routines keep their NumPy form."""
     structures = []
@@ -72,7 +86,6 @@ def run_function(function, *arguments, vector_bytes):
         return leaves
 
     module = expand(pyxla.jit(flat, backend="interpreter").lower(*arguments))
-    in_c = functools.partialmethod(_evaluate_in_c, vector_bytes=vector_bytes)
-    with mock.patch.object(Routine, "evaluate", Routine.evaluate if vector_bytes == "numpy" else in_c):
+    with contextlib.nullcontext() if vector_bytes == "numpy" else _in_c(vector_bytes):
         results = pyxla.compile(module, backend="interpreter")(*jax.tree.leaves(arguments))
     return jax.tree.unflatten(structures[0], jax.tree.leaves(results))

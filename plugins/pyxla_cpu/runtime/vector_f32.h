@@ -18,7 +18,7 @@ INLINE V exp_odd_V(V z) { return 0.5f + z * (1.0f / 120); }
 /* (2 atanh(s) / s - 2) / z, for z = s^2 <= 0.0295. */
 INLINE V log_tail_V(V z) { return 0.6666668522f + z * (0.3998871607f + z * 0.2958269445f); }
 
-INLINE V sine_limit_V(void) { return splat_V(8192); }
+INLINE V sine_limit_V(void) { return splat_V(HAS_FMA(BYTES) ? 1e6f : 8192); }
 
 /* sin(x - n pi), for a difference within pi / 2. A fused multiply-add takes each product whole; else the parts of pi are
  * short, to be exact. The last part counts only where the sine is tiny, so the higher powers do not wait for it. */
@@ -35,6 +35,21 @@ INLINE V sine_less_pis_V(V x, V n) {
 #else
     return r + cube * (low + square * high);
 #endif
+}
+
+/* Beyond the limit, n pi is taken off in f64. The first two parts of pi are short, so their products are exact. */
+static __attribute__((noinline)) V far_sine_V(V result, V x, int is_cosine) {
+    typedef double wide __attribute__((vector_size(2 * BYTES)));
+    V size = fabs_V(x);
+    wide angle = __builtin_convertvector(size, wide), shift = (wide){0} + 0.5 * is_cosine;
+    wide whole = (angle * 0.31830988618379067 + shift + 0x3p51) - 0x3p51, n = whole - shift;
+    wide is_odd = whole - ((whole + 0x3p52) - 0x3p52);
+    wide r = (((angle - n * 3.1415929794311523) + n * 3.2584136988589307e-07) - n * 1.0780605716316238e-14) * (1 - 2 * is_odd * is_odd);
+    V sine = within_one_V(sine_less_pis_V(__builtin_convertvector(r, V), (V){0}));
+    if (!is_cosine) sine = (V)((U)sine ^ (U)x ^ (U)size);
+    result = choose_V((M)(size > sine_limit_V()), sine, result);
+    M is_huge = ~(M)(size < 3e9f);
+    return any_M(is_huge) ? odd_sine_V(result, x, is_cosine, is_huge) : result;
 }
 
 /* A rational function for |x| <= 9. The result is exactly 1 beyond that, and never more. */
@@ -55,16 +70,28 @@ static inline V erf_V(V x) {
     return with_sign_V(choose_V((M)(size > 3.9f), splat_V(1), smaller_V(splat_V(1), size * above / below)), x);
 }
 
-/* By way of f64, so that a power which f32 can hold comes out exact. */
+/* By way of f64, so that a power which f32 can hold comes out exact. The series need only 34 bits. */
 static inline V pow_V(V x, V y) {
     typedef T half __attribute__((vector_size(BYTES / 2)));
-    union { V whole; half halves[2]; } base = {x}, exponent = {y}, power;
-    D low = TO_F64(D, exponent.halves[0]) * log_D(TO_F64(D, base.halves[0]));
-    D high = TO_F64(D, exponent.halves[1]) * log_D(TO_F64(D, base.halves[1]));
-    power.halves[0] = __builtin_convertvector(exp_D(low), half);
-    power.halves[1] = __builtin_convertvector(exp_D(high), half);
-    M odd = (M)(power.whole != power.whole) | (M)((M)x < 0);
-    return __builtin_expect(any_M(odd), 0) ? odd_pow_V(power.whole, x, y, odd) : power.whole;
+    V n, f = log_parts_V(x, &n);
+    union { V whole; half halves[2]; } fractions = {f}, twos = {n}, exponents = {y}, power;
+    TWO_AT_A_TIME
+    for (int i = 0; i < 2; i++) {
+        D s = TO_F64(D, fractions.halves[i]);
+        s /= s + 2;
+        D z = s * s, z2 = z * z;
+        D series = (2 + z * (2.0 / 3)) + z2 * ((2.0 / 5 + z * (2.0 / 7)) + z2 * ((2.0 / 9 + z * (2.0 / 11)) + z2 * 0.1578));
+        D t = TO_F64(D, exponents.halves[i]) * (TO_F64(D, twos.halves[i]) * 0.6931471805599453 + s * series);
+        t = smaller_D(splat_D(200), larger_D(splat_D(-200), t));
+        D shifted = t * 1.4426950408889634 + rounder_D(), r = t - (shifted - rounder_D()) * 0.6931471805599453, r2 = r * r;
+        D high = (1.0 / 24 + r * (1.0 / 120)) + r2 * ((1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320));
+        D sum = (1 + r) + r2 * ((0.5 + r * (1.0 / 6)) + r2 * high);
+        power.halves[i] = __builtin_convertvector(sum * power_of_two_D(shifted), half);
+    }
+    M is_finite = (M)(x < __builtin_inff()) & (M)(fabs_V(y) < __builtin_inff());
+    M is_zero = (M)((M)x == 0) & (M)(y > 0), odd = ~((is_finite & (M)(x >= least_normal_V())) | is_zero);
+    V result = (V)((M)power.whole & ~is_zero);
+    return __builtin_expect(any_M(odd), 0) ? odd_pow_V(result, x, y, odd) : result;
 }
 
 /* (atan(t) / t - 1) / z, for z = t^2 and |t| <= tan(pi / 8). */

@@ -20,14 +20,22 @@ INLINE V log_tail_V(V z) {
     return low + z2 * z2 * ((0.181828972485567195 + z * 0.15331455110719598) + z2 * 0.146197067468795018);
 }
 
-INLINE V sine_limit_V(void) { return splat_V(1e6); }
+INLINE V sine_limit_V(void) { return splat_V(HAS_FMA(BYTES) ? 1e12 : 1e6); }
 
 INLINE V sine_less_pis_V(V x, V n) {
+#if HAS_FMA(BYTES)
+    V r = fma_V(n, splat_V(2.9947698097183397e-33), fma_V(n, splat_V(-1.2246467991473532e-16), fma_V(n, splat_V(-3.141592653589793), x)));
+#else
     V r = ((x - n * 3.1415926534682512) - n * 1.2154201012607932e-10) - n * 4.044532497591901e-21;
+#endif
     V z = r * r, z2 = z * z, z4 = z2 * z2;
     V low = (-0.166666666666666667 + z * 8.3333333333333333e-3) + z2 * (-1.98412698412698035e-4 + z * 2.7557319223970369e-6);
     V middle = (-2.50521083822433295e-8 + z * 1.60590434661198451e-10) + z2 * (-7.64713846120206637e-13 + z * 2.8104517045083183e-15);
     return r + r * z * (low + z4 * (middle + z4 * -8.00428002742558212e-18));
+}
+
+INLINE V far_sine_V(V result, V x, int is_cosine) {
+    return odd_sine_V(result, x, is_cosine, ~(M)(fabs_V(x) <= sine_limit_V()));
 }
 
 /* (exp(2 x) - 1) / (exp(2 x) + 1), with the exponential's own quotient multiplied out. */

@@ -1,4 +1,4 @@
-/* Templates for vectors of f32 or f64. c/library.py explains the placeholders.
+/* Templates for vectors of f32 or f64. codegen/library.py explains the placeholders.
  * The functions are good to a few units in the last place, with or without fused multiply-add. */
 
 INLINE V splat_V(T x) { return SPLAT(V, x); }
@@ -155,27 +155,37 @@ INLINE V log_parts_V(V x, V *n) {
     return (V)((U)x + one - (biased << MANTISSA)) - 1;
 }
 
-/* With s = f / (2 + f), log(1 + f) is an odd series in s. A subnormal number counts as zero. */
-static inline V log_V(V x) {
-    V infinity = splat_V(__builtin_inff()), least_normal = least_normal_V();
-    V n, f = log_parts_V(x, &n), s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5;
+/* Likewise for a subnormal x, which is scaled up first. */
+INLINE V any_log_parts_V(V x, V *n) {
+    M is_subnormal = (M)(x < least_normal_V());
+    V f = log_parts_V(choose_V(is_subnormal, x * (T)(1ull << MANTISSA), x), n);
+    *n -= (V)(is_subnormal & (M)splat_V(MANTISSA));
+    return f;
+}
+
+/* The logarithm of x from its parts. With s = f / (2 + f), log(1 + f) is an odd series in s. */
+INLINE V log_of_parts_V(V x, V f, V n) {
+    V s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5, infinity = splat_V(__builtin_inff());
     V result = less_logs_of_two_V(f - (half_square - s * (half_square + z * log_tail_V(z))), -n);
-    V edge = (V)((M)choose_V((M)(x < least_normal), -infinity, x) | (M)(x < 0));
-    return choose_V((M)(x >= least_normal) & (M)(x < infinity), result, edge);
+    return (V)((M)choose_V((M)(x == 0), -infinity, choose_V((M)(x < infinity), result, x)) | (M)(x < 0));
+}
+
+static inline V log_V(V x) {
+    V n, f = any_log_parts_V(x, &n);
+    return log_of_parts_V(x, f, n);
 }
 
 /* The logarithm of the rounded sum, corrected by what the rounding lost. */
 static inline V log1p_V(V x) {
-    V sum = x + 1, correction = (x - (sum - 1)) / sum;
-    V result = log_V(sum) + (V)((M)correction & (M)(correction == correction));
+    V sum = x + 1, correction = (x - (sum - 1)) / sum, n, f = log_parts_V(sum, &n);
+    V result = log_of_parts_V(sum, f, n) + (V)((M)correction & (M)(correction == correction));
     return choose_V((M)(x == 0), x, result);
 }
 
-/* Beyond the limit, n pi is not exact enough, and libm takes over. */
-static __attribute__((noinline, cold)) V far_sine_V(V result, V x, int is_cosine) {
+/* For angles so large that n pi is not exact enough. */
+static __attribute__((noinline, cold)) V odd_sine_V(V result, V x, int is_cosine, M odd) {
     for (int lane = 0; lane < LANES; lane++) {
-        if (__builtin_fabs(x[lane]) <= sine_limit_V()[0]) continue;
-        result[lane] = (T)(is_cosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
+        if (odd[lane]) result[lane] = (T)(is_cosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
     }
     return result;
 }
@@ -244,6 +254,19 @@ static inline V modest_pow_V(V x, V y) {
     M is_zero = (M)(x == 0), odd = ~(is_usual | is_zero);
     power = choose_V(is_zero, splat_V(y[0] > 0 ? 0 : __builtin_inff()), power);
     return __builtin_expect(any_M(odd), 0) ? odd_pow_V(power, x, y, odd) : power;
+}
+
+/* With |x| = m 8^k, a polynomial gives the root of m to 10 bits, and each step of Halley's method triples them. */
+static inline V cbrt_V(V x) {
+    V size = fabs_V(x), n, f = any_log_parts_V(size, &n), shifted = n * (T)(1.0 / 3) + rounder_V();
+    V rest = n - 3 * (shifted - rounder_V()), m = (f + 1) * power_of_two_V(rest + rounder_V());
+    V root = (1 + f * ((T)0.3335 + f * ((T)-0.1166 + f * (T)0.0587))) * (1 + rest * ((T)0.23311 + rest * (T)0.02681));
+    for (int step = 0; step < BITS / 32; step++) {
+        V cube = root * root * root;
+        root += root * (m - cube) / (m + 2 * cube);
+    }
+    V result = with_sign_V(root * power_of_two_V(shifted), x);
+    return choose_V((M)(size > 0) & (M)(size < __builtin_inff()), result, x + x);
 }
 
 static inline V tan_V(V x) { return sin_V(x) / cos_V(x); }

@@ -2,52 +2,73 @@
 
 #include "butterflies.h"
 
-/* In a row of memory, the two parts of each lane are neighbours. */
-INLINED point unzipped(point a) {
-    return (point){pick(a.x, a.y, lane_numbers() * 2), pick(a.x, a.y, lane_numbers() * 2 + 1)};
+/* In a row of memory, the two parts of each lane are neighbours. Shuffles are cheapest within 16 bytes, so in each such
+ * piece of a point, half of the signals are from the first vector of the row and half from the second. */
+enum { PIECE = LANES * sizeof(real) < 16 ? LANES : 16 / sizeof(real) };
+
+INLINED point unzipped(const real *x) {
+    const mask twice = (lane_numbers() & (PIECE - 1)) * 2;
+    const mask even = (lane_numbers() & -PIECE) + (twice & (PIECE - 1)) + ((mask)(twice >= PIECE) & LANES);
+    const vector a = *vector_at(x), b = *vector_at(x + LANES);
+    return (point){pick(a, b, even), pick(a, b, even + 1)};
 }
 
-INLINED point zipped(point a) {
-    const mask front = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES;
-    return (point){pick(a.x, a.y, front), pick(a.x, a.y, front + (LANES + 1) / 2)};
+INLINED void zip(real *x, point a) {
+    const mask front = (lane_numbers() & -PIECE) + ((lane_numbers() & (PIECE - 1)) >> 1) + (lane_numbers() & 1) * LANES;
+    *vector_at(x) = pick(a.x, a.y, front), *vector_at(x + LANES) = pick(a.x, a.y, front + (PIECE + 1) / 2);
+}
+
+/* Puts the lanes of `unzipped` in the order of their signals. */
+INLINED vector in_order(vector v) {
+    enum { HALF = (PIECE + 1) / 2, LATER = (LANES + 1) / 2 };
+    const mask within = lane_numbers() & (LATER - 1);
+    return pick(v, v, (within & -HALF) * 2 + (within & (HALF - 1)) + (lanes_from(LATER) & HALF));
 }
 
 /* The rows of some columns lie too far apart for the processor to foresee them. */
-INLINED void fetch_rows(matrix a, idx first, idx end) {
-    for (idx i = first; i < least(end, a.rows); i++)
-        __builtin_prefetch(row(a, i), 0, 2), __builtin_prefetch(row(a, i) + a.columns - 1, 0, 2);
+INLINED void fetch_next_columns(const real *x) { __builtin_prefetch((void *)((size_t)x + 4 * VECTOR_BYTES - 1), 0, 2); }
+
+HELPER void read_columns(point *points, matrix from) {
+    if (from.columns < 2 * LANES) {
+        const matrix whole = dense((real *)points, from.rows, 2 * LANES);
+        copy(whole, from), from = whole;
+    }
+    for (idx j = 0; j < from.rows; j++) fetch_next_columns(row(from, j)), points[j] = unzipped(row(from, j));
 }
 
-/* Each point is twisted by two roots, one for its lane and one for its group, if there are tables of them. */
-HELPER void read_columns(point *points, matrix from, const real *of_lanes, const real *of_group) {
-    for (idx start = 0, end; start < from.rows; start = end) {
-        end = chunk_end(start, from.rows);
-        fetch_rows(from, end, end + CHUNK);
-        copy(dense((real *)(points + start), end - start, 2 * LANES), block(from, start, end, 0, from.columns));
-        for (idx j = start; j < end; j++) {
-            const point a = points[j] = unzipped(points[j]);
-            if (!of_lanes) continue;
-            const point lanes = {*vector_at(of_lanes + 2 * j * GROUP), *vector_at(of_lanes + (2 * j + 1) * GROUP)};
-            const point b = rotated(lanes, of_group[2 * j], of_group[2 * j + 1]);
-            points[j] = (point){a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
-        }
+/* Each point is twisted by two roots, one for its lane and one for its group. */
+HELPER void twist(point *points, idx n, const real *of_lanes, const real *of_group) {
+    for (idx j = 0; j < n; j++) {
+        const point a = points[j], b = rotated(unzipped(of_lanes + 2 * j * GROUP), of_group[2 * j], of_group[2 * j + 1]);
+        points[j] = (point){a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
     }
 }
 
 /* The inverse transform is the forward one, read backwards and divided by n. */
-HELPER void write_spectra(matrix to, signals work, idx n, idx lanes, int is_inverse, int as_rows) {
+INLINED point spectrum_at(const signals *work, idx n, idx k, idx is_inverse, real scale) {
+    return stretched(work->points[work->places[is_inverse && k ? n - k : k]], scale);
+}
+
+HELPER void write_columns(matrix to, signals work, idx is_inverse) {
+    const real scale = is_inverse ? 1 / (real)to.rows : 1;
+    for (idx k = 0; k < to.rows; k++) {
+        real *const x = to.columns < 2 * LANES ? (real *)work.spare : row(to, k);
+        fetch_next_columns(x), zip(x, spectrum_at(&work, to.rows, k, is_inverse, scale));
+        if (to.columns < 2 * LANES) copy_row(row(to, k), x, to.columns);
+    }
+}
+
+HELPER void write_rows(matrix to, signals work, idx is_inverse, int were_columns) {
+    const idx n = to.columns / 2;
     const real scale = is_inverse ? 1 / (real)n : 1;
     for (idx start = 0, end; start < n; start = end) {
         end = chunk_end(start, n);
-        if (!as_rows) fetch_rows(to, end, end + CHUNK);
         for (idx k = start; k < end; k++) {
-            const point a = stretched(work.points[work.places[is_inverse && k ? n - k : k]], scale);
-            if (as_rows) work.spare[k - start] = a;
-            else work.spare[k - start] = zipped(a);
+            const point a = spectrum_at(&work, n, k, is_inverse, scale);
+            if (were_columns) work.spare[k - start] = (point){in_order(a.x), in_order(a.y)};
+            else work.spare[k - start] = a;
         }
-        const idx count = end - start;
-        if (as_rows) copy_transposed(block(to, 0, lanes, 2 * start, 2 * end), by_signal(work.spare, count, lanes));
-        else copy(block(to, start, end, 0, 2 * lanes), (matrix){(real *)work.spare, count, 2 * lanes, 2 * LANES});
+        copy_transposed(block(to, 0, to.rows, 2 * start, 2 * end), by_signal(work.spare, end - start, to.rows));
     }
 }
 
@@ -68,9 +89,10 @@ HELPER void fft(const pyxla_call *call) {
         const matrix from = some_signals(operand(call, 0, 0) + offset, n, count, first, lanes, rows_in);
         const matrix to = some_signals(result(call, 0, 0) + offset, n, count, first, lanes, rows_out);
         if (rows_in) copy_transposed(by_signal(work.points, n, lanes), from);
-        else if (!is_twisted) read_columns(work.points, from, NULL, NULL);
-        else read_columns(work.points, from, roots + 2 * n + first % GROUP, roots + 2 * n * (1 + GROUP + group));
+        else read_columns(work.points, from);
+        if (is_twisted) twist(work.points, n, roots + 2 * (n + first % GROUP), roots + 2 * n * (1 + GROUP + group));
         transform(work.points, (int)n, (circle){roots, 1}, work.spare);
-        write_spectra(to, work, n, lanes, is_inverse != 0, rows_out != 0);
+        if (rows_out) write_rows(to, work, is_inverse, !rows_in);
+        else write_columns(to, work, is_inverse);
     }
 }
