@@ -19,6 +19,7 @@ from pyxla.optimize.split_reductions import split_reductions
 from pyxla.optimize.while_loops.invariants import hoist_invariants
 from pyxla.optimize.while_loops.outputs import mark_loop_outputs
 from pyxla.optimize.while_loops.unrolling import unroll_copying_loops
+from pyxla.optimize.widening import widen_reread_operands
 
 Pass = Callable[[Module], Module]
 Watch = Callable[[str, Module], None]
@@ -42,6 +43,7 @@ def lower(
         "expand": partial(expand, strict=strict, keep_structure=True),
         **passes,
         "simplify": partial(simplify, machine=machine),
+        "widen_reread_operands": partial(widen_reread_operands, machine=machine),
         "hoist_invariants": partial(hoist_invariants, machine=machine),
         "multiply_by_reciprocals": multiply_by_reciprocals,
         "swap_transposed_dots": swap_transposed_dots,

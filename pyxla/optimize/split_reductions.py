@@ -13,10 +13,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyxla.analysis.patterns import monoid_of, term_count
-from pyxla.expand.narrow_formats import decode
-from pyxla.formulas.term import Term
-from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
+from pyxla.ir import Builder, Instruction, Module, ops, rewrite
 from pyxla.machine import PORTABLE, Machine
+from pyxla.optimize.widening import widened
 
 _LONGEST_RUN = 4096  # terms that one accumulator may take
 _LANES = 4  # a vector holds at least this many accumulators
@@ -99,7 +98,7 @@ def _thin_dot_as_reduce(build: Builder, dot: Instruction, op: ops.Dot) -> Instru
     def spread(operand: Instruction, axes: Sequence[int], first_free: int, free: int) -> Instruction:
         placed = dict(zip(axes, [*range(batch), *range(first_free, first_free + free), *summed], strict=True))
         return build.broadcast(
-            _widened(build, operand, dot.shape.element_type), full, [placed[d] for d in range(operand.shape.rank)]
+            widened(build, operand, dot.shape.element_type), full, [placed[d] for d in range(operand.shape.rank)]
         )
 
     product = build.multiply(
@@ -107,9 +106,3 @@ def _thin_dot_as_reduce(build: Builder, dot: Instruction, op: ops.Dot) -> Instru
         spread(rhs, op.rhs_batch + right + op.rhs_contracting, batch + len(left), len(right)),
     )
     return build.reduce(product, 0, summed)
-
-
-def _widened(build: Builder, x: Instruction, accumulator: ElementType) -> Instruction:
-    if x.shape.element_type is not ElementType.BF16:
-        return build.convert(x, accumulator)
-    return decode(Term(build, x).bitcast(ElementType.U16), ElementType.BF16).instruction
