@@ -19,9 +19,17 @@ RULES: dict[str, Rule] = {}
 NEWEST_OPSET = 29
 """The rules know the operators up to this opset. One that has changed since is not given to them."""
 
+_MOST_SPELLED_OUT = 1 << 14
 _Function = TypeVar("_Function", bound=Rule)
 _Choice = TypeVar("_Choice")
 _REQUIRED: Any = object()
+
+
+def spelled_out(count: int, what: str) -> int:
+    """A count of things that each take instructions of their own, unless there are too many."""
+    if count > _MOST_SPELLED_OUT:
+        raise UnsupportedError(f"{count:,} {what} are too many; the most is {_MOST_SPELLED_OUT:,}")
+    return count
 
 
 def rule(ops: str) -> Callable[[_Function], _Function]:

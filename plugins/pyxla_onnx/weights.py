@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from pyxla.plugin import ops
 from pyxla_tensors.tensor import Array, Tensor
 
+_MOVES = ops.Transpose | ops.Reshape | ops.Reverse | ops.Slice | ops.Concatenate
+_MOST_MOVES, _MOST_ELEMENTS = 8, 2**31
 
-def stored(x: Tensor) -> Array | None:
+
+def stored(x: Tensor, moves: int = _MOST_MOVES) -> Array | None:
     """The value of a constant of any size, also after its elements were moved. Mostly that is a view."""
     op = x.instruction.op
     if isinstance(op, ops.Constant) and op.literal is not None:
         return op.literal.view()
-    if not isinstance(op, ops.Transpose | ops.Reshape | ops.Reverse | ops.Slice):
+    if not isinstance(op, _MOVES) or not moves or not 0 < x.size <= _MOST_ELEMENTS:
         return None
-    if (source := stored(x.wrap(x.instruction.operands[0]))) is None:
-        return None
+    sources = []
+    for operand in x.instruction.operands:
+        if (source := stored(x.wrap(operand), moves - 1)) is None:
+            return None
+        sources.append(source)
+    source = sources[0]
     match op:
+        case ops.Concatenate(axis):
+            return np.concatenate(sources, axis)
         case ops.Transpose(order):
             return source.transpose(order)
         case ops.Reverse(axes):

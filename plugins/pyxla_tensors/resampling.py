@@ -13,6 +13,8 @@ from pyxla import ElementType
 from pyxla_tensors.indexing import gather
 from pyxla_tensors.tensor import Array, Tensor
 
+_MOST_SEPARATE_TAPS = 8  # More are one gather and a reduction, so that the program stays small.
+
 
 class Taps(NamedTuple):
     """Two arrays of [output pixel, tap]."""
@@ -38,7 +40,9 @@ def resample(image: Tensor, taps: Mapping[int, Taps], skip_zeros: bool = False) 
     """The image, resized along each axis that has taps. With `skip_zeros`, a tap of no weight spreads no NaN."""
     repeats = {d: len(each.sources) // image.shape[d] for d, each in taps.items() if _repeats(each, image.shape[d])}
     for axis, (sources, weights) in taps.items():
-        if axis not in repeats:
+        if sources.shape[1] > _MOST_SEPARATE_TAPS:
+            image = _term(image, axis, skip_zeros, sources, weights).sum([axis + 1])
+        elif axis not in repeats:
             terms = [_term(image, axis, skip_zeros, *tap) for tap in zip(sources.T, weights.T, strict=True)]
             image = sum(terms[1:], terms[0])
     pairs = [(size, repeats.get(d, 1)) for d, size in enumerate(image.shape)]
@@ -58,5 +62,5 @@ def _term(image: Tensor, axis: int, skip_zeros: bool, sources: Array, weights: A
     picked = gather(image, Tensor.constant(image.build, sources, ElementType.S32), axis)
     if np.all(weights == 1):
         return picked
-    factors = picked.like(weights).along(axis, image.rank)
+    factors = picked.like(weights).reshape((*weights.shape, *[1] * (image.rank - 1 - axis)))
     return factors.equals(0).where(0, picked * factors) if skip_zeros and not weights.all() else picked * factors

@@ -45,8 +45,9 @@ def counts(like: Tensor, image: Sequence[int], window: Window) -> Tensor:
     for each, extent in zip(window, image, strict=True):
         is_padded = each.padding_low or each.padding_high  # If not, one count serves the whole axis.
         starts = np.arange(each.positions(extent) if is_padded else 1) * each.stride - each.padding_low
-        taps = starts[:, None] + np.arange(each.size) * each.window_dilation
-        covered = np.multiply.outer(covered, ((taps >= 0) & (taps < extent)).sum(1))
+        # The numbers, within the window, of the first element in the image and of the first beyond it.
+        first, end = (np.clip(-((starts - edge) // each.window_dilation), 0, each.size) for edge in (0, extent))
+        covered = np.multiply.outer(covered, end - first)
     return like.like(covered)
 
 

@@ -27,6 +27,12 @@ CASES = {
     "upsample": (9, 'y = Upsample<mode="linear">(x, s)', IMAGE, {"s": [1, 1, 2, 1.5]}),
     "old_nearest": (10, "y = Resize(x, s)", IMAGE, {"s": [1, 1, 0.6, 2.5]}),
     "old_bilinear": (10, 'y = Resize<mode="linear">(x, s)', IMAGE, {"s": [1, 1, 0.6, 2.5]}),
+    "many_taps": (
+        18,
+        'y = Resize<mode="cubic", antialias=1>(x, "", "", s)',
+        {"x": floats(1, 2, 40, 9)},
+        {"s": [1, 2, 7, 4]},
+    ),
     "old_batch_norm": (9, "y = BatchNormalization(x, s, b, m, v)", IMAGE, NORM),
     "groups_of_18": (18, "y = GroupNormalization<num_groups=2>(x, s, b)", IMAGE, {"s": floats(2), "b": floats(2)}),
     "slice_backwards": (

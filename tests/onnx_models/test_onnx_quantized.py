@@ -1,8 +1,11 @@
 """Quantized models give the right numbers, from matmuls and convolutions in int8."""
 
+import functools
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from onnx_text import RANDOM, assert_agrees, assert_close, by_onnx_runtime, floats, integers, model_of, run
+from onnx_text import RANDOM, assert_agrees, assert_close, by_onnx_runtime, floats, integers, model_of, onnx, run
 
 import pyxla
 
@@ -97,3 +100,32 @@ def test_weights_in_blocks(bits, zeros, backend, tmp_path):
     constants |= {"packed": integers(u8, 5, -(-3 * bits // 8)), "real": floats(5, 3) + 8}
     model = model_of(f'y = com.microsoft.MatMulNBits{attributes}(x, w, s, "{zeros}", "", b)', inputs, constants)
     assert_close(run(model, tmp_path, inputs, backend), by_onnx_runtime(model, inputs))
+
+
+NETWORK = """
+    a = Conv<pads=[1,1,1,1]>(x, k, b) r = Relu(a) c = Conv(r, point) sum = Add(c, r) gate = Sigmoid(sum)
+    gated = Mul(gate, sum) leaky = LeakyRelu(c) both = Concat<axis=1>(gated, leaky)
+    pooled = AveragePool<kernel_shape=[2,2]>(both) mean = GlobalAveragePool(pooled) flat = Flatten(mean)
+    logits = Gemm<transB=1>(flat, w, b) h = MatMul(logits, square) y = Softmax(h)
+"""
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_what_the_quantizer_of_onnx_runtime_writes(form, tmp_path):
+    from onnxruntime import quantization
+
+    inputs = {"x": floats(2, 3, 8, 8)}
+    weights = {
+        "k": floats(8, 3, 3, 3),
+        "b": floats(8),
+        "point": floats(8, 8, 1, 1),
+        "w": floats(8, 16),
+        "square": floats(8, 8),
+    }
+    model = model_of(NETWORK, inputs, {name: each / 4 for name, each in weights.items()}, outputs="", opset=17)
+    model.graph.output.append(onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, (2, 8)))
+    batches = SimpleNamespace(get_next=functools.partial(next, iter([inputs]), None))
+    options = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
+    quantization.quantize_static(model, tmp_path / "q.onnx", batches, quantization.QuantFormat[form], **options)
+    assert_agrees(onnx.load(tmp_path / "q.onnx"), tmp_path, inputs, tolerance=0.02)
+    assert products(tmp_path) == ["u8 s8 s32"] * 4

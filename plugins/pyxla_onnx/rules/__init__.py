@@ -10,6 +10,7 @@ from pyxla_onnx.rules import (  # noqa: F401
     elementwise,
     indexing,
     linear_algebra,
+    microsoft,
     movement,
     normalization,
     pooling,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pyxla import ElementType, VerifyError
 from pyxla.plugin import ops
 from pyxla_onnx.integer import Dequantized, integer_convolution
-from pyxla_onnx.site import Site, rule
+from pyxla_onnx.site import Site, rule, spelled_out
 from pyxla_tensors.tensor import Tensor
 from pyxla_tensors.windows import Window, convolve, same_padding, transposed
 
@@ -81,7 +81,8 @@ def _fold_columns(site: Site, columns: Tensor, image_shape: Tensor, block_shape:
     extents, sizes = image_shape.ints(), block_shape.ints()
     window = window_of(site, extents, sizes)
     counts = [each.positions(extent) for each, extent in zip(window, extents, strict=True)]
-    blocks = columns.reshape((columns.shape[0], columns.shape[1] // math.prod(sizes), math.prod(sizes), *counts))
+    area = spelled_out(math.prod(sizes), "elements in a block")
+    blocks = columns.reshape((columns.shape[0], columns.shape[1] // area, area, *counts))
     images = []
     for number, offsets in enumerate(itertools.product(*map(range, sizes))):
         padding = [(0, 0, 0)] * 2

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyxla import ElementType, UnsupportedError
 from pyxla.plugin import ops
 from pyxla_onnx.rules.convolution import window_of
-from pyxla_onnx.site import Site, rule
+from pyxla_onnx.site import Site, rule, spelled_out
 from pyxla_tensors.indexing import scatter
 from pyxla_tensors.tensor import Tensor, neutral
 from pyxla_tensors.windows import Window, counts, pool, shifted_views
@@ -35,6 +35,7 @@ def _max_pool(site: Site, x: Tensor) -> list[Tensor]:
     y = pool(x, "maximum", window)
     if site.output_count == 1:
         return [y]
+    spelled_out(math.prod(site.get("kernel_shape")), "elements in a window with indices")
     order = [0, 1, *range(2, x.rank)[:: -1 if site.get("storage_order") else 1]]
     numbers = x.iota([x.size], 0, ElementType.S64).reshape(x.shape[d] for d in order).transpose(order)
     where = numbers.full(-1, y.shape)

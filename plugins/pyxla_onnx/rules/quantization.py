@@ -13,8 +13,7 @@ from pyxla_onnx.integer import Dequantized, integer_convolution, integer_matmul
 from pyxla_onnx.rules.casts import to_float
 from pyxla_onnx.rules.convolution import window_of, with_bias
 from pyxla_onnx.site import Site, rule
-from pyxla_onnx.weights import stored
-from pyxla_tensors.tensor import Array, Tensor, concatenate
+from pyxla_tensors.tensor import Tensor, concatenate
 
 _F32, _S8, _U8 = ElementType.F32, ElementType.S8, ElementType.U8
 
@@ -39,7 +38,7 @@ def _rounded(x: Tensor, zero: Tensor) -> Tensor:
 
 
 @rule("QuantizeLinear")
-def _quantize(site: Site, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+def quantize(site: Site, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     zero = _spread(site, x, zero or site.constant(0, site.dtype("output_dtype", _U8)))
     precision = site.dtype("precision", scale.dtype if scale.dtype.is_float and scale.dtype.bits >= 16 else _F32)
     steps = x.astype(precision) / _spread(site, x, scale).astype(precision)
@@ -49,7 +48,7 @@ def _quantize(site: Site, x: Tensor, scale: Tensor, zero: Tensor | None = None) 
 
 
 @rule("DequantizeLinear")
-def _dequantize(site: Site, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+def dequantize(site: Site, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     dtype, scale = site.dtype("output_dtype", scale.dtype), _spread(site, x, scale).astype(_F32)
     zero = _spread(site, x, zero or x.like(0))
     is_centered = zero.value is not None and not zero.value.any()
@@ -109,36 +108,6 @@ def _quantized_convolution(site: Site, *inputs: Tensor) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
     total = with_bias(_convolve_integers(site, x, w, x_zero, w_zero), bias[0] if bias else None)
     return _rounded(total.astype(_F32) * (x_scale * w_scale / scale).along(1, x.rank), zero)
-
-
-# Weights in blocks, each with its own scale
-
-
-def _unpacked(packed: Tensor, rows: int, bits: int) -> Array:
-    """The fields in each row of constant bytes, from the low bits up."""
-    if (value := stored(packed)) is None:
-        raise UnsupportedError("its packed weights and zero points must be constants")
-    fields = value.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
-    fields &= np.uint8(2**bits - 1)
-    return fields.reshape(rows, -1)
-
-
-@rule("com.microsoft.MatMulNBits")
-def _matmul_blocks(site: Site, x: Tensor, packed: Tensor, scales: Tensor, *optional: Tensor | None) -> Tensor:
-    """The weights stay narrow in memory. x is not rounded, whatever `accuracy_level` allows."""
-    zeros, groups, bias = (*optional, None, None, None)[:3]
-    rows, depth, block, bits = site.get("N"), site.get("K"), site.get("block_size"), site.get("bits", 4)
-    if bits not in (2, 4, 8) or groups is not None or site.get("weight_prepacked", 0):
-        raise UnsupportedError("pyxla supports weights of 2, 4 and 8 bits, with no g_idx and not prepacked")
-    count, middle = -(-depth // block), np.uint8(2 ** (bits - 1))
-    signed = (_unpacked(packed, rows, bits) - middle).view(np.int8).reshape(rows, count, block)
-    w = site.constant(signed).astype(_F32)
-    if zeros is not None:
-        zeros = site.constant(_unpacked(zeros, rows, bits)[:, :count]) if zeros.dtype is _U8 else zeros
-        w -= zeros.astype(_F32).reshape((rows, count, 1)) - int(middle)
-    w = (w * scales.astype(_F32).reshape((rows, count, 1))).reshape((rows, count * block)).slice(1, 0, depth)
-    y = x.astype(_F32).dot(w, ([x.rank - 1], [1]))
-    return (y if bias is None else y + bias.astype(_F32)).astype(x.dtype)
 
 
 # The bits of a weight, and whether a block has a second f16 after its scale. All have 32 weights to a block.

@@ -95,7 +95,9 @@ def _resize(site: Site, x: Tensor, *given: Tensor | None) -> Tensor:
     else:
         raise VerifyError("it has neither scales nor sizes")
     shape = [changes[axes.index(d)].new if d in axes else extent for d, extent in enumerate(x.shape)]
-    if not all(0 <= each.new <= _LARGEST_SIDE for each in changes) or (all(shape) and not x.size):
+    if not all(each.new >= 0 and max(each.old, each.new) <= _LARGEST_SIDE for each in changes) or (
+        all(shape) and not x.size
+    ):
         raise UnsupportedError(f"cannot resize {list(x.shape)} to {shape}")
     if not all(shape):
         return x.full(0, shape)

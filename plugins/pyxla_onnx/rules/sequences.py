@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyxla import VerifyError
-from pyxla_onnx.site import Site, TensorList, Value, rule
+from pyxla_onnx.site import Site, TensorList, Value, rule, spelled_out
 from pyxla_tensors import slicing
 from pyxla_tensors.indexing import gather
 from pyxla_tensors.tensor import Tensor, concatenate, stack
@@ -63,12 +63,13 @@ def _map(site: Site, first: TensorList, *others: Tensor | TensorList) -> list[Te
 def _split(site: Site, x: Tensor, given: Tensor | None = None) -> TensorList:
     axis = x.axis(site.get("axis"))
     extent = x.shape[axis]
-    if given is None and not site.get("keepdims"):
-        return _construct(site, *(x.take(index, axis) for index in range(extent)))
     if given is not None and given.rank:
         return _construct(site, *slicing.split(x, axis, given.ints()))
     size = 1 if given is None else int(given)
-    return _construct(site, *slicing.split(x, axis, [min(size, extent - start) for start in range(0, extent, size)]))
+    count = spelled_out(-(-extent // size), "items")
+    if given is None and not site.get("keepdims"):
+        return _construct(site, *(x.take(index, axis) for index in range(count)))
+    return _construct(site, *slicing.split(x, axis, [min(size, extent - index * size) for index in range(count)]))
 
 
 @rule("ConcatFromSequence")
