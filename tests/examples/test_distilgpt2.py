@@ -9,7 +9,7 @@ import pytest
 
 import pyxla
 
-WIDTH, VOCABULARY, PROMPT, COUNT = 128, 301, [*range(40, 56), 5, 300, 17], 9  # the prompt is longer than one chunk
+WIDTH, VOCABULARY, PROMPT, COUNT = 128, 301, [5, 300, 17], 9
 
 
 @pytest.fixture(autouse=True)
@@ -33,17 +33,18 @@ def weights():
     }
 
 
-def test_pyxla_and_the_c_program_give_the_tokens_of_jax(weights, tmp_path):
+def test_pyxla_and_the_c_program_give_the_tokens_of_jax(weights, tmp_path, monkeypatch):
     import generate
     import gpt2
     import to_c
 
     def tokens(predict):
-        return generate.generate(predict, weights, gpt2.empty_cache(weights, 32), PROMPT, COUNT)[0]
+        return generate.generate(predict, weights, gpt2.empty_cache(weights, 16), PROMPT, COUNT)[0]
 
     expected = tokens(jax.jit(gpt2.predict))
     assert len(set(expected)) > 3
     assert tokens(pyxla.jit(gpt2.predict, donate_argnames="cache")) == expected
+    monkeypatch.setattr(to_c, "CHUNK", 2)  # so that the prompt is a whole chunk and a padded one
     to_c.export(weights, tmp_path)
     assert to_c.run_program(tmp_path, PROMPT, COUNT) == expected
     assert (tmp_path / "gpt2.weights").stat().st_size < 1.01 * sum(each.nbytes for each in weights.values())
