@@ -8,12 +8,14 @@ from functools import partial
 
 from pyxla.expand import expand
 from pyxla.fusion import fuse_nests, fuse_rows
+from pyxla.fusion.sparse import fuse_sparse
 from pyxla.ir import Module
 from pyxla.machine import Machine
 from pyxla.memory import Plan, plan_memory
 from pyxla.optimize.argmax import reuse_min_max
 from pyxla.optimize.division import multiply_by_reciprocals
 from pyxla.optimize.dot_operands import swap_transposed_dots
+from pyxla.optimize.finite import drop_zeros
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
 from pyxla.optimize.while_loops.invariants import hoist_invariants
@@ -44,6 +46,7 @@ def lower(
         **passes,
         "simplify": partial(simplify, machine=machine),
         "widen_reread_operands": partial(widen_reread_operands, machine=machine),
+        **({"drop_zeros": partial(drop_zeros, machine=machine)} if assume_finite else {}),
         "hoist_invariants": partial(hoist_invariants, machine=machine),
         "multiply_by_reciprocals": multiply_by_reciprocals,
         "swap_transposed_dots": swap_transposed_dots,
@@ -51,6 +54,7 @@ def lower(
         "mark_loop_outputs": mark_loop_outputs,
         "unroll_copying_loops": partial(unroll_copying_loops, machine=machine),
         "split_reductions": partial(split_reductions, machine=machine),
+        **({"fuse_sparse": partial(fuse_sparse, machine=machine)} if assume_finite else {}),
         "fuse_nests": partial(fuse_nests, machine=machine),
         "fuse_rows": partial(fuse_rows, machine=machine),
     }

@@ -63,6 +63,7 @@ from pyxla.loops.scalar import (
     walk,
     within,
 )
+from pyxla.loops.sparse import SPARSE_FUSION, sparse_kernel
 from pyxla.loops.statements import (
     Assign,
     Body,

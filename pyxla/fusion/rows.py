@@ -176,7 +176,7 @@ def _row_fusion(function: Computation, tasks: int) -> ops.Fusion:
 
 def _rows_of(fusion: Instruction, machine: Machine) -> _Rows | None:
     op = fusion.op
-    if not isinstance(op, ops.Fusion) or op.aliases or is_joined_in_pieces(op.function.root):
+    if not isinstance(op, ops.Fusion) or op.aliases or op.kind == "kCustom" or is_joined_in_pieces(op.function.root):
         return None
     box = nest_dimensions(op.function)
     reduction = next(filter(is_reduction, op.function.instructions), None)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pyxla.plugin import Computation, Instruction, ops
 from pyxla.provisional import (
+    SPARSE_FUSION,
     Array,
     Body,
     For,
@@ -16,6 +17,7 @@ from pyxla.provisional import (
     Statement,
     Var,
     nests,
+    sparse_kernel,
     storage_type,
     structure,
     to_text,
@@ -137,6 +139,11 @@ class Kernels:
         self._list(f"\n// {describe(fusion)}")
         if isinstance(fusion.op, ops.Fusion) and fusion.op.tasks:
             lowered = self._lower_rows(fusion.op, operands, results, scratch, steps)
+        elif isinstance(fusion.op, ops.Fusion) and fusion.op.kind == SPARSE_FUSION:
+            sparse = sparse_kernel(fusion.op.function, operands, results, self._target)
+            assert sparse
+            lowered = Lowered(sparse.body)
+            self._list(to_text(sparse.body) if self._listings else "")
         else:
             found = list(nests(fusion.callees[0], operands, results))
             parts = [self._lower(nest, scratch, steps if len(found) == 1 else None) for nest in found]

@@ -166,7 +166,7 @@ class _Generator:
                 yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
             case ops.Fusion(function=function):
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
-                if self._loop is not None and not op.tasks and instruction_count(function) <= _INLINED_WORK:
+                if self._loop is not None and op.kind != "kCustom" and instruction_count(function) <= _INLINED_WORK:
                     yield self._kernels.inline(instruction, operands, results, self._record)
                 else:
                     call = self._run(self._kernels.kernel(instruction), operands + results, frame)
