@@ -24,8 +24,8 @@ def transform(
 ) -> Instruction:
     """The transform of each column of a batch of complex matrices, or with `rows_in` of each row.
 
-    The results are columns, or with `rows_out` rows, as they must be for rows. If `twisted`, element j of column k is first multiplied by the
-    root of unity `jk / (size of the matrix)`.
+    The results are columns, or with `rows_out` rows, as they must be for rows. If `twisted`, element j of column k is
+    first multiplied by the root of unity `jk / (size of the matrix)`.
     """
     _, height, width = x.shape.dimensions
     n, count = (width, height) if rows_in else (height, width)

@@ -55,9 +55,17 @@ INLINED void butterfly_2(point *at, idx span, circle roots, idx j) {
     at[span] = twiddled(minus(a, b), roots, j);
 }
 
+/* gcc would load it again for each use, and loads are what a butterfly runs out of. */
+INLINED point loaded_once(point a) {
+#if defined(__AVX__) && !defined(__clang__) && (PYXLA_VECTOR_BYTES == 32 || (PYXLA_VECTOR_BYTES && defined(__AVX512F__)))
+    __asm__("" : "+x"(a.x), "+x"(a.y));
+#endif
+    return a;
+}
+
 INLINED void butterfly_4(point *at, idx span, circle roots, idx j) {
-    const point a = plus(at[0], at[2 * span]), b = minus(at[0], at[2 * span]);
-    const point c = plus(at[span], at[3 * span]), d = minus(at[span], at[3 * span]);
+    const point p = loaded_once(at[0]), r = loaded_once(at[2 * span]), a = plus(p, r), b = minus(p, r);
+    const point q = loaded_once(at[span]), s = loaded_once(at[3 * span]), c = plus(q, s), d = minus(q, s);
     at[0] = plus(a, c);
     at[span] = twiddled(minus_i(b, d), roots, j);
     at[2 * span] = twiddled(minus(a, c), roots, 2 * j);
