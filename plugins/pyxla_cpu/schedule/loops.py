@@ -77,6 +77,8 @@ class Loops:
         for variable in vector_first(self.variables, self.vector):
             if variable is self.vector and variable.extent <= self.width:
                 continue  # one vector, in which a blend does it
+            if variable is not self.vector and self.unroll_factors.get(variable) == variable.extent:
+                continue  # one step, in which each point's conditions are constants
             edges = sorted({x for each in conditions for x in _edges(each, variable) if 0 < x < variable.extent})
             body_size *= len(edges) + 1
             if edges and body_size <= _LARGEST_CUT_CODE:
