@@ -2,8 +2,10 @@
 
     files/       GraphDef, SavedModel and checkpoint, as plain Python data
     reader.py    what to run: from the options of `pyxla.load` to a module
+    main_op.py   what a SavedModel runs as it is loaded
     walk.py      runs a graph's nodes on a tracer; `frames.py` finds the loops of old graphs for it
     rules/       one rule an operation, written with the arrays of `pyxla_tensors` and the lists of `lists.py`
+    validity/    what TensorFlow refuses, checked before each rule
     resources/   the operations on variables, stacks and tensor arrays
 
 Every process that uses pyxla loads this module, so it imports the rest only when there is work for it.

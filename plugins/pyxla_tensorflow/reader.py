@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyxla
 from pyxla import ArgumentError, ElementType, Error, Module, Shape, UnsupportedError
 from pyxla.plugin import Instruction, Metadata, Tracer
+from pyxla_tensorflow import main_op
 from pyxla_tensorflow.files import kind_of, tensors
-from pyxla_tensorflow.files.graph import CONTROL, Edge, Graph, Node, prune
-from pyxla_tensorflow.files.saved_model import VARIABLE_OPS, SavedModel, variable_name
+from pyxla_tensorflow.files.graph import CONTROL, VARIABLE_OPS, Edge, Graph, Node, prune
+from pyxla_tensorflow.files.saved_model import Saved, SavedModel
 from pyxla_tensorflow.files.schema import data_type, read_message
 from pyxla_tensorflow.rules.padded import Padded
 from pyxla_tensorflow.rules.variables import declare
@@ -23,6 +25,28 @@ from pyxla_tensorflow.walk import Walk, listed
 
 _OPTIONS = ("inputs", "outputs", "targets", "signature", "variables", "max_iterations")
 _OUTPUT_TYPES = ("dtype", "out_type", "output_type", "DstT", "Tout", "Tparams", "T")
+# The outputs whose type is fixed, or in an attribute that a file leaves out when it has its default.
+_TYPE_BY_PORT = {
+    (op, port): (keys.split(), ElementType[default])
+    for ops, port, keys, default in [
+        ("LowerBound Shape ShapeN Size UpperBound VariableShape", 0, "out_type", "S32"),
+        ("ArgMax ArgMin", 0, "output_type", "S64"),
+        ("TopK TopKV2", 1, "index_type", "S32"),
+        ("ListDiff Unique", 1, "out_idx", "S32"),
+        ("Bucketize Rank", 0, "", "S32"),
+        ("Where", 0, "", "S64"),
+        ("Angle ComplexAbs Imag Real", 0, "Tout", "F32"),
+        ("Complex", 0, "Tout", "C64"),
+        ("FFT FFT2D FFT3D IFFT IFFT2D IFFT3D RFFT RFFT2D RFFT3D", 0, "Tcomplex", "C64"),
+        ("IRFFT IRFFT2D IRFFT3D", 0, "Treal", "F32"),
+        ("AdjustContrastv2 LRN LeakyRelu MaxPool MaxPoolV2 NextAfter", 0, "T", "F32"),
+        ("ResizeArea ResizeBicubic ResizeBilinear ScaleAndTranslate", 0, "", "F32"),
+        ("StatelessRandomNormal StatelessRandomUniform StatelessTruncatedNormal", 0, "dtype", "F32"),
+        ("StatelessRandomNormalV2 StatelessRandomUniformV2 StatelessTruncatedNormalV2", 0, "dtype", "F32"),
+        ("StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2", 0, "dtype", "U64"),
+    ]
+    for op in ops.split()
+}
 _SERVING = "serving_default"
 _NOT_OUTPUTS = ("Const", "Placeholder", "VarIsInitializedOp")
 _PREDICATES = re.compile("Equal|NotEqual|Less.*|Greater.*|Logical.*|Is[A-Z].*|All|Any")
@@ -86,14 +110,35 @@ def _read(
         feeds = _graph_inputs(graph, needed, shapes, declared)
     nodes = prune(graph.nodes, needed, [each.edge for each in feeds.values()])
 
+    if model:
+        given = _after_main_op(model, nodes, given, int(max_iterations)) | given
     build = Tracer(re.sub(r"\W", "_", (model.folder if model else path).resolve().stem), given, int(max_iterations))
-    fed = _add_inputs(build, feeds, shapes) | _add_variables(build, nodes, model, given)
+    fed = _add_inputs(build, feeds, shapes) | _add_variables(build, graph, nodes, model, given)
     results = Walk(build, graph, given).run([node for node in nodes if node.op not in VARIABLE_OPS], fed, fetched)
     for name, result in zip(outputs, results, strict=True):
         if not isinstance(result, Instruction):
             fault = "has a size that depends on the data" if isinstance(result, Padded) else "is not numbers"
             raise UnsupportedError(f"the output {name!r} {fault}")
     return build.program(results, outputs)
+
+
+def _after_main_op(
+    model: SavedModel, used: Sequence[Node], given: dict[str, Any], max_iterations: int
+) -> dict[str, Any]:
+    """The variables that the model's main op has a part in, once it has run. Those that are given stay as they are."""
+    graph, target = model.graph, model.main_op
+    names = {graph.variable_name(node) for node in used if node.op in VARIABLE_OPS} - given.keys()
+    if not (target and names and (nodes := main_op.nodes_to_run(graph, target, names))):
+        return {}
+    try:
+        build = Tracer("main_op", given, max_iterations)
+        fed = _add_variables(build, graph, nodes, model, given)
+        Walk(build, graph, given).run([node for node in nodes if node.op not in VARIABLE_OPS], fed, [])
+        run = pyxla.compile(build.program([]), backend="interpreter")
+        run()
+    except Error as error:
+        raise type(error)(f"in the main op, which runs as the model is loaded: {error}") from None
+    return dict(run.variables)
 
 
 def _add_inputs(build: Tracer, feeds: Mapping[str, Input], shapes: Mapping[str, Any]) -> dict[Edge, Any]:
@@ -105,14 +150,15 @@ def _add_inputs(build: Tracer, feeds: Mapping[str, Input], shapes: Mapping[str, 
 
 
 def _add_variables(
-    build: Tracer, nodes: Sequence[Node], model: SavedModel | None, given: Mapping[str, Any]
+    build: Tracer, graph: Graph, nodes: Sequence[Node], model: SavedModel | None, given: Mapping[str, Any]
 ) -> dict[Edge, Any]:
     saved = model.variables(nodes) if model else {}
     fed = {}
     for node in nodes:
         if node.op in VARIABLE_OPS:
-            name, key = saved.get(node, (variable_name(node), None))
-            first = model.checkpoint.array(key) if model and key and name not in given else given.get(name)
+            variable = saved.get(node) or Saved(graph.variable_name(node), None)
+            name = variable.name
+            first = model.value(variable) if model and name not in given else given.get(name)
             build.metadata = Metadata(node.op, name)
             fed[Edge(node.name)] = declare(build, node, name, first)
     return fed
@@ -154,9 +200,8 @@ def _graph_inputs(graph: Graph, fetched: list[Edge], cuts: Iterable[str], keyed:
 
 def _declared_by(node: Node, edge: Edge) -> Input:
     """Any node can be fed, and the file does not give the types of its outputs. Its attributes hint at them."""
-    dtype = next((node.attributes[key] for key in _OUTPUT_TYPES if key in node.attributes), None)
-    if node.op in ("Shape", "Size", "ArgMax", "ArgMin") and not {"out_type", "output_type"} & set(node.attributes):
-        dtype = ElementType.S64 if node.op.startswith("Arg") else ElementType.S32
+    keys, default = _TYPE_BY_PORT.get((node.op, edge.port), (_OUTPUT_TYPES, None))
+    dtype = next((node.attributes[key] for key in keys if key in node.attributes), default)
     if isinstance(dtype, tuple):
         dtype = dtype[edge.port] if edge.port < len(dtype) else None
     shape = node.shape(default=None) if node.op.startswith("Placeholder") else None
@@ -207,8 +252,7 @@ def _variable_names(graph: Graph, model: SavedModel | None) -> list[str]:
     """Also those that this run does not use, so that what one signature saves can start another."""
     if model and (names := model.all_names()):
         return names
-    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
-    return [variable_name(node) for nodes in bodies for node in nodes.values() if node.op in VARIABLE_OPS]
+    return list(map(graph.variable_name, graph.variable_nodes()))
 
 
 def _require_known(names: Iterable[str], known: Iterable[str], complaint: str) -> None:

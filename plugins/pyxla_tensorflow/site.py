@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from pyxla import ElementType, ParseError, UnsupportedError
+from pyxla import ElementType, ParseError, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, Tracer
 from pyxla_tensorflow.files.tensors import checked_type
 from pyxla_tensors.tensor import Tensor
@@ -30,6 +30,10 @@ _REQUIRED: Any = object()
 
 class SizeFromDataError(UnsupportedError):
     """A tensor's size is the number of elements of another that meet some condition."""
+
+
+class InvalidNodeError(VerifyError):
+    """TensorFlow would refuse to run a node."""
 
 
 def rule(ops: str, stateful: bool = False, table: dict[str, Rule] = RULES) -> Callable[[_Function], _Function]:

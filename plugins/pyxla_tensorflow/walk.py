@@ -18,6 +18,7 @@ import numpy as np
 import pyxla
 from pyxla import ElementType, Error, OutOfMemoryError, ParseError, UnsupportedError, VerifyError
 from pyxla.plugin import Instruction, Metadata, Tracer
+from pyxla_tensorflow import validity
 from pyxla_tensorflow.files.graph import CONTROL, Edge, Function, Graph, Node, prune
 from pyxla_tensorflow.frames import Frame, organize, plain_op
 from pyxla_tensorflow.rules import padded
@@ -32,7 +33,7 @@ ALWAYS: Guard = frozenset()
 _ROUTING = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _MOST_NESTED_CALLS = 40
 _MOST_NODES = 2_000_000
-# Rules take for granted what TensorFlow checked when it made the graph, so one that it did not make can raise these.
+# What a rule raises for a node that is so far from valid that `validity` has no word for it.
 _MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -153,6 +154,7 @@ class Walk:
 
         def lower(site: Site) -> list[Any]:
             inputs = [each if takes_reference(node.op, n) else self._plain(each) for n, each in enumerate(values)]
+            validity.check(site, inputs)
             if any(isinstance(each, padded.Padded) for each in inputs):
                 return site.unwrap(padded.apply(meaning, site, *map(site.wrap, inputs)))
             return site.unwrap(meaning(site, *map(site.wrap, inputs)))

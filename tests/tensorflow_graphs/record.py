@@ -139,9 +139,9 @@ def sparse_updates():
         save_graph("sparse_updates", {rows: np.int32([[4, 1, 4], [0, 1, 1]])}, [], steps, calls=2)
 
 
-def save_module(name, module, signatures, feeds, options):
+def save_module(name, module, signatures, feeds, options, saving=None):
     with tempfile.TemporaryDirectory() as folder:
-        tf.saved_model.save(module, folder, signatures)
+        tf.saved_model.save(module, folder, signatures, saving)
         paths = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != "fingerprint.pb"]
         files = {f"model/{path.relative_to(folder)}": path.read_bytes() for path in paths}
         loaded = tf.saved_model.load(folder)
@@ -214,7 +214,53 @@ def renamed_checkpoint():
     save("renamed_checkpoint", files, {}, calls)
 
 
-MODELS = (optimizers, reference_variables, sparse_updates, counter, generator, keras_training, renamed_checkpoint)
+def save_old_model(name, running, x, y, feed, **options):
+    """A SavedModel without an object graph, and what it gives once TensorFlow has loaded it."""
+    with tempfile.TemporaryDirectory() as folder:
+        builder = v1.saved_model.Builder(folder + "/model")
+        signatures = {"serving_default": v1.saved_model.predict_signature_def({"x": x}, {"y": y})}
+        builder.add_meta_graph_and_variables(running, ["serve"], signatures, strip_default_attrs=True, **options)
+        builder.save()
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+        with tf.Graph().as_default(), session() as loaded:
+            v1.saved_model.load(loaded, ["serve"], folder + "/model")
+            calls = [{"in": {"x": feed}, "out": {"y": loaded.run(y.name, {x.name: feed})}}]
+    save(name, files, {}, calls)
+
+
+def main_op():
+    """It fills a lookup table, and then sets a local variable from two saved ones, one of which it changes first."""
+    with tf.Graph().as_default(), session() as running:
+        x, w = v1.placeholder(tf.float32, [2], "x"), v1.Variable(normal(2), name="w", use_resource=False)
+        unused, local = tf.Variable(normal(2), name="unused"), [v1.GraphKeys.LOCAL_VARIABLES]
+        scale = v1.Variable(np.zeros(2, np.float32), name="scale", collections=local)
+        tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1]), 0)
+        with tf.control_dependencies([v1.tables_initializer()]):
+            doubled = unused.assign_add(unused)
+        last = scale.assign(tf.cond(w[0] < 100, lambda: doubled + w, lambda: tf.zeros(2)))
+        running.run(v1.global_variables_initializer())
+        save_old_model("main_op", running, x, x * scale + w, normal(2), main_op=tf.group(last))
+
+
+def partitioned():
+    with tf.Graph().as_default(), session() as running:
+        x = v1.placeholder(tf.float32, [70], "x")
+        w = v1.get_variable("w", [70, 2], partitioner=v1.fixed_size_partitioner(3))
+        running.run(v1.global_variables_initializer())
+        save_old_model("partitioned", running, x, x[None] @ w, normal(70))
+
+
+def sharded():
+    """No file of the checkpoint may hold a whole variable."""
+    module = tf.Module()
+    module.rows, module.columns = tf.Variable(normal(90, 2), name="rows"), tf.Variable(normal(2, 90), name="columns")
+    apply = tf.function(lambda x: {"y": x @ module.rows @ module.columns}, input_signature=[tf.TensorSpec([1, 90])])
+    options = tf.saved_model.SaveOptions(experimental_sharding_callback=tf.train.experimental.MaxShardSizePolicy(300))
+    save_module("sharded", module, apply, [{"x": normal(1, 90)}], {}, options)
+
+
+MODELS = (main_op, partitioned, sharded)
+MODELS += (optimizers, reference_variables, sparse_updates, counter, generator, keras_training, renamed_checkpoint)
 RECORDERS = {name: partial(family, name) for name in FAMILIES} | {each.__name__: each for each in MODELS}
 
 if __name__ == "__main__":

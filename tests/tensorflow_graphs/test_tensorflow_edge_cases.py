@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graph_text import constant, load, node, placeholder
+from graph_text import constant, load, node, placeholder, variable
 
 import pyxla
 
@@ -61,3 +61,27 @@ def test_no_index_is_inside_an_empty_array(tmp_path):
     nodes = placeholder("x", 0, 2), placeholder("i", 1, 1, dtype="DT_INT32"), node("y", "GatherNd", "x", "i")
     with pytest.raises(pyxla.ExecutionError, match=r"an index is not in \[0, 0\)"):
         compiled(tmp_path, *nodes)(np.zeros((0, 2), np.float32), np.int32([[0]]))
+
+
+def test_an_invalid_node_in_a_branch_fails_only_the_call_that_takes_it(tmp_path):
+    nodes = [placeholder("x", 3), placeholder("p", dtype="DT_BOOL"), node("sides", "Switch", "x", "p")]
+    nodes += [constant("cut", np.int32([[-1, 1]])), node("bad", "Pad", "sides:1", "cut")]
+    run = compiled(tmp_path, *nodes, node("y", "Merge", "sides:0", "bad"))
+    assert run(np.float32([1, 2, 3]), False)[0].tolist() == [1, 2, 3]
+    with pytest.raises(pyxla.ExecutionError, match=r"'bad' \(Pad\): a padding is negative"):
+        run(np.float32([1, 2, 3]), True)
+
+
+def test_a_sparse_optimizer_takes_a_step_for_each_index(backend, tmp_path):
+    nodes = [variable("w", 3, 1), variable("velocity", 3, 1), placeholder("g", 4, 1), constant("half", np.float32(0.5))]
+    nodes += [placeholder("i", 4, dtype="DT_INT32")]
+    nodes += [node("step", "ResourceSparseApplyMomentum", "w", "velocity", "half", "g", "i", "half")]
+    w, velocity, gradient = np.ones((3, 1), np.float32), np.zeros((3, 1), np.float32), np.float32([[1], [2], [4], [8]])
+    module = load(tmp_path, *nodes, targets=["step"], variables={"w": w.copy(), "velocity": velocity.copy()})
+    run = pyxla.compile(module, backend=backend)
+    for indices in ([2, 0, 2, 2], [1, 1, 1, 1], [0, 1, 1, 0]):
+        run(g=gradient, i=np.int32(indices))
+        for row, each in zip(indices, gradient, strict=True):
+            velocity[row] = velocity[row] / 2 + each
+            w[row] -= velocity[row] / 2
+        np.testing.assert_array_equal(run.variables["w"], w)

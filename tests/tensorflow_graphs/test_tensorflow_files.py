@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cramjam
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from recording import Recording
 
 import pyxla
 import pyxla_tensorflow
-from pyxla_tensorflow.files.crc32c import crc32c
+from pyxla_tensorflow.files import checkpoint
+from pyxla_tensorflow.files.crc32c import crc32c, masked_crc32c
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,58 @@ def test_an_unknown_signature_lists_the_others(tmp_path):
         Recording("counter", tmp_path).load(signature="other")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_text_graph_in_any_encoding(encoding, tmp_path):
+    (tmp_path / "graph").write_text("# café\n" + "".join(NEGATED), encoding)
+    assert pyxla.load(tmp_path / "graph").result_names == ("y",)
+
+
+def test_a_node_that_is_fed_has_its_default_type(tmp_path):
+    nodes = node("real", "Real", "z", T="type: DT_COMPLEX64"), node("y", "Neg", "real")
+    assert str(load(tmp_path, *nodes, inputs={"real": (2,)}, **Y).entry.parameters[0].shape) == "f32[2]"
+
+
+def test_variables_in_two_containers_are_two(tmp_path):
+    common = {"dtype": "type: DT_FLOAT", "shared_name": 's: "v"'}
+    handles = [node(name, "VarHandleOp", container=f's: "{name}"', **common) for name in "ab"]
+    reads = [node(f"read_{name}", "ReadVariableOp", name) for name in "ab"]
+    module = load(tmp_path, *handles, *reads, node("y", "Sub", "read_a", "read_b"), variables={"a/v": 5, "b/v": 3}, **Y)
+    assert pyxla.compile(module, backend="interpreter")()[0] == 2
+
+
+def test_a_given_variable_is_not_changed_by_the_main_op(tmp_path):
+    module = Recording("main_op", tmp_path).load(variables={"scale": [0, 0], "w": [1, 2]})
+    assert pyxla.compile(module, backend="interpreter")(x=np.float32([7, 7]))[0].tolist() == [1, 2]
+
+
+def compressed(index, compress):
+    """The index with its one block of entries compressed, and so with a new list of blocks and a new footer."""
+
+    def varints(*numbers):
+        return b"".join(bytes([n & 127 | 128, n >> 7] if n > 127 else [n]) for n in numbers)
+
+    def sealed(block, method):
+        return block + method + masked_crc32c(block + method).to_bytes(4, "little")
+
+    entries = [varints(0, len(key), len(value)) + key + value for key, value in checkpoint._table(index)]
+    restarts = bytes(4) + (1).to_bytes(4, "little")
+    block = compress(b"".join(entries) + restarts)
+    blocks = varints(0, 1, len(place := varints(0, len(block)))) + b"\xff" + place + restarts
+    footer = varints(0, 0, len(block) + 5, len(blocks)).ljust(40, b"\0") + index[-8:]
+    return sealed(block, b"\1") + sealed(blocks, b"\0") + footer
+
+
+def test_an_index_that_is_compressed_with_snappy(tmp_path):
+    recording = Recording("counter", tmp_path)
+    whole = (index := recording.path / "variables" / "variables.index").read_bytes()
+    index.write_bytes(compressed(whole, lambda block: bytes(cramjam.snappy.compress_raw(block))))
+    recording.replay(recording.load(), "interpreter")
+    for damaged in (b"\x20abc", b"\xff\xff\xff\xff\x0f"):
+        index.write_bytes(compressed(whole, lambda _, damaged=damaged: damaged))
+        with pytest.raises(pyxla.ParseError, match=r"index is damaged.*unpack"):
+            recording.load()
+
+
 def test_the_checksum_is_castagnolis():
     def bit_by_bit(data):
         crc = 0xFFFFFFFF
@@ -143,8 +197,9 @@ def test_the_plugin_uses_only_what_is_public():
     for path in Path(pyxla_tensorflow.__file__).parent.rglob("*.py"):
         for statement in ast.walk(ast.parse(path.read_text())):
             if isinstance(statement, ast.ImportFrom) and statement.module.split(".")[0] == "pyxla":
-                assert statement.module in ("pyxla", "pyxla.plugin"), path
-                assert {each.name for each in statement.names} <= set(sys.modules[statement.module].__all__), path
+                assert statement.module in ("pyxla", "pyxla.plugin", "pyxla.provisional"), path
+                names = {each.name for each in statement.names}
+                assert names <= set(getattr(sys.modules[statement.module], "__all__", names)), path
 
 
 def test_listing_the_operations_loads_no_rule():

@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from pyxla.provisional import decode
+
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
@@ -13,8 +15,9 @@ _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _BINARY_GRAPH = re.compile(rb"\x0a%b\x0a%b[\w.][\w./>-]*\x12%b[A-Z_a-z]" % (_LENGTH, _LENGTH, _LENGTH))
 # Field 1 is the version, 1, and field 2 a meta graph that begins with its information or its graph.
 _BINARY_MODEL = re.compile(rb"\x08\x01\x12%b[\x0a\x12]" % _LENGTH)
-# After any byte order mark and comments, a field of a GraphDef, which is group 1, or a SavedModel's first.
-_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*+(?:(node|library|versions)\s*:?\s*[{<]|saved_model_schema_)")
+# After any comments, a field of a GraphDef, which is group 1, or a SavedModel's first.
+_TEXT = re.compile(r"(?:\s|#[^\n]*\n)*+(?:(node|library|versions)\s*:?\s*[{<]|saved_model_schema_)")
+_START_BYTES = 1 << 14
 
 
 def kind_of(path: Path) -> Literal["GraphDef", "SavedModel"] | None:
@@ -25,10 +28,10 @@ def kind_of(path: Path) -> Literal["GraphDef", "SavedModel"] | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            start = file.read(1 << 14)
+            start = file.read(_START_BYTES)
     except OSError:
         return None
-    if text := _TEXT.match(start):
+    if text := _TEXT.match(decode(start)):
         return "GraphDef" if text[1] else "SavedModel"
     if _BINARY_GRAPH.match(start):
         return "GraphDef"
@@ -37,4 +40,4 @@ def kind_of(path: Path) -> Literal["GraphDef", "SavedModel"] | None:
 
 def is_text(content: bytes) -> bool:
     """Whether it is in protobuf's text format."""
-    return _TEXT.match(content) is not None
+    return _TEXT.match(decode(content[:_START_BYTES])) is not None

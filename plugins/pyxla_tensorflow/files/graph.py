@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,6 +16,11 @@ from pyxla_tensorflow.files.schema import data_type
 CONTROL = -1
 """The port of an edge that carries no value, only order."""
 
+VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that asks for a variable of its own
+_DEFAULT_CONTAINER = "localhost"
+
 # An edge in a function names its port, and the order of an operation's ports is not in the file.
 _PORTS = {
     op: ports.split()
@@ -25,9 +31,10 @@ _PORTS = {
             "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3",
         ),
         (
-            "FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3",
-            "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5",
+            "FusedBatchNormGrad FusedBatchNormGradV2",
+            "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4",
         ),
+        ("FusedBatchNormGradV3", "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5"),
         ("ListDiff", "out idx"),
         ("LogMatrixDeterminant", "sign log_abs_determinant"),
         ("Merge RefMerge", "output value_index"),
@@ -139,6 +146,25 @@ class Graph:
         self.nodes = _nodes(message.node, Edge.parse)
         self.functions = {each.signature.name: Function(each, self) for each in message.library.function}
 
+    def variable_nodes(self) -> list[Node]:
+        bodies = [self.nodes, *(each.nodes for each in self.functions.values() if each.has_variables)]
+        return [node for nodes in bodies for node in nodes.values() if node.op in VARIABLE_OPS]
+
+    def variable_name(self, node: Node) -> str:
+        """Handles with one shared name and container are one variable. A container shows only to tell two apart."""
+        container, name = _identity(node)
+        is_plain = container == _DEFAULT_CONTAINER or self._container_counts[name] < 2
+        return name if is_plain else f"{container}/{name}"
+
+    @functools.cached_property
+    def _container_counts(self) -> Counter[str]:
+        return Counter(name for _, name in set(map(_identity, self.variable_nodes())))
+
+
+def _identity(variable: Node) -> tuple[str, str]:
+    container, shared = (str(variable.attributes.get(key, "")) for key in ("container", "shared_name"))
+    return container or _DEFAULT_CONTAINER, variable.name if shared in ("", _ANONYMOUS) else shared
+
 
 class Function:
     """A function of the library. Its arguments are edges with no node behind them."""
@@ -153,6 +179,10 @@ class Function:
     @functools.cached_property
     def nodes(self) -> dict[str, Node]:
         return _nodes(self._message.node_def, self._edge)
+
+    @property
+    def has_variables(self) -> bool:
+        return any(op in VARIABLE_OPS for op in self._ops.values())
 
     @functools.cached_property
     def results(self) -> list[Edge]:

@@ -11,21 +11,25 @@ from typing import Any, NamedTuple
 from pyxla import ArgumentError, ParseError
 from pyxla_tensorflow.files import SAVED_MODEL_FILES
 from pyxla_tensorflow.files.checkpoint import Checkpoint
-from pyxla_tensorflow.files.graph import Graph, Node
+from pyxla_tensorflow.files.graph import CONTROL, VARIABLE_OPS, Edge, Graph, Node
 from pyxla_tensorflow.files.schema import SCHEMA, read_message
-
-VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+from pyxla_tensorflow.files.tensors import Array
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that asks for a variable of its own
+_MAIN_OP = "__saved_model_init_op"
+_OLDER_MAIN_OPS = ("saved_model_main_op", "legacy_init_op")
 _VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 class Saved(NamedTuple):
-    """What a user calls a variable, and its key in the checkpoint if it has one."""
+    """What a user calls a variable, and its key in the checkpoint if it has one.
+
+    One part of a partitioned variable has the whole one's key, and its place there: "10 4 0,5:-" is `x[0:5, :]`.
+    """
 
     name: str
     key: str | None
+    part: str = ""
 
 
 class SavedModel:
@@ -62,17 +66,37 @@ class SavedModel:
             return {}
         if self._meta.HasField("object_graph_def"):
             return self._captured(nodes)
-        keys = dict(self._restored())
-        found = {node: keys.get(node.name, variable_name(node)) for node in handles}
-        return {
-            node: Saved(variable_name(node), key if key in self.checkpoint.keys else None)
-            for node, key in found.items()
-        }
+        restored, found = dict(self._restored()), {}
+        for node in handles:
+            name = self.graph.variable_name(node)
+            key, part = restored.get(node.name, (name, ""))
+            found[node] = Saved(name, key if key in self.checkpoint else None, part)
+        return found
+
+    def value(self, variable: Saved) -> Array | None:
+        if variable.key is None:
+            return None
+        whole = self.checkpoint.array(variable.key)
+        extents = [each.partition(",") for each in variable.part.rpartition(" ")[2].split(":") if variable.part]
+        try:
+            return whole[(*(slice(None) if a == "-" else slice(int(a), int(a) + int(n)) for a, _, n in extents), ...)]
+        except (ValueError, IndexError):
+            raise ParseError(f"{variable.part!r} is not a part of the checkpoint's {variable.key!r}") from None
+
+    @property
+    def main_op(self) -> Edge | None:
+        """What to run after restoring the variables. With an object graph, that only fills lookup tables."""
+        if self._meta.HasField("object_graph_def"):
+            return None
+        signatures, collections = self._meta.signature_def, self._meta.collection_def
+        names = [each.name for each in signatures[_MAIN_OP].outputs.values()] if _MAIN_OP in signatures else []
+        names += [name for key in _OLDER_MAIN_OPS if key in collections for name in collections[key].node_list.value]
+        return Edge(Edge.parse(names[0]).node, CONTROL) if names else None
 
     def all_names(self) -> list[str]:
         """Whatever any signature might call a variable."""
         names = [each.variable.name for each in self._meta.object_graph_def.nodes if each.HasField("variable")]
-        return [*names, *(key.removesuffix(_VALUE_SUFFIX) for key in self.checkpoint.keys)] if names else []
+        return [*names, *(key.removesuffix(_VALUE_SUFFIX) for key in self.checkpoint.names())] if names else []
 
     def _captured(self, nodes: Sequence[Node]) -> dict[Node, Saved]:
         """A signature is one call, whose last inputs are the objects that its function captured."""
@@ -93,13 +117,13 @@ class SavedModel:
                 raise ParseError(f"the checkpoint has no value for the variable {node.name!r}")
             saved[number] = Saved(objects.nodes[number].variable.name, keys[0])
         counts = Counter(each.name for each in saved.values())
-        for number, (name, key) in saved.items():
+        for number, (name, key, _) in saved.items():
             if not name or counts[name] > 1:
                 saved[number] = Saved(str(key).removesuffix(_VALUE_SUFFIX), key)
         return {node: saved[number] for node, number in numbers.items()}
 
-    def _restored(self) -> Iterator[tuple[str, str]]:
-        """Each variable's node and key, as the graph's own saver pairs them."""
+    def _restored(self) -> Iterator[tuple[str, tuple[str, str]]]:
+        """Each variable's node, and its key and part, as the graph's own saver pairs them."""
         nodes = self.graph.nodes
         for node in nodes.values():
             if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
@@ -108,13 +132,13 @@ class SavedModel:
                 if source and source.op == "Identity" and source.inputs:
                     edge = source.inputs[0]
                     source = nodes.get(edge.node)
-                if source and source.op == "RestoreV2" and source.inputs[1:] and source.inputs[1].node in nodes:
-                    keys = nodes[source.inputs[1].node].attributes.get("value", ())
-                    if isinstance(keys, tuple) and edge.port < len(keys):
-                        yield variable.node, keys[edge.port]
+                if source and source.op == "RestoreV2":
+                    keys, parts = (self._strings(source, number) for number in (1, 2))
+                    if edge.port < len(keys):
+                        yield variable.node, (keys[edge.port], parts[edge.port] if edge.port < len(parts) else "")
 
-
-def variable_name(node: Node) -> str:
-    """Handles with one shared name are one variable."""
-    shared = str(node.attributes.get("shared_name", ""))
-    return node.name if shared in ("", _ANONYMOUS) else shared
+    def _strings(self, node: Node, number: int) -> tuple[str, ...]:
+        """Those of the constant that is an input of a node."""
+        constant = self.graph.nodes.get(node.inputs[number].node) if number < len(node.inputs) else None
+        value = constant and constant.attributes.get("value")
+        return value if isinstance(value, tuple) else ()

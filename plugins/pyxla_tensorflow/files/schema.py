@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pyxla import ArgumentError, ElementType, ParseError
+from pyxla import ArgumentError, ElementType
 from pyxla.plugin import Schema
+from pyxla.provisional import decode
 from pyxla_tensorflow.files import is_text
 
 _TYPE_NAMES = """
@@ -92,9 +93,12 @@ SCHEMA = Schema(
         "MetaGraph": {
             "meta_info_def": (1, "MetaInfo"),
             "graph_def": (2, "GraphDef"),
+            "collection_def": (4, "map string Collection"),
             "signature_def": (5, "map string Signature"),
             "object_graph_def": (7, "ObjectGraph"),
         },
+        "Collection": {"node_list": (1, "NodeList")},
+        "NodeList": {"value": (1, "repeated string")},
         "MetaInfo": {"tags": (4, "repeated string")},
         "Signature": {"inputs": (1, "map string TensorInfo"), "outputs": (2, "map string TensorInfo")},
         "TensorInfo": {"name": (1, "string"), "dtype": (2, "DataType"), "tensor_shape": (3, "TensorShape")},
@@ -111,8 +115,10 @@ SCHEMA = Schema(
             "offset": (4, "int64"),
             "size": (5, "int64"),
             "crc32c": (6, "fixed32"),
-            "slices": (7, "repeated bytes"),
+            "slices": (7, "repeated Slice"),
         },
+        "Slice": {"extent": (1, "repeated Extent")},
+        "Extent": {"start": (1, "int64"), "length": (2, "optional int64")},
         "TrackedGraph": {"nodes": (1, "repeated TrackedObject")},
         "TrackedObject": {"attributes": (2, "repeated TrackedTensor")},
         "TrackedTensor": {"name": (1, "string"), "checkpoint_key": (3, "string")},
@@ -138,7 +144,4 @@ def read_message(path: Path, name: str) -> Any:
         content = path.read_bytes()
     except OSError as error:
         raise ArgumentError(f"cannot read the file: {error.strerror}") from None
-    try:
-        return SCHEMA.parse_text(name, content.decode("utf-8-sig")) if is_text(content) else SCHEMA.parse(name, content)
-    except UnicodeDecodeError as error:
-        raise ParseError(f"this text is not UTF-8: {error}") from None
+    return SCHEMA.parse_text(name, decode(content)) if is_text(content) else SCHEMA.parse(name, content)

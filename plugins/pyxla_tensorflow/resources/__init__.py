@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from typing import TYPE_CHECKING
 
 from pyxla.plugin import Access, ResourceCall, ResourceKind, ResourceOp, Update
@@ -53,8 +52,7 @@ def table() -> list[ResourceOp]:
 
 
 def _lower(name: str, build: Tracer, call: ResourceCall) -> Update:
-    for module in ("variables", "optimizers", "stacks_and_arrays"):
-        importlib.import_module(f"{__name__}.{module}")
+    from pyxla_tensorflow.resources import optimizers, stacks_and_arrays, variables  # noqa: F401 (they fill the table)
     from pyxla_tensorflow.resources.lowering import lower
 
     return lower(name, build, call)

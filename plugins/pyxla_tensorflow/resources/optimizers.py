@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from pyxla.plugin import Instruction
 from pyxla_tensorflow.resources import SPARSE_OPTIMIZERS
 from pyxla_tensorflow.resources.lowering import LOWERINGS, Handle, lowering
 from pyxla_tensorflow.rules import indexing, padded
 from pyxla_tensorflow.site import Site
 from pyxla_tensors.tensor import Tensor
+
+_DROPPED = -1  # A scatter leaves out an index that is out of range.
 
 
 def _average(average: Handle, value: Tensor, decay: Tensor) -> Tensor:
@@ -18,9 +22,9 @@ def _average(average: Handle, value: Tensor, decay: Tensor) -> Tensor:
     return new
 
 
-def _shrunk(x: Tensor, by: Tensor) -> Tensor:
-    """x moved towards zero, and no further."""
-    return x.sign() * (abs(x) - by.maximum(0)).maximum(0)
+def _shrunk(x: Tensor, l1: Tensor, scale: Tensor) -> Tensor:
+    """x moved towards zero by `l1 * scale`, and no further."""
+    return (l1 > 0).where(x.sign() * (abs(x) - l1 * scale).maximum(0), x)
 
 
 @lowering("ResourceApplyGradientDescent")
@@ -30,7 +34,7 @@ def _gradient_descent(site: Site, var: Handle, rate: Tensor, gradient: Tensor) -
 
 @lowering("ResourceApplyProximalGradientDescent")
 def _proximal_gradient_descent(site: Site, var: Handle, rate: Tensor, l1: Tensor, l2: Tensor, gradient: Tensor) -> None:
-    var.state = _shrunk(var.state - gradient * rate, rate * l1) / (1 + l2 * rate)
+    var.state = _shrunk(var.state - gradient * rate, l1, rate) / (1 + l2 * rate)
 
 
 @lowering("ResourceApplyMomentum")
@@ -81,7 +85,7 @@ def _adagrad_dual_average(
     total.state += gradient
     squares.state += gradient * gradient
     step = step.astype(rate.dtype)
-    var.state = -rate * _shrunk(total.state, step * l1) / (l2 * step * rate + squares.state.sqrt())
+    var.state = -rate * _shrunk(total.state, l1, step) / (l2 * step * rate + squares.state.sqrt())
 
 
 @lowering("ResourceApplyAdadelta")
@@ -195,14 +199,35 @@ def _ftrl(
 
 @lowering(" ".join(f"ResourceSparseApply{each}" for each in SPARSE_OPTIMIZERS.split()))
 def _on_rows(site: Site, *inputs: Any) -> None:
-    """The same step for the rows that the indices name. Those are the last input that is not a scalar."""
+    """The same step for the rows that the indices name. Those are the last input that is not a scalar.
+
+    A row that is named several times takes a step for each. So the first turn is for every row's first index, the next
+    for the second of those that have one, and so on.
+    """
     handles = [each for each in inputs if isinstance(each, Handle)]
     operands = [each for each in inputs if isinstance(each, Tensor)]
     indices = operands.pop(max(position for position, each in enumerate(operands) if each.rank))
-    if indexing.ROW_COUNT not in site.attributes and indices.size:
-        distinct, _ = padded.distinct(indices)
-        site.require(distinct.count.equals(indices.size), "pyxla needs the indices to be distinct")
-    rows = [Handle(site, each.resource, site.unwrap(indexing.gather(each.state, indices, 0))) for each in handles]
-    LOWERINGS[site.op.replace("Sparse", "")](site, *rows, *operands)
-    for whole, part in zip(handles, rows, strict=True):
-        whole.state = indexing.checked_scatter(site, whole.state, indices.expand_dims(1), part.state, "Update")
+    site.require_indices(indices, handles[0].state.shape[0])
+
+    def step(states: Sequence[Tensor], targets: Tensor) -> list[Tensor]:
+        picked = (site.unwrap(indexing.gather(each, indices, 0)) for each in states)
+        rows = [Handle(site, each.resource, state) for each, state in zip(handles, picked, strict=True)]
+        LOWERINGS[site.op.replace("Sparse", "")](site, *rows, *operands)
+        pairs = zip(states, rows, strict=True)
+        return [indexing.scatter(whole, targets.expand_dims(1), part.state, "Update") for whole, part in pairs]
+
+    states = [each.state for each in handles]
+    if (count := site.get(indexing.ROW_COUNT, None)) is not None:  # They come from Unique.
+        states = step(states, (indices.iota(indices.shape, 0) < count).where(indices, _DROPPED))
+    elif indices.size:
+        turns = padded.earlier_equals(indices)
+        last = turns.reduce("maximum")
+
+        def take_turn(state: Sequence[Instruction]) -> list[Instruction]:
+            turn, *before = map(site.wrap, state)
+            return site.unwrap([turn + 1, *step(before, turns.equals(turn).where(indices, _DROPPED))])
+
+        start = site.unwrap([last.like(0), *states])
+        _, *states = site.build.loop(lambda state: (site.wrap(state[0]) <= last).instruction, take_turn, start)
+    for handle, state in zip(handles, states, strict=True):
+        handle.state = state

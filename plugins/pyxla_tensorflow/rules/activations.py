@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyxla_tensorflow.rules.arithmetic import formulas
 from pyxla_tensorflow.site import Site, rule
 from pyxla_tensors.normalization import log_softmax, softmax, softplus
-from pyxla_tensors.tensor import Tensor
+from pyxla_tensors.tensor import Tensor, alike
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.7580993408473769
 
@@ -63,6 +63,7 @@ def _log_softmax(site: Site, logits: Tensor) -> Tensor:
 @rule("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(site: Site, logits: Tensor, labels: Tensor) -> list[Tensor]:
     """The loss of each row, and its gradient."""
+    logits, labels = alike(logits, labels)
     return [(labels * -_log_softmax(site, logits)).sum([-1]), _softmax(site, logits) - labels]
 
 

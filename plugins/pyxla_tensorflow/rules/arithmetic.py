@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from pyxla import ElementType
@@ -46,6 +47,18 @@ def _unless_zero(x: Tensor, value: Tensor) -> Tensor:
 
 def _shift_count(x: Tensor, count: Tensor) -> Tensor:
     return count.clip(0, x.dtype.bits - 1)
+
+
+def _normal_quantile(p: Tensor) -> Tensor:
+    """In the lower tail, 2p - 1 would lose p. There it is Newton's method on the logarithm of the distribution."""
+    wide = p.astype(ElementType.F64)
+    middle = _special(special.erf_inv)(2 * wide - 1) * math.sqrt(2)
+    log_p = wide.log()
+    x = -(-2 * log_p - (-4 * math.pi * log_p).log()).sqrt()
+    for _ in range(4):
+        log_below = (_special(special.erfc)(x * -math.sqrt(0.5)) * 0.5).log()
+        x -= (log_below - log_p) * (log_below + x * x * 0.5).exp() * math.sqrt(2 * math.pi)
+    return ((wide > 0) & (wide < 0.01)).where(x, middle).astype(p.dtype)
 
 
 _OPCODES = {
@@ -103,7 +116,7 @@ formulas(
         "PopulationCount": lambda x: x.apply("popcnt").astype(ElementType.U8),
         "Erfc": _special(special.erfc),
         "Erfinv": _special(special.erf_inv),
-        "Ndtri": lambda p: _special(special.erf_inv)(2 * p - 1) * math.sqrt(2),
+        "Ndtri": _normal_quantile,
         "Lgamma": _special(special.lgamma),
         "Digamma": _special(special.digamma),
         "Polygamma": _special(special.polygamma),
@@ -191,9 +204,23 @@ def _cast(site: Site, x: Tensor) -> Tensor:
     dtype = checked_type(site.get("DstT"))
     if dtype is ElementType.PRED:
         return x if x.dtype is dtype else x.differs(0)
+    if site.get("Truncate", False) and x.dtype.is_complex and dtype.is_complex:
+        real, imaginary = (_truncated(x.apply(part), dtype.real_type) for part in ("real", "imag"))
+        x = real.apply("complex", imaginary)
+    elif site.get("Truncate", False) and x.dtype.is_float and dtype.is_float:
+        x = _truncated(x, dtype)
     if x.dtype.is_float and dtype.is_integer and dtype.bits < 32:
         x = x.astype(ElementType.S32)  # TensorFlow wraps these where XLA saturates.
     return (x.apply("real") if x.dtype.is_complex and not dtype.is_complex else x).astype(dtype)
+
+
+def _truncated(x: Tensor, dtype: ElementType) -> Tensor:
+    """x without the bits of its mantissa that a narrower type lacks, so that a cast rounds towards zero."""
+    if dtype.bits >= x.dtype.bits or (x.dtype, dtype) == (ElementType.F64, ElementType.BF16):  # TensorFlow rounds that
+        return x
+    lost = ml_dtypes.finfo(x.dtype.dtype).nmant - ml_dtypes.finfo(dtype.dtype).nmant
+    bits = x.view(ElementType.integer(x.dtype.bits, signed=False))
+    return x.differs(x).where(x, (bits >> lost << lost).view(x.dtype))
 
 
 @rule("Bitcast")

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from pyxla import ArgumentError, ElementType
+from pyxla import ArgumentError, ElementType, Error
 from pyxla.plugin import Instruction
 from pyxla_tensorflow.files import tensors
-from pyxla_tensorflow.site import Site, SizeFromDataError, rule
+from pyxla_tensorflow.site import InvalidNodeError, Site, SizeFromDataError, rule
 from pyxla_tensors.tensor import Tensor
 
 
@@ -76,14 +76,14 @@ def _partitioned_call(site: Site, *inputs: Any) -> list[Any]:
 def _branch(site: Site, selector: Instruction, functions: Sequence[str], inputs: Sequence[Any]) -> list[Any]:
     """Keras divides sparse gradients in a way that needs Where, but only in a branch for a divisor of zero.
 
-    So a branch with such a size is not refused. It fails the call that takes it.
+    So a branch with such a size, or with an invalid node, is not refused. It fails the call that takes it.
     """
-    errors: list[SizeFromDataError] = []
+    errors: list[Error] = []
 
     def arm(function: str) -> list[Any]:
         try:
             return _call(site, function, inputs)
-        except SizeFromDataError as error:
+        except (InvalidNodeError, SizeFromDataError) as error:
             errors.append(error)
             if len(errors) == len(functions) or site.build.value_of(selector) is not None:
                 raise

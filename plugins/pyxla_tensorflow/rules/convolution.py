@@ -6,10 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import ml_dtypes
+import numpy as np
+
 from pyxla import VerifyError
 from pyxla.plugin import ops
 from pyxla_tensorflow.site import Site, rule
-from pyxla_tensors.tensor import Tensor, neutral, stack
+from pyxla_tensors.tensor import Tensor, stack
 from pyxla_tensors.windows import Window, counts, pool, same_padding, shifted_views, transposed
 
 
@@ -28,6 +31,11 @@ def _window(site: Site, image: Sequence[int], sizes: Sequence[int], strides: Seq
             low, high = site.get("explicit_paddings")[2 * d : 2 * d + 2]
         window.append(ops.WindowDimension(size, stride, low, high, window_dilation=dilation))
     return tuple(window)
+
+
+def output_extents(site: Site, image: Sequence[int], sizes: Sequence[int]) -> list[int]:
+    """How many positions a window of those sizes has along each dimension."""
+    return [each.positions(extent) for each, extent in zip(_window(site, image, sizes), image, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -142,5 +150,8 @@ def _extract_patches(site: Site, image: Tensor) -> Tensor:
 
 @rule("Dilation2D")
 def _dilate(site: Site, image: Tensor, kernel: Tensor) -> Tensor:
-    patches = _patches(site, image, (1, *kernel.shape[:2], 1), neutral("maximum", image.dtype))
-    return (patches + kernel.reshape(patches.shape[3:])).reduce("maximum", [3])
+    sizes = (1, *kernel.shape[:2], 1)
+    patches, is_inside = _patches(site, image, sizes, 0), _patches(site, image.full(1), sizes, 0).equals(1)
+    sums = patches + kernel.reshape(patches.shape[3:])
+    lowest = (np.iinfo if image.dtype.is_integer else ml_dtypes.finfo)(image.dtype.dtype).min
+    return (is_inside & (sums > lowest)).where(sums, lowest).reduce("maximum", [3])

@@ -62,6 +62,8 @@ def _bicubic(site: Site, old: int, new: int) -> Taps:
 
 def _area(site: Site, old: int, new: int) -> Taps:
     pixels, scale = _positions(site, old, new)
+    if not scale:  # one pixel, with its corners aligned
+        return _nearest(site, old, new)
     low, high = (pixels * scale)[:, None], ((pixels + 1) * scale)[:, None]
     sources = np.floor(low) + np.arange(np.ceil(scale) + 1)
     covered = np.maximum(np.minimum(sources + 1, high) - np.maximum(sources, low), 0)
@@ -116,7 +118,7 @@ def _resize(site: Site, image: Tensor, size: Tensor) -> Tensor:
     if method is not _nearest:
         image = image.astype(ElementType.F32)
     taps = [method(site, old, new) for old, new in zip(image.shape[1:3], size.ints(), strict=True)]
-    return resample(image, dict(enumerate(taps, 1)))
+    return resample(image, dict(enumerate(taps, 1)), skip_zeros=method is _area)
 
 
 @rule("ResizeNearestNeighborGrad ResizeBilinearGrad ResizeBicubicGrad")
@@ -131,7 +133,8 @@ def _resize_gradient(site: Site, dy: Tensor, original: Tensor) -> Tensor:
 @rule("ScaleAndTranslate")
 def _scale(site: Site, image: Tensor, size: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
     axes = zip(image.shape[1:3], size.ints(), scales.known(), shifts.known(), strict=True)
-    return resample(image.astype(ElementType.F32), {d: _filtered(site, *each) for d, each in enumerate(axes, 1)})
+    taps = {d: _filtered(site, *each) for d, each in enumerate(axes, 1)}
+    return resample(image.astype(ElementType.F32), taps, skip_zeros=True)
 
 
 @rule("ScaleAndTranslateGrad")

@@ -63,6 +63,7 @@ def _filled_like(site: Site, x: Any) -> Any:
 
 @rule("Range")
 def _range(site: Site, start: Tensor, limit: Tensor, step: Tensor) -> Tensor:
+    start, limit, step = (each.reshape(()) for each in (start, limit, step))
     first, last, stride = (each.known().item() for each in (start, limit, step))
     count = -((first - last) // stride) if start.dtype.is_integer else math.ceil(((limit - start) / step).known())
     return start + start.iota([max(count, 0)], 0, start.dtype) * step

@@ -39,17 +39,28 @@ def _is_before(build: Builder, a: Instruction, b: Instruction, *_: Instruction) 
     return build.or_(is_less, build.and_(build.compare(a, "EQ", a), build.compare(b, "NE", b)))
 
 
+def _sorted_runs(x: Tensor) -> tuple[Tensor, Tensor]:
+    """For each place in the sorted vector: where its element came from, and where its run of equal ones starts."""
+    positions = x.iota(x.shape, 0)
+    scalars = [Shape(x.dtype)] * 2 + [Shape(ElementType.S32)] * 2
+    less = x.build.computation("less", scalars, _is_before)
+    ordered, origins = x.emit(ops.Sort(0, less, is_stable=True), x, positions).parts()
+    return origins, running(ordered.differs(ordered.pad([(1, -1)])).where(positions, 0), "maximum", axis=0)
+
+
+def earlier_equals(x: Tensor) -> Tensor:
+    """How often each element of a vector has appeared before it: [0, 0, 1] for [7, 5, 7]."""
+    positions, (origins, run_starts) = x.iota(x.shape, 0), _sorted_runs(x)
+    return scatter(positions, origins.expand_dims(1), positions - run_starts, "Update")
+
+
 def distinct(x: Tensor) -> tuple[Padded, Tensor]:
     """The distinct elements of a vector in the order that they appear, padded with the first; and where each went.
 
     For [7, 5, 7], `firsts` is [0, 1, 0], where each element first appears, and `counts` is [1, 2, 2], the distinct
     elements so far. That gives [7, 5, 7] with a count of 2, and [0, 1, 0].
     """
-    positions = x.iota(x.shape, 0)
-    scalars = [Shape(x.dtype)] * 2 + [Shape(ElementType.S32)] * 2
-    less = x.build.computation("less", scalars, _is_before)
-    ordered, origins = x.emit(ops.Sort(0, less, is_stable=True), x, positions).parts()
-    run_starts = running(ordered.differs(ordered.pad([(1, -1)])).where(positions, 0), "maximum", axis=0)
+    positions, (origins, run_starts) = x.iota(x.shape, 0), _sorted_runs(x)
     firsts = scatter(positions, origins.expand_dims(1), gather(origins, run_starts, 0), "Update")
     counts = running(firsts.equals(positions).astype(ElementType.S32), "add", axis=0)
     numbers = gather(counts, firsts, 0) - 1

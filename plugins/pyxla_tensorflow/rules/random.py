@@ -103,7 +103,7 @@ def _truncated_normal(key: Tensor, counter: Tensor, groups: Tensor, dtype: Eleme
 
 
 def _draw(site: Site, shape: Tensor, key: Tensor, counter: Tensor, *bounds: Tensor) -> Tensor:
-    dtype = bounds[0].dtype if bounds else site.get("dtype", ElementType.F32)
+    dtype = bounds[0].dtype if bounds else site.get("dtype", U64 if "FullInt" in site.op else ElementType.F32)
     count = math.prod(shape.ints())
     groups = key.iota([-(-count // _group_size(dtype))], 0, U64)
     words = _words(key, counter, groups, dtype)

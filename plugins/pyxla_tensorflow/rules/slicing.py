@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyxla import ElementType, UnsupportedError, VerifyError
-from pyxla_tensorflow.site import Site, rule
+from pyxla_tensorflow.site import InvalidNodeError, Site, rule
 from pyxla_tensors.affine import known_entries
 from pyxla_tensors.slicing import Selection, entry
 from pyxla_tensors.tensor import Tensor, concatenate
@@ -82,6 +82,8 @@ def _strided_slice_gradient(
     site: Site, shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, dy: Tensor
 ) -> Tensor:
     selection = _select(site, tuple(shape.ints()), begin, end, strides)
+    if list(dy.shape) != selection.shape:
+        raise InvalidNodeError(f"the gradient must have the shape {selection.shape}")
     if selection.offsets or not dy.size:
         return selection.write(dy.full(0, shape.ints()), dy)
     pairs = zip(selection.rising, shape.ints(), strict=True)

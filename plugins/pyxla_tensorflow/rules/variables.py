@@ -13,10 +13,9 @@ import numpy as np
 
 import pyxla
 from pyxla import ArgumentError
-from pyxla.plugin import Resource, Tracer
+from pyxla.plugin import Access, Resource, Tracer
 from pyxla_tensorflow.files import tensors
 from pyxla_tensorflow.files.graph import Node
-from pyxla_tensorflow.files.saved_model import variable_name
 from pyxla_tensorflow.resources import table
 from pyxla_tensorflow.site import Site, rule
 
@@ -40,6 +39,18 @@ class Reference:
     """What the edge of a variable without a handle carries."""
 
     resource: Resource
+
+
+def resource_op(op: str) -> str:
+    """What an operation on references is called for resources; any other as it is."""
+    return _TWINS.get(op, op)
+
+
+def may_change(op: str) -> bool:
+    """Whether an operation may change a variable that it is given."""
+    if known := pyxla.resource_ops().get(resource_op(op)):
+        return known.access is not Access.READ
+    return op in ("Case", "CountUpTo", "If", "ResourceCountUpTo", "StatefulPartitionedCall", "While")
 
 
 def takes_reference(op: str, position: int) -> bool:
@@ -71,7 +82,7 @@ def perform(site: Site, *inputs: Any, op: str = "") -> list[Any]:
 def _handle(site: Site) -> Any:
     assert site.walk
     node = site.nodes[site.name]
-    name = variable_name(node)
+    name = site.walk.graph.variable_name(node)
     return declare(site.build, node, name, site.walk.first_values.get(name))
 
 
