@@ -15,6 +15,13 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 _HAS_COMPILER = bool(os.environ.get("CC") or shutil.which("cc"))
 
 
+def compiler_setting(named: str | None) -> list[str]:
+    """What to tell make. Left to itself, zig builds for this very processor, and the wheel would crash on others."""
+    command = shlex.split(named) if named else [] if _HAS_COMPILER else [sys.executable, "-m", "ziglang", "cc"]
+    is_zig = {"zig", "ziglang"} & {*map(os.path.basename, command[:3])}
+    return ["CC=" + shlex.join([*command, "-mcpu=baseline"])] if is_zig else []
+
+
 class NativeLibraries(BuildHookInterface):
     def dependencies(self) -> list[str]:
         return [] if _HAS_COMPILER else ["ziglang"]
@@ -22,8 +29,7 @@ class NativeLibraries(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if not shutil.which("make"):
             raise RuntimeError("building pyxla from source needs make; install it, or install pyxla from a wheel")
-        compiler = [] if _HAS_COMPILER else ["CC=" + shlex.join([sys.executable, "-m", "ziglang", "cc"])]
-        subprocess.run(["make", "native", *compiler], cwd=self.root, check=True)
+        subprocess.run(["make", "native", *compiler_setting(os.environ.get("CC"))], cwd=self.root, check=True)
         if version == "editable":  # pip byte-compiles only what it copies, and Python may have been told not to.
             for folder in "pyxla", "plugins":
                 compileall.compile_dir(Path(self.root, folder), quiet=1)

@@ -10,6 +10,7 @@ from pyxla import forks, native, registry, system
 from pyxla.analysis.cost import instruction_count, own_count
 from pyxla.analysis.patterns import SMALL_CONSTANT, is_reduction, plain_function, results_of, structure, uniform_value
 from pyxla.arguments import Signature
+from pyxla.collector import paused_collector
 from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import leaves, nest
 from pyxla.formats import from_proto

@@ -6,6 +6,7 @@ codegen/      from there to the text of C functions
 build/        the toolchain and the compile cache
 runtime/      what compiled code includes and links, and how Python calls it
 backend.py    all those in order, to something callable
+prebuilt.py   or, for a tiny program, to steps that need no compiler
 export/       or to a folder that builds without pyxla
 """
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pyxla import ArgumentError, Module
-from pyxla.provisional import Pass, Plan, Watch, lower, system
+from pyxla.provisional import Pass, Plan, Watch, lower, paused_collector, system
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import file_versions, fingerprint, is_self_contained, literals
@@ -17,12 +18,10 @@ from pyxla_cpu.runtime.numpy_call import NumpyProgram
 from pyxla_cpu.targets import Target, find_target, runnable_targets
 
 if TYPE_CHECKING:
+    from pyxla_cpu.build.sources import Sources
     from pyxla_cpu.codegen.files import Function
-    from pyxla_cpu.codegen.program import CProgram
+    from pyxla_cpu.codegen.program import CProgram, Emit
     from pyxla_cpu.runtime.profile import Profile
-
-_LINES_WORTH_A_FILE = 150
-_LINES_IN_A_LARGE_FILE = 20_000
 
 
 def compile_module(
@@ -58,39 +57,58 @@ class Compilation:
         key, known = fingerprint(self.module, self._settings), literals(self.module)
         if content := cache.read(key):
             return Artifact.from_bytes(content, known)
-        artifact = self.build(self.generate(), cached=False)
+        self.stand_by()
+        with contextlib.closing(self._new_build()) as build:
+            sources = self._new_sources(build.compile)
+            program = self.generate(emit=sources.add)
+            sources.finish(program.target)
+            artifact = self._describe(program, build.link(self.link_flags))
         cache.write(key, artifact.to_bytes(known))
         return artifact
 
-    def generate(self, watch: Watch | None = None, profiled: bool = False, listed: bool = False) -> CProgram:
+    def stand_by(self) -> None:
+        """Start the C compiler, for the first file of kernels."""
+        self._compiler.stand_by([*self._compiler.kernel_flags, *self.target.flags])
+
+    def generate(
+        self, watch: Watch | None = None, profiled: bool = False, listed: bool = False, emit: Emit | None = None
+    ) -> CProgram:
         from pyxla_cpu.codegen.program import generate
 
-        plan = lower(self.module, self.target, assume_finite=self.assume_finite, passes=self.passes, watch=watch)
-        program = generate(plan, self.target, self.threads, profiled=profiled, listed=listed)
+        with paused_collector():
+            plan = lower(self.module, self.target, assume_finite=self.assume_finite, passes=self.passes, watch=watch)
+            program = generate(plan, self.target, self.threads, profiled=profiled, listed=listed, emit=emit)
         if self.wrap_entry and not profiled:  # a profile enters the program many times in one call
             program.functions.append(self.wrap_entry(program.functions[-1]))
+            if emit:
+                emit(program.functions[-1], program.target)
         return program
 
-    def sources(self, program: CProgram, files: int) -> list[toolchain.Source]:
-        from pyxla_cpu.codegen.files import file_text, partition
+    def build(self, program: CProgram) -> Artifact:
+        """For a program that the module alone does not decide. Its library is looked up by its C."""
+        found: list[toolchain.Source] = []
+        sources = self._new_sources(found.append)
+        for function in program.functions:
+            sources.add(function, program.target)
+        sources.finish(program.target)
+        key = hashlib.sha256(repr((self._settings, found)).encode()).hexdigest()
+        if not (library := cache.read(key)):
+            with contextlib.closing(self._new_build()) as build:
+                for source in found:
+                    build.compile(source)
+                cache.write(key, library := build.link(self.link_flags))
+        return self._describe(program, library)
 
-        sources = []
-        for group in partition(program.functions, files, _LINES_WORTH_A_FILE):
-            only_kernels = not any(each.is_foreign or each.is_loop for each in group)
-            flags = [*(self._compiler.kernel_flags if only_kernels else self._compiler.general_flags)]
-            flags += self.compile_flags if group[0].is_foreign else ()
-            sources.append(toolchain.Source(file_text(group, program.target), [*flags, *program.target.flags]))
-        return sources
+    def _new_sources(self, give: Callable[[toolchain.Source], None]) -> Sources:
+        from pyxla_cpu.build.sources import Sources
 
-    def build(self, program: CProgram, cached: bool = True) -> Artifact:
-        """If `cached`, the library is looked up by its C."""
-        cores, lines = system.available_cores(), sum(len(each.lines) for each in program.functions)
-        sources = self.sources(program, max(cores, lines // _LINES_IN_A_LARGE_FILE))
-        key = hashlib.sha256(repr((self._settings, sources)).encode()).hexdigest() if cached else ""
-        if not (library := cached and cache.read(key)):
-            library = toolchain.build_library(self._compiler, sources, self.link_flags, cores + 1)
-            if cached:
-                cache.write(key, library)
+        return Sources(self._compiler, self.compile_flags, give)
+
+    def _new_build(self) -> toolchain.Build:
+        return toolchain.Build(self._compiler, system.available_cores())
+
+    @staticmethod
+    def _describe(program: CProgram, library: bytes) -> Artifact:
         return Artifact(
             library,
             program.functions[-1].name,
@@ -130,6 +148,8 @@ class CompiledModule(NumpyProgram):
         return self._plan
 
     def stages(self) -> dict[str, str]:
+        from pyxla_cpu.codegen.files import file_text, partition
+
         texts = {"input.hlo": self._compilation.module.to_text()}
         program = self._compilation.generate(
             lambda name, module: texts.update({f"{name}.hlo": module.to_text()}), listed=True
@@ -137,8 +157,8 @@ class CompiledModule(NumpyProgram):
         texts["schedule.hlo"] = program.plan.module.to_text()
         texts["memory.txt"] = str(program.full_plan.memory_report())
         texts.update(program.listings)
-        sources = self._compilation.sources(program, 1)
-        texts.update(zip(["program.c", "custom_calls.c"], [each.text for each in reversed(sources)], strict=False))
+        for group in partition(program.functions, 1, 1)[::-1]:
+            texts["custom_calls.c" if group[0].is_foreign else "program.c"] = file_text(group, program.target)
         return {f"{number:02}_{name}": text for number, (name, text) in enumerate(texts.items())}
 
     def profile(self, *leaves: Any) -> Profile:

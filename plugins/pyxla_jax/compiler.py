@@ -15,11 +15,12 @@ from typing import Any
 import jax
 
 from pyxla import Error
-from pyxla.provisional import Plan, progress
+from pyxla.provisional import Plan, forks, paused_collector, progress
 from pyxla_cpu.backend import Compilation
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import file_versions, is_self_contained
+from pyxla_cpu.prebuilt import from_prebuilt_kernels
 from pyxla_cpu.runtime.executable import Executable
 from pyxla_jax import private, report
 from pyxla_jax.boundary import find_boundary, name_of
@@ -79,7 +80,7 @@ class Compiler:
         """An executable for JAX; or None, which leaves the program to XLA."""
         entry, start = report.Entry(name_of(request.module)), time.perf_counter()
         try:
-            with progress(f"pyxla compiles {entry.name!a}"):
+            with forks.postponed(), paused_collector(), progress(f"pyxla compiles {entry.name!a}"):
                 executable = self._compile(request, entry)
         except Exception as error:
             if isinstance(error, jax.errors.JaxRuntimeError) and request.has_options:
@@ -134,7 +135,9 @@ def _build(program: Program, callbacks: Sequence[Callable[..., Any]]) -> tuple[A
     if content := cache.read(key):
         return Artifact.from_bytes(content, ()), True
     compilation = program.compilation(callbacks)
-    artifact = compilation.artifact()
+    if not (artifact := from_prebuilt_kernels(compilation.module)):
+        artifact = compilation.artifact()
+        compilation.stand_by()  # for the script's next program
     if is_self_contained(compilation.module):
         cache.write(key, artifact.to_bytes(()))
     return artifact, False

@@ -17,7 +17,6 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ import jaxlib
 
 from pyxla import OutOfMemoryError
 from pyxla_cpu.build import cache
+from pyxla_cpu.build.workers import Workers
 from pyxla_cpu.runtime.executable import Executable, ffi, load_library
 from pyxla_jax import private
 from pyxla_jax.boundary import DEVICE_NUMBER, Boundary, Mapping, Port
@@ -40,7 +40,7 @@ _fill = _handler("jax_fill", "void", "void *, void *, void *")
 _release = _handler("jax_release", "void", "void *")
 
 # XLA compiles a stub there, without the GIL, while the caller compiles the program.
-_background = ThreadPoolExecutor(1, "pyxla-stubs")
+_background = Workers(1, "pyxla-stubs")
 _contexts = threading.local()
 
 
@@ -81,10 +81,7 @@ class Stub:
             if data := cache.read(name):
                 return functools.partial(request.deserialize, data.replace(_ANY_KEY.encode(), self._key.encode()))
         started = threading.Event()
-        try:
-            future = _background.submit(self._compile, started, name)
-        except RuntimeError:  # Python is exiting, and starts no more threads
-            return functools.partial(self._compile, started, name)
+        future = _background.submit(self._compile, started, name)
         started.wait()  # or else the thread would wait milliseconds for the GIL
         return future.result
 

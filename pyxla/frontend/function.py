@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from pyxla import api, forks
+from pyxla.collector import paused_collector
 from pyxla.donation import donate
 from pyxla.errors import ArgumentError, ExecutionError, OutOfMemoryError
 from pyxla.executable import Executable, TryCall
@@ -236,7 +237,7 @@ class JitFunction:
 
     def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
         lowered = self._jax.lower(self._outermost, positional, keywords)
-        with forks.postponed():
+        with forks.postponed(), paused_collector():
             module = declare(to_module(lowered), self._axes)
         # JAX is told of no donation: it would drop those that it cannot use, and the report must explain them.
         return donate(module, self._donated_leaves(positional, keywords)), lowered

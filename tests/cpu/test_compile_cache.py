@@ -53,7 +53,7 @@ def folder(tmp_path, monkeypatch):
 def compiles(monkeypatch):
     """Gets an item each time that the passes run."""
     seen, generate = [], backend.Compilation.generate
-    monkeypatch.setattr(backend.Compilation, "generate", lambda *given: seen.append(1) or generate(*given))
+    monkeypatch.setattr(backend.Compilation, "generate", lambda *a, **k: seen.append(1) or generate(*a, **k))
     return seen
 
 

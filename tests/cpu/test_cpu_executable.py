@@ -83,7 +83,7 @@ def test_a_program_too_large_for_the_machine_is_an_error(where):
         ("'cc", "is not a command"),
         ("sh -c 'echo out of cheese; exit 3'", "(?s)status 3.*out of cheese"),
         ("true", "could not build"),
-        ("sh -c 'echo nonsense > program.so'", "cannot be loaded"),
+        ("sh -c 'echo nonsense | tee program.o program.so'", "cannot be loaded"),
     ],
 )
 def test_a_compiler_that_is_missing_or_fails_is_explained(compiler, message, monkeypatch, tmp_path):

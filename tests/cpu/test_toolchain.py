@@ -1,8 +1,15 @@
 """Each C compiler gets the flags that it understands."""
 
+import os
+import shutil
+import sys
+
+import numpy as np
 import pytest
 
-from pyxla_cpu.build import toolchain
+import hatch_build
+import pyxla
+from pyxla_cpu.build import standby, toolchain
 from pyxla_cpu.targets import TARGETS
 
 
@@ -10,14 +17,15 @@ from pyxla_cpu.targets import TARGETS
 def commands(tmp_path, monkeypatch):
     """Has a script with the given name stand in for the compiler, and gives the arguments of each of its runs."""
 
-    def record(name, *words):
+    def record(name, *words, target="avx512"):
         script, log = tmp_path / name, tmp_path / "log"
-        script.write_text(f'#!/bin/sh\necho "$@" >> "{log}"\ntouch program.so\n')
+        script.write_text(f'#!/bin/sh\necho "$@" >> "{log}"\ntouch program.o program.so\n')
         script.chmod(0o700)
         monkeypatch.setenv("CC", " ".join([str(script), *words]))
         compiler = toolchain.find_compiler()
-        source = toolchain.Source("", [*compiler.kernel_flags, *TARGETS["avx512"].flags])
-        toolchain.build_library(compiler, [source], ["-lmine"], 1)
+        build = toolchain.Build(compiler, 1)
+        build.compile(toolchain.Source("", [*compiler.kernel_flags, *TARGETS[target].flags]))
+        build.link(["-lmine"])
         return [line.split() for line in log.read_text().splitlines()]
 
     return record
@@ -28,7 +36,7 @@ def test_only_gcc_is_given_its_own_options(commands, name, is_gcc):
     compiling, linking = commands(name)
     assert ("-fno-tree-pta" in compiling) == is_gcc
     assert "-march=skylake-avx512" in compiling
-    assert linking[-2:] == ["-lmine", "-lm"]
+    assert linking.index("-lmine") < linking.index("-lm")
 
 
 def test_zig_is_told_the_target_in_its_own_words_and_builds_no_c_runtime(commands):
@@ -36,3 +44,49 @@ def test_zig_is_told_the_target_in_its_own_words_and_builds_no_c_runtime(command
     assert "-march=skylake_avx512" in compiling
     assert {"-nostdlib", "-lmine"} <= set(linking)
     assert "-lm" not in linking
+
+
+@pytest.mark.parametrize("target", ["sse", "portable", "avx2"])
+def test_zig_never_takes_the_instructions_of_this_machine_for_granted(commands, target):
+    compiling, _ = commands("zig", "cc", target=target)
+    assert [each for each in compiling if each.startswith(("-mcpu", "-march"))] == [
+        "-march=haswell" if target == "avx2" else "-mcpu=baseline"
+    ]
+
+
+def test_nor_does_a_wheel_that_zig_builds(monkeypatch):
+    assert hatch_build.compiler_setting("zig cc") == ["CC=zig cc -mcpu=baseline"]
+    assert hatch_build.compiler_setting("gcc") == []
+    monkeypatch.setattr(hatch_build, "_HAS_COMPILER", False)
+    assert hatch_build.compiler_setting(None)[0].endswith("ziglang cc -mcpu=baseline")
+
+
+def test_a_compiler_named_by_a_relative_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.symlink(shutil.which("cc"), "mine")
+    monkeypatch.setenv("CC", "./mine")
+    assert pyxla.compile(pyxla.parse("ENTRY e { x = f32[] parameter(0) \n ROOT y = add(x, x) }"))(np.float32(1)) == 2
+
+
+def test_a_routine_is_compiled_once_for_all_sizes(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYXLA_CACHE_DIR", str(tmp_path))
+    shared, compile_ = [], toolchain.Build._compile
+    monkeypatch.setattr(toolchain.Build, "_compile", lambda *given: shared.append(given[1].key) or compile_(*given))
+    for side in 50, 70:
+        text = f"ENTRY e {{ x = f32[{side},{side}] parameter(0) \n ROOT y = cholesky(x), lower=true }}"
+        factor = pyxla.compile(pyxla.parse(text))(4 * np.eye(side, dtype=np.float32))
+        np.testing.assert_array_equal(np.tril(factor), 2 * np.eye(side))
+    assert len([*filter(None, shared)]) == 1
+
+
+@pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_compiler_that_stands_by_is_not_held_up_by_a_forked_child():
+    waiting, (reader, writer) = standby.Standby(["gcc", "-c"]), os.pipe()
+    if not (child := os.fork()):
+        os.read(reader, 1)
+        os._exit(0)
+    assert b"a_function" in waiting.compile(b"int a_function(void) { return 1; }")
+    os.write(writer, b".")
+    os.waitpid(child, 0)
+    assert standby.Standby(["gcc", "-c"]).compile(b"this is not C") is None

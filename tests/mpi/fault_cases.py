@@ -34,7 +34,7 @@ def attempt(name, action):
         seen[name] = f"{type(error).__name__}: {error}"
 
 
-def count_builds(*arguments, build=toolchain.build_library):
+def count_builds(*arguments, build=toolchain.Build.link):
     seen["builds"] += 1
     return build(*arguments)
 
@@ -85,7 +85,7 @@ def from_two_threads():
     return sums
 
 
-x, seen["builds"], toolchain.build_library = np.float32([rank + 1, 0]), 0, count_builds
+x, seen["builds"], toolchain.Build.link = np.float32([rank + 1, 0]), 0, count_builds
 once, again = total(threads=1), total(threads=1)
 seen["builds of one program"] = seen["builds"]
 twice, donated = total(2, donate_argnums=0), x.copy()

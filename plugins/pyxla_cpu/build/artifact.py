@@ -7,15 +7,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyxla import formats
-from pyxla.ir import Builder, Instruction, Literal, Module, Shape
+from pyxla import Builder, Literal, Module, Shape
+from pyxla.plugin import Instruction
+from pyxla.provisional import from_proto
 
 _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
 class Artifact:
-    library: bytes
+    library: bytes  # empty for a program of prebuilt kernels
     entry: str  # the name of its `pyxla_program`
     temp_bytes: int
     scratch_bytes: int  # for each thread
@@ -55,7 +56,7 @@ class Artifact:
             known[each] if isinstance(each, int) else Literal.from_bytes(Shape.parse(each), next(blobs))
             for each in head["constants"]
         ]
-        calls = {number: formats.from_proto(next(blobs), verify=False).entry.root for number in head["host_calls"]}
+        calls = {number: from_proto(next(blobs), verify=False).entry.root for number in head["host_calls"]}
         temp_bytes, scratch_bytes, threads = head["sizes"]
         donations, failures = dict(head["donations"]), head["failures"]
         return Artifact(

@@ -1,4 +1,4 @@
-"""What a module's compiled form depends on, as a cache key that is much quicker to get than that form."""
+"""What a module's compiled form depends on, as a cache key that is much faster to get than that form."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from functools import cache
 import numpy as np
 
 import pyxla
-from pyxla import registry
-from pyxla.ir import Instruction, Literal, Module, ops
+from pyxla import Literal, Module
+from pyxla.plugin import Instruction, ops
+from pyxla.provisional import registry
 
 
 def fingerprint(module: Module, settings: object) -> str:
@@ -84,7 +85,7 @@ def file_versions(package: str) -> list[object]:
     folders = list(sys.modules[package].__path__)
     for folder in folders:  # which grows on the way
         for entry in sorted(os.scandir(folder), key=lambda each: each.name):
-            if entry.name.endswith((".py", ".h")):
+            if entry.name.endswith((".py", ".h", ".c")):
                 found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
             elif entry.name != "__pycache__" and entry.is_dir():
                 folders.append(entry.path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import platform
@@ -11,13 +12,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import NamedTuple
 
-from pyxla.errors import CompileError
+from pyxla import CompileError
+from pyxla_cpu.build import cache, standby
+from pyxla_cpu.build.workers import Workers, finished
 
 _ALWAYS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=fast", "-fno-math-errno")
 _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-vectorize", "-fno-strict-aliasing")
@@ -28,7 +32,7 @@ _FOR_KERNELS = ("-O1", "-fexpensive-optimizations")
 # These analyses of gcc's find nothing in a kernel, and only take time.
 _FRUITLESS = ("tree-bit-ccp", "tree-pta", "tree-dse", "dse", "tree-reassoc", "tree-sink", "tree-slsr")
 # Less bookkeeping for error messages, and fewer collections of garbage.
-_QUICKER_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
+_FASTER_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
 # At -O2 gcc clamps an index in a vector register, and the way there and back takes longer than the clamp.
 _SCALARS_STAY = ("-mno-stv",) if platform.machine() == "x86_64" else ()
 
@@ -38,6 +42,7 @@ _LONGEST_MESSAGE = 2000  # bytes
 class Source(NamedTuple):
     text: str
     flags: Sequence[str]
+    key: str = ""  # of its object file in the cache
 
 
 @dataclass(frozen=True)
@@ -48,24 +53,32 @@ class Compiler:
     kernel_flags: tuple[str, ...] = _FOR_KERNELS  # for a file of kernels alone
     general_flags: tuple[str, ...] = ("-O2",)  # for one with loops of small kernels, or a plugin's C
     link_flags: tuple[str, ...] = ("-lm",)
+    base_flags: tuple[str, ...] = ()  # for a target that names no processor
     spellings: tuple[tuple[str, str], ...] = ()  # gcc's flags that it knows by another name, each with that name
+    linker: str | None = None  # that can link its objects without it
+    can_stand_by: bool = False
 
     @staticmethod
     def of(command: Sequence[str]) -> Compiler:
         """Tells the compiler by its name, since asking it would cost a process."""
         if {"zig", "ziglang"} & set(map(os.path.basename, command[:3])):
             # `zig cc` is clang with a driver of its own. To link, it would first spend minutes building a C runtime,
-            # which the process that loads the library has. It reads "skylake-avx512" as a skylake without avx512.
+            # which the process that loads the library has. It reads "skylake-avx512" as a skylake without avx512,
+            # and unless it is told of a processor, it uses all that this one has.
             return Compiler(
                 tuple(command),
                 link_flags=("-O1", "-nostdlib", "-rtlib=none"),
                 spellings=(("-march=skylake-avx512", "-march=skylake_avx512"),),
+                base_flags=("-mcpu=baseline",),
             )
         if re.search(r"\bgcc\b", os.path.basename(os.path.realpath(command[0]))):
             return Compiler(
                 tuple(command),
-                kernel_flags=(*_FOR_KERNELS, *_QUICKER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
-                general_flags=("-O2", *_QUICKER_GCC, *_SCALARS_STAY),
+                kernel_flags=(*_FOR_KERNELS, *_FASTER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
+                general_flags=("-O2", *_FASTER_GCC, *_SCALARS_STAY),
+                link_flags=("-fno-use-linker-plugin", "-lm"),
+                linker=shutil.which("ld") if len(command) == 1 else None,
+                can_stand_by=True,
             )
         return Compiler(tuple(command))
 
@@ -74,12 +87,16 @@ class Compiler:
         status = os.stat(self.command[0])
         return [*self.command, os.path.realpath(self.command[0]), status.st_size, status.st_mtime_ns]
 
-    def compile_command(self, source: str, output: str, flags: Sequence[str]) -> list[str]:
+    def compile_command(self, flags: Sequence[str]) -> list[str]:
+        """But for the source and the output."""
         spellings = dict(self.spellings)
-        return [*self.command, *_ALWAYS, *_LEAN, *(spellings.get(x, x) for x in flags), "-c", source, "-o", output]
+        base = () if any(each.startswith(("-march=", "-mcpu=")) for each in flags) else self.base_flags
+        return [*self.command, *_ALWAYS, *_LEAN, *base, *(spellings.get(each, each) for each in flags), "-c"]
 
-    def link_command(self, objects: Sequence[str], output: str, flags: Sequence[str]) -> list[str]:
-        return [*self.command, "-shared", *objects, "-o", output, *flags, *self.link_flags]
+    def stand_by(self, flags: Sequence[str]) -> None:
+        """Start the compiler ahead of a source with these flags."""
+        if self.can_stand_by:
+            standby.start(self.compile_command(flags))
 
 
 def find_compiler() -> Compiler:
@@ -90,7 +107,7 @@ def find_compiler() -> Compiler:
         raise CompileError(f"CC={os.environ['CC']!r} is not a command: {error}") from None
     for command in [named] if named else [["cc"], ["gcc"], ["clang"]]:
         if path := shutil.which(command[0]):
-            return Compiler.of([path, *command[1:]])
+            return Compiler.of([os.path.abspath(path), *command[1:]])
     if not named and importlib.util.find_spec("ziglang"):
         return Compiler.of([sys.executable, "-m", "ziglang", "cc"])
     problem = f"CC names the C compiler {named[0]!r}, which was not found" if named else "no C compiler was found"
@@ -99,58 +116,53 @@ def find_compiler() -> Compiler:
     )
 
 
-def build_library(compiler: Compiler, sources: Iterable[Source], link_flags: Sequence[str], jobs: int) -> bytes:
-    """Each source starts to compile as soon as it is given, up to `jobs` at a time."""
+class Build:
+    """A shared library in the making. Each source starts to compile as soon as it is given."""
+
+    def __init__(self, compiler: Compiler, jobs: int) -> None:
+        self._compiler, self._pool = compiler, Workers(jobs, "pyxla-cc")
+        self._objects: list[Future[bytes]] = []
+
+    def compile(self, source: Source) -> None:
+        """A source with a `key` is compiled once, for all programs."""
+        if source.key and (found := cache.read(source.key)):
+            self._objects.append(finished(found))
+        else:
+            spare = standby.take(self._compiler.compile_command(source.flags))
+            self._objects.append(self._pool.submit(self._compile, source, spare))
+
+    def link(self, flags: Sequence[str]) -> bytes:
+        files = {f"{number}.o": each.result() for number, each in enumerate(self._objects)}
+        arguments = ["-shared", *files, "-o", "program.so"]
+        if self._compiler.linker and not flags:
+            # The driver takes five times as long, to read the C library, which most programs do not call.
+            with contextlib.suppress(CompileError):
+                return _run([self._compiler.linker, "-z", "defs", "-z", "noexecstack", *arguments], files, "program.so")
+        return _run([*self._compiler.command, *arguments, *flags, *self._compiler.link_flags], files, "program.so")
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _compile(self, source: Source, spare: standby.Standby | None) -> bytes:
+        text = source.text.encode()
+        if not (compiled := spare and spare.compile(text)):
+            command = [*self._compiler.compile_command(source.flags), "program.c", "-o", "program.o"]
+            compiled = _run(command, {"program.c": text}, "program.o")
+        if source.key:
+            cache.write(source.key, compiled)
+        return compiled
+
+
+def _run(command: Sequence[str], files: Mapping[str, bytes], output: str) -> bytes:
+    """Run a tool in a folder of its own, which holds these files, and give the file that it writes."""
     try:
-        with tempfile.TemporaryDirectory(prefix="pyxla-") as name:
-            folder = Path(name)
-            objects = _compile_all(compiler, sources, folder, jobs)
-            _Job(compiler.link_command(objects, "program.so", link_flags), folder).finish()
-            return (folder / "program.so").read_bytes()
+        with tempfile.TemporaryDirectory(prefix="pyxla-") as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            done = subprocess.run(command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
+            if status := done.returncode:
+                messages = done.stdout[:_LONGEST_MESSAGE].decode(errors="replace").strip()
+                raise CompileError(f"the C compiler failed with status {status}: {shlex.join(command)}\n{messages}")
+            return Path(folder, output).read_bytes()
     except OSError as error:
-        raise CompileError(f"the C compiler {compiler.command[0]} could not build the program: {error}") from error
-
-
-def _compile_all(compiler: Compiler, sources: Iterable[Source], folder: Path, jobs: int) -> list[str]:
-    """The names of the object files, which are in `folder`."""
-    running: deque[_Job] = deque()
-    objects = []
-    try:
-        for number, (text, flags) in enumerate(sources):
-            (folder / f"{number}.c").write_text(text, encoding="utf-8")
-            objects.append(f"{number}.o")
-            if len(running) >= jobs:
-                running.popleft().finish()
-            running.append(_Job(compiler.compile_command(f"{number}.c", f"{number}.o", flags), folder))
-        while running:
-            running.popleft().finish()
-    finally:
-        for job in running:
-            job.stop()
-    return objects
-
-
-class _Job:
-    def __init__(self, command: Sequence[str], folder: Path) -> None:
-        self._command = command
-        # A file, since a pipe that nobody reads yet would stall the compiler.
-        self._messages: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._process = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=self._messages, stderr=subprocess.STDOUT
-        )
-
-    def finish(self) -> None:
-        try:
-            if status := self._process.wait():
-                self._messages.seek(0)
-                messages = self._messages.read(_LONGEST_MESSAGE).decode(errors="replace").strip()
-                raise CompileError(
-                    f"the C compiler failed with status {status}: {shlex.join(self._command)}\n{messages}"
-                )
-        finally:
-            self.stop()
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._messages.close()
+        raise CompileError(f"the C compiler {command[0]} could not build the program: {error}") from error

@@ -40,7 +40,9 @@ class Calls:
         ]
         name = f"{self._prefix}call{len(self._functions)}"
         needs = {text: text for text in source.sources}
-        function = Function(name, KERNEL_PARAMETERS, lines, needs, comment=comment(describe(call)), is_foreign=True)
+        routine = source.name if getattr(meaning.c_source, "__module__", "").startswith("pyxla.routines") else ""
+        note = comment(describe(call))
+        function = Function(name, KERNEL_PARAMETERS, lines, needs, comment=note, is_foreign=True, routine=routine)
         function = self._functions.setdefault((*lines, *source.sources), function)
         steps = source.tasks if shared else 1
         return KernelFunction(function, steps, scratch_bytes=source.scratch_bytes, failure=source.failure)

@@ -11,7 +11,7 @@ from pyxla_cpu.targets import Target
 KERNEL_PARAMETERS = "const pyxla_frame *frame, void *const *arrays, ptrdiff_t begin, ptrdiff_t end, char *scratch"
 PROGRAM_PARAMETERS = "const pyxla_frame *frame"
 
-_HIDDEN = '__attribute__((visibility("hidden")))'
+HIDDEN = '__attribute__((visibility("hidden")))'
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,13 @@ class Function:
     calls: Sequence[Function] = ()
     comment: str = ""
     is_foreign: bool = False  # its needs are a plugin's C, which is kept apart from ours
+    routine: str = ""  # the name of the function that its needs define, if that is a routine of pyxla's own
     is_public: bool = False
     is_loop: bool = False  # it is many small kernels, among which the C compiler has something to find
 
     @property
     def declaration(self) -> str:
-        return f"{'' if self.is_public else _HIDDEN + ' '}int {self.name}({self.parameters})"
+        return f"{'' if self.is_public else HIDDEN + ' '}int {self.name}({self.parameters})"
 
     @property
     def text(self) -> str:

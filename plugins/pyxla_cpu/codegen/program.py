@@ -6,7 +6,7 @@ a C compiler's time grows faster than the length of a function.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyxla import Literal, UnsupportedError
@@ -46,6 +46,8 @@ _SHARED_COPY_BYTES = 128 << 10
 _INLINED_WORK = 4096
 _TIMED_COPY_BYTES = 4096
 
+Emit = Callable[[Function, Target], None]
+
 
 @dataclass
 class CProgram:
@@ -79,20 +81,24 @@ def generate(
     beside: CProgram | None = None,
     profiled: bool = False,
     listed: bool = False,
+    emit: Emit | None = None,
 ) -> CProgram:
     """The C for a plan that `lower` gave. Every name that it defines starts with `prefix`.
 
     A program shares its kernels with the one that it is built `beside`, and `entry` tells their other functions apart.
+    `emit` is given each function as soon as it is written.
     """
     program = CProgram(plan, suited_target(plan.module, target), shared=beside.shared if beside else {})
     program.listings = {"nests.txt": "", "scheduled.txt": ""} if listed else {}
-    return _Generator(program, threads, prefix, entry, profiled).program
+    return _Generator(program, threads, prefix, entry, profiled, emit).program
 
 
 class _Generator:
-    def __init__(self, program: CProgram, threads: int, prefix: str, entry: str, profiled: bool) -> None:
+    def __init__(
+        self, program: CProgram, threads: int, prefix: str, entry: str, profiled: bool, emit: Emit | None
+    ) -> None:
         plan, self.program, self._target, self._threads = program.plan, program, program.target, threads
-        self._prefix, self._profiled = prefix + entry, profiled
+        self._prefix, self._profiled, self._emit = prefix + entry, profiled, emit
         self._kernels = Kernels(program.target, threads, prefix, program.shared, program.listings)
         self._calls = Calls(program.target, threads, prefix, program.shared)
         self._lengths: dict[Computation, int] = {}
@@ -102,8 +108,7 @@ class _Generator:
         for computation in plan.module.computations:
             self._lengths[computation] = sum(map(self._length, computation.instructions))
         frame = self._frame()
-        main = self._function("main", frame, self._sequence(plan.module.entry, frame))
-        self.program.functions[-1] = replace(main, is_public=True)
+        self._function("main", frame, self._sequence(plan.module.entry, frame))
 
     def _length(self, instruction: Instruction) -> int:
         """How many kernels and other steps the instruction becomes."""
@@ -125,7 +130,12 @@ class _Generator:
         function = Function(
             self._prefix + name, PROGRAM_PARAMETERS, lines, library.definitions, callees, note, is_loop=bool(local)
         )
+        return self._add(replace(function, is_public=name == "main"))
+
+    def _add(self, function: Function) -> Function:
         self.program.functions.append(function)
+        if self._emit:
+            self._emit(function, self._target)
         return function
 
     def _call(self, function: Function, frame: Frame) -> Statement:
@@ -211,7 +221,7 @@ class _Generator:
         program, name = self.program, kernel.function.name
         if name not in self._listed:
             self._listed.add(name)
-            program.functions.append(kernel.function)
+            self._add(kernel.function)
         frame.calls[name] = kernel.function
         program.scratch_bytes = max(program.scratch_bytes, round_up(kernel.scratch_bytes, LINE_PAIR_BYTES))
         if kernel.steps == 1:

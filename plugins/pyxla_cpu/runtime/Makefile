@@ -2,13 +2,17 @@
 CFLAGS ?= -O2
 STRICT = -std=c11 -Wall -Wextra -Wconversion -pedantic
 LIBPYXLA = ../../../c
-SOURCES = executable.c numpy_call.c pool.c $(LIBPYXLA)/allocate.c
+SOURCES = executable.c numpy_call.c pool.c prebuilt.o $(LIBPYXLA)/allocate.c
 
 # Renamed into place, so that a process that has the old library open keeps a whole one.
 libpyxla_run.so: $(SOURCES) executable.h enter.h pool.h frame.h float_mode.h system.h
-	$(CC) $(STRICT) $(CFLAGS) -I$(LIBPYXLA) -fPIC -shared -pthread -Wl,-z,nodelete,-soname,$@ $(SOURCES) -o $@.new $(LDFLAGS) -ldl
+	$(CC) $(STRICT) $(CFLAGS) -I$(LIBPYXLA) -fPIC -shared -pthread -Wl,-z,nodelete,-soname,$@ $(SOURCES) -o $@.new $(LDFLAGS) -ldl -lm
 	mv $@.new $@
+
+# Integers wrap, arrays change their types, and loops are vectorized.
+prebuilt.o: prebuilt.c prebuilt.h frame.h
+	$(CC) $(STRICT) $(CFLAGS) -O3 -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math -fPIC -c $< -o $@
 
 .PHONY: clean
 clean:
-	rm -f libpyxla_run.so
+	rm -f libpyxla_run.so prebuilt.o

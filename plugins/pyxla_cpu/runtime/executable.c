@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pool.h"
+#include "prebuilt.h"
 #include "enter.h"
 #include "pyxla.h"
 
@@ -119,6 +119,10 @@ pyxla_executable *pyxla_load(const pyxla_description *description) {
     atomic_init(&self->references, 1);
     self->description = *description;
     if (!copy_data(self)) return give_up(self, "there is no memory for the program's constants");
+    if (description->library == NULL) {
+        self->program = pyxla_run_steps;
+        return self;
+    }
     self->library = dlopen(description->library, RTLD_NOW | RTLD_LOCAL);
     void *entry = self->library != NULL ? dlsym(self->library, description->entry) : NULL;
     if (entry == NULL) return give_up(self, dlerror());

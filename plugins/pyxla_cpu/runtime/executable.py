@@ -11,7 +11,7 @@ from typing import Any
 import _cffi_backend
 import numpy as np
 
-from pyxla import Builder, CompileError, Module, Shape
+from pyxla import Builder, CompileError, Module, OutOfMemoryError, Shape
 from pyxla.plugin import Instruction
 from pyxla.provisional import call_on_host, host_function
 from pyxla_cpu.build import cache
@@ -101,7 +101,10 @@ class Executable:
             "context": context,
             "times": ffi.NULL if times is None else ffi.from_buffer(times),
         }
-        self.pointer = ffi.gc(_load_copy(artifact.library, fields), _release)
+        pointer = _load_copy(artifact.library, fields) if artifact.library else _load(ffi.new(_DESCRIPTION, fields))
+        if not pointer:
+            raise OutOfMemoryError(last_error())
+        self.pointer = ffi.gc(pointer, _release)
 
 
 def _load_copy(library: bytes, fields: dict[str, Any]) -> Any:

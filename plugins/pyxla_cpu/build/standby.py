@@ -1,0 +1,75 @@
+"""A gcc that is started before its source is known.
+
+gcc takes about 14 ms to start, which is half of what a small kernel takes in all. It reads an included file only once
+it has started, so it can wait for one on a pipe, while another core runs the passes or the user's script.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from subprocess import DEVNULL, PIPE
+
+_LONGEST_WAIT_SECONDS = 2
+
+_waiting: dict[tuple[str, ...], Standby] = {}
+_running: set[Standby] = set()
+
+
+class Standby:
+    def __init__(self, command: Sequence[str]) -> None:
+        self._object = tempfile.TemporaryFile()  # noqa: SIM115
+        files = ["-xc", os.devnull, "-include", "/dev/stdin", "-o", f"/dev/fd/{self._object.fileno()}"]
+        self._process = subprocess.Popen(
+            [*command, *files], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=[self._object.fileno()]
+        )
+        self.timer = threading.Timer(_LONGEST_WAIT_SECONDS, _dismiss, [command])
+        self.timer.daemon = True
+        _running.add(self)
+
+    def compile(self, text: bytes) -> bytes | None:
+        """The object file; or None, and then an ordinary run will say what is wrong."""
+        with self._object:
+            self._process.communicate(text)
+            _running.discard(self)
+            return None if self._process.returncode else self._object.read()
+
+    def abandon(self) -> None:
+        """In a forked child, whose copy of the pipe would keep the parent's gcc from seeing the source end."""
+        assert self._process.stdin
+        if not self._process.stdin.closed:
+            with open(os.devnull, "wb") as nothing:
+                os.dup2(nothing.fileno(), self._process.stdin.fileno(), inheritable=False)
+
+
+def start(command: Sequence[str]) -> None:
+    if tuple(command) not in _waiting:
+        with contextlib.suppress(OSError, RuntimeError):  # no process or no thread is to be had
+            _waiting[tuple(command)] = standby = Standby(command)
+            standby.timer.start()
+
+
+def take(command: Sequence[str]) -> Standby | None:
+    if standby := _waiting.pop(tuple(command), None):
+        standby.timer.cancel()
+    return standby
+
+
+def _dismiss(command: Sequence[str]) -> None:
+    if standby := take(command):
+        standby.compile(b"")
+
+
+def _in_child() -> None:
+    for each in _running:
+        each.abandon()
+    _waiting.clear()
+    _running.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_child)
