@@ -16,6 +16,7 @@ from pyxla.optimize.argmax import reuse_min_max
 from pyxla.optimize.division import multiply_by_reciprocals
 from pyxla.optimize.dot_operands import swap_transposed_dots
 from pyxla.optimize.finite import drop_zeros
+from pyxla.optimize.quantized import keep_bytes_narrow
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
 from pyxla.optimize.while_loops.invariants import hoist_invariants
@@ -45,6 +46,7 @@ def lower(
         "expand": partial(expand, strict=strict, keep_structure=True),
         **passes,
         "simplify": partial(simplify, machine=machine),
+        "keep_bytes_narrow": partial(keep_bytes_narrow, machine=machine),
         "widen_reread_operands": partial(widen_reread_operands, machine=machine),
         **({"drop_zeros": partial(drop_zeros, machine=machine)} if assume_finite else {}),
         "hoist_invariants": partial(hoist_invariants, machine=machine),

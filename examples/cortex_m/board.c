@@ -29,6 +29,15 @@ void board_report(const char *label, const void *words, int count) {
     ask_host(WRITE_TEXT, (uintptr_t)"\n");
 }
 
+uint32_t board_lap_cycles(void) {
+    volatile struct { uint32_t control, reload, current; } *sys_tick = (void *)0xe000e010; /* it counts down */
+    uint32_t cycles = sys_tick->reload - sys_tick->current;
+    sys_tick->reload = 0xffffff;
+    sys_tick->current = 0;
+    sys_tick->control = 5; /* on, with the processor's clock */
+    return cycles;
+}
+
 uint32_t board_deepest_stack(void) {
     const uint32_t *word = bss_end;
     while (*word == UNUSED_STACK) word++;

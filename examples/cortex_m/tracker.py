@@ -65,7 +65,7 @@ def export(directory):
         return f"static const float {name}[STEPS][{rows.shape[1]}] = {{\n{lines}}};\n"
 
     text = f"enum {{ STEPS = {STEPS} }};\n" + table("odometry", odometry) + table("ranges", ranges)
-    (directory / "readings.h").write_text(text)
+    (directory / "tracker_data.h").write_text(text)
 
 
 def compare(file):

@@ -16,10 +16,11 @@ from pyxla import registry
 from pyxla.arguments import Signature
 from pyxla.cli import arrays, entry_points, models
 from pyxla.cli.files import require_writable, writing
-from pyxla.cli.terminal import interruptible, progress
+from pyxla.cli.terminal import interruptible
 from pyxla.errors import ArgumentError, Error, PluginError, UnsupportedError
 from pyxla.executable import leaves_of, nest, result_shape
 from pyxla.ir import Module
+from pyxla.progress import progress
 
 
 def run(options: Namespace) -> None:

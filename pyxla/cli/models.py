@@ -14,11 +14,11 @@ import numpy as np
 
 import pyxla
 from pyxla.cli import arrays
-from pyxla.cli.terminal import progress
 from pyxla.donation import donate
 from pyxla.errors import ArgumentError, Error, UnsupportedError
 from pyxla.frontend import JitFunction
 from pyxla.ir import Module, Shape
+from pyxla.progress import progress
 
 _READER_FLAGS = ("format", "outputs", "targets", "signature", "variables", "max_iterations")
 

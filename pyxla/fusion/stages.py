@@ -109,6 +109,8 @@ def _must_be_stored(
         return True
     if tree.has_edges and any(isinstance(user.op, ops.Contraction) and is_reduction(user) for user in users):
         return True
+    if _narrows_sums(instruction, reads):
+        return True
     # Nothing forces it now. What is left is whether to compute it more than once.
     if tree.cost == 0:
         return False
@@ -129,6 +131,15 @@ def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) ->
         return True
     # An update that reads the array it goes into must be complete before the first write.
     return any(_unreshaped(array) in reads for array in updated_arrays(user))
+
+
+def _narrows_sums(instruction: Instruction, reads: Reads) -> bool:
+    """As a reduction's epilogue it spares storing the accumulators, which take several times its bytes."""
+    shape = instruction.shape
+    return isinstance(instruction.op, ops.Convert) and any(
+        is_reduction(each) and each.shape.size == shape.size and each.shape.byte_size > shape.byte_size
+        for each in reads
+    )
 
 
 def _is_scattered_image(user: Instruction, instruction: Instruction) -> bool:

@@ -25,7 +25,7 @@ def widen_reread_operands(module: Module, machine: Machine) -> Module:
                 operands[number] = widened(build, each, accumulator)
         return None if (*operands,) == contraction.operands else build.keep(contraction.with_operands((*operands,)))
 
-    return rewrite(module, rule)
+    return rewrite(module, rule) if machine.vector_bytes else module  # a scalar load widens at no cost
 
 
 def widened(build: Builder, x: Instruction, accumulator: ElementType) -> Instruction:

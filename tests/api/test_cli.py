@@ -12,7 +12,7 @@ import pytest
 
 import pyxla
 from pyxla.cli import main
-from pyxla.cli.terminal import progress
+from pyxla.progress import progress
 
 MODEL = """HloModule difference
 ENTRY main {

@@ -23,6 +23,9 @@ DRIVER = r"""
 #include <fcntl.h>
 #include <io.h>
 #define aligned_alloc(alignment, size) _aligned_malloc(size, alignment)
+#elif defined(__NEWLIB__)
+#include <malloc.h>
+#define aligned_alloc memalign
 #endif
 
 int main(int argc, char **argv) {
@@ -66,6 +69,7 @@ MACHINES = {
     "clang-sanitized": Machine(["clang", *SANITIZERS]),
     "aarch64": Machine(["aarch64-linux-gnu-gcc", "-static"], ("qemu-aarch64",)),
     "i686": Machine(["i686-linux-gnu-gcc", "-static"], ("qemu-i386",)),
+    "arm-dsp": Machine(["arm-none-eabi-gcc", "-march=armv7-a", "-mthumb", "--specs=rdimon.specs"], ("qemu-arm",)),
     "windows": Machine(["x86_64-w64-mingw32-gcc", "-static"], ("wine",)),
     "windows-avx2": Machine(["x86_64-w64-mingw32-gcc", "-static", "-march=haswell"], ("wine",)),
     "wasm": Machine(["clang", "--target=wasm32-wasi", "-msimd128"], ("node", "--no-warnings", "-e", WASI)),
@@ -102,7 +106,7 @@ def run_as_program(folder, arguments, like, machine="gcc"):
         require_wasm()
     source, program = folder.with_name("driver.c"), folder.with_name("driver.exe")
     source.write_text(DRIVER)
-    libraries = ["-lm"] if machine.startswith(("windows", "wasm")) else ["-lm", "-pthread"]
+    libraries = ["-lm"] if machine.startswith(("windows", "wasm", "arm")) else ["-lm", "-pthread"]
     run(*compiler, *STRICT, "-iquote", folder, source, *sorted(folder.glob("*.c")), *libraries, "-o", program)
     arguments, like = list(map(np.asarray, arguments)), list(map(np.asarray, like))
     data = b"".join(each.tobytes() for each in arguments)

@@ -94,11 +94,12 @@ def test_a_cmake_project_takes_the_folder_in(tmp_path):
     assert run(tmp_path / "build" / "app") == b"result[0] = 1\n"
 
 
-def test_the_cortex_m_example_agrees_with_jax(tmp_path):
+def test_the_cortex_m_examples_agree_with_jax(tmp_path):
     require("arm-none-eabi-gcc", "qemu-system-arm")
     output = run("make", "-C", ROOT / "examples/cortex_m", f"BUILD={tmp_path}", f"PYTHON={sys.executable}").decode()
     assert re.search(r"\d+ bytes of flash and \d+ bytes of RAM", output)
     assert float(re.search(r"difference from JAX: (\S+)", output)[1]) < 1e-4
+    assert "the scores are exactly JAX's" in output
 
 
 def test_the_snippets_of_the_manual_run(tmp_path, monkeypatch):

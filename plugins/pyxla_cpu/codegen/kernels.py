@@ -33,6 +33,7 @@ from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
 from pyxla_cpu.schedule.loops import Steps
 from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul
 from pyxla_cpu.schedule.normalize import normalize
+from pyxla_cpu.schedule.pairs import lower_pairs
 from pyxla_cpu.schedule.prefetch import fetch_next_task
 from pyxla_cpu.schedule.rows import task_nests
 from pyxla_cpu.schedule.scratch import Scratch
@@ -160,7 +161,9 @@ class Kernels:
         nest, top = normalize(nest), scratch.top
         if self._threads == 1:
             steps = None
-        if matmul := as_matmul(nest, self._target):
+        if paired := lower_pairs(nest, self._target):
+            lowered = Lowered(paired)
+        elif matmul := as_matmul(nest, self._target):
             threads = self._threads if steps and matmul.cost >= self._target.parallel_cost else 1
             lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
         else:

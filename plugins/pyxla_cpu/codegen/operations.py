@@ -10,7 +10,8 @@ import numpy as np
 
 from pyxla import ElementType
 from pyxla_cpu.codegen.code import Code, Value
-from pyxla_cpu.codegen.library import Library, signed, unsigned
+from pyxla_cpu.codegen.library import Library, runtime_text, signed, unsigned
+from pyxla_cpu.schedule.pairs import PAIRED_WIDTHS
 from pyxla_cpu.targets import NARROWEST_VECTOR_BYTES, Target
 
 PRED, F32, F64 = ElementType.PRED, ElementType.F32, ElementType.F64
@@ -129,6 +130,10 @@ class Operations:
             return self.convert(operands[0], result)
         if function == "rounded":
             return self.define(f"ROUNDED({operands[0].text}, {width})", result, width, *operands)
+        if function in PAIRED_WIDTHS:
+            self.library.definitions.setdefault("pair", runtime_text("pairs.h"))
+            text = f"{function}({', '.join(each.text for each in operands)})"
+            return self.define(text, result, PAIRED_WIDTHS[function], *operands)
         if function == "bitcast":
             return self._bitcast(operands[0], result)
         operands = self.alike(operands, taking, width)

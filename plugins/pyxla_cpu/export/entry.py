@@ -21,12 +21,12 @@ def entry_text(interface: Interface, weights: WeightsFile | None) -> str:
     if interface.constants and not weights:
         declarations.append(f"extern const void *const {_constants(interface)}[];")
     sizes = [interface.arena_bytes, weights.size if weights else 0, *(x.bytes for each in entries for x in each.leaves)]
-    alone = runtime_text("float_mode.h") + runtime_text("frame.h")
+    headers = ["pool.h"] if interface.threads > 1 else ["float_mode.h", "frame.h"]
     code = template(
         "entry.c.in",
         name=name,
         NAME=interface.macro(),
-        runtime=_pool_text(name, "pool.h") if interface.threads > 1 else alone,
+        runtime="\n".join(_runtime_text(name, each) for each in [*headers, "enter.h"]),
         declarations="\n".join(declarations),
         largest=max(sizes),
         enter=interface.context.enter if interface.context else "",
@@ -38,12 +38,12 @@ def entry_text(interface: Interface, weights: WeightsFile | None) -> str:
 
 
 def threads_text(name: str) -> str:
-    return source_file(f"The thread pool of {name}.", _pool_text(name, "pool.c"))
+    return source_file(f"The thread pool of {name}.", _runtime_text(name, "pool.c"))
 
 
-def _pool_text(name: str, file: str) -> str:
+def _runtime_text(name: str, file: str) -> str:
     """A file of the runtime with those that it includes, and with the pool's external names made the model's own."""
-    text = _LOCAL_INCLUDE.sub(lambda match: _pool_text(name, match[1]), runtime_text(file))
+    text = _LOCAL_INCLUDE.sub(lambda match: _runtime_text(name, match[1]), runtime_text(file))
     return re.sub(r"\bpyxla_(parallel|seconds)\b", private_prefix(name) + r"\1", text)
 
 

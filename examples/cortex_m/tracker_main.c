@@ -1,7 +1,7 @@
 /* The firmware: feeds the recorded readings to the exported filter, and reports each pose. */
 #include "board.h"
-#include "readings.h"
 #include "tracker.h"
+#include "tracker_data.h"
 
 static _Alignas(TRACKER_ARENA_ALIGNMENT) unsigned char arena[TRACKER_ARENA_BYTES];
 static float covariance[TRACKER_BELIEF_COVARIANCE_SIZE] = {1, 0, 0, 0, 1, 0, 0, 0, 1};
