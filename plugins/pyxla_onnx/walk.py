@@ -180,7 +180,7 @@ class Walk:
 
 
 def _folded(value: Value) -> Value:
-    """A small tensor that depends on no input becomes a constant. So go the exporters' sums on shapes."""
+    """A small tensor that depends on no input becomes a constant. That removes the exporters' shape arithmetic."""
     if (
         type(value) is not Tensor
         or value.size > _MOST_FOLDED_ELEMENTS

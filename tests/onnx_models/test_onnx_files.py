@@ -1,6 +1,7 @@
 """Options, names, external data, damaged files, and the way from a file to C."""
 
 import ast
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -180,14 +181,15 @@ def test_changed_bytes_give_a_module_or_an_error(tmp_path):
 
 def test_names_reach_the_header_the_profile_and_the_report_as_text(tmp_path):
     model, name = dense(), '/fc*/ "<b>\n#error'
-    model.graph.node[0].name = model.graph.node[1].name = name
+    for node in model.graph.node:
+        node.name = name
     model.graph.input[0].name = model.graph.node[0].input[0] = "input:0*/"
     module = pyxla.load(saved(model, tmp_path))
     assert pyxla.parse(module.to_text()).entry.root.shape == module.entry.root.shape
     run = pyxla.compile(module)
     assert_close(run(*INPUTS.values()), by_onnx_runtime(dense(), INPUTS))
-    assert any(each.name == "y" or each.source == "y" for each in run.profile(*INPUTS.values()).kernels)
-    assert "input:0*/" in run.memory_report().to_json()
+    assert {each.source for each in run.profile(*INPUTS.values()).kernels} == {name}
+    assert all(json.dumps(each) in run.memory_report().to_json() for each in (name, "input:0*/"))
 
     subprocess.run([sys.executable, "-m", "pyxla", "export", tmp_path / "model.onnx", tmp_path / "c"], check=True)
     header = (tmp_path / "c/model.h").read_text()

@@ -49,9 +49,8 @@ def _twin(site: Site, *inputs: Any) -> Tensor:
     op = site.op.removeprefix("com.microsoft.QLinear")
     count = 6 if op in ("Add", "Mul") else 3
     scale, zero = inputs[count], (*inputs, None)[count + 1]
-    return quantize(
-        site, _standard(site, op, _TWINS[op], *_floats(site, inputs[:count])), scale, zero or inputs[0].like(0)
-    )
+    y = _standard(site, op, _TWINS[op], *_floats(site, inputs[:count]))
+    return quantize(site, y, scale, zero or inputs[0].like(0))
 
 
 @rule("com.microsoft.QLinearConcat")

@@ -123,7 +123,7 @@ def _layer(site: Site, x: Tensor, w: Tensor, r: Tensor, *optional: Tensor | None
     for d, back in enumerate(directions):
         outer, inner = _gates((x.full(0, [2 * width]) if biases is None else biases.take(d)).widened(), width)
         candidate = inner.slice(0, width - size, width)
-        if site.op == "GRU":
+        if site.op == "GRU":  # The candidate's share is added in the loop.
             inner = inner.pad([(0, -size)]).pad([(0, size)])
         functions = [each for _, each in zip(_DEFAULTS[site.op], activations, strict=False)]
         is_apart = site.op == "GRU" and not site.get("linear_before_reset")
