@@ -1,6 +1,7 @@
 /* Cholesky factorization. It works on the transpose, so that a column of L is a row of vectors. What such a row has to
  * the left of the diagonal is computed along with the rest, and never used. */
 
+#include "parallel.h"
 #include "rows.h"
 #ifndef IS_SMALL
 #include "gemm.h"
@@ -31,22 +32,36 @@ HELPER void factor_rows(const pyxla_call *call, matrix u, idx first, idx end, re
     }
 }
 
+typedef struct {
+    matrix a, u, l;
+    real *pivots;
+} factorization;
+
+HELPER void read_band(const void *state, idx band, void *scratch) {
+    const factorization *const f = state;
+    const idx top = band * BAND, n = f->a.rows;
+    copy_transposed(block(f->u, top, n, top, n), block(f->a, top, n, top, least(top + BAND, n)));
+    (void)scratch;
+}
+
+HELPER void write_band(const void *state, idx band, void *scratch) {
+    const factorization *const f = state;
+    const idx top = band * BAND, n = f->a.rows, end = least(top + BAND, n);
+    copy_transposed(block(f->l, top, end, 0, end), block(f->u, 0, end, top, end));
+    for (idx j = top; j < end; j++) row(f->l, j)[j] = square_root(f->pivots[j]), clear(row(f->l, j) + j + 1, n - j - 1);
+    (void)scratch;
+}
+
 HELPER void cholesky(const pyxla_call *call) {
-    const idx n = size_at(call, 0);
-    const matrix a = dense(operand(call, 0, n * n), n, n), l = dense(result(call, 0, n * n), n, n);
+    const idx n = size_at(call, 0), bands = (n + BAND - 1) / BAND;
     scalar *work = work_space(call);
-    const matrix u = take_zeros(&work, n, n);
-    real *const pivots = (real *)work;
-    for (idx top = 0; top < n; top += BAND)
-        copy_transposed(block(u, top, n, top, n), block(a, top, n, top, least(top + BAND, n)));
-    factor_rows(call, u, 0, n, pivots);
-    for (idx top = 0; top < n; top += BAND)
-        copy_transposed(block(l, top, n, top, n), block(u, top, least(top + BAND, n), top, n));
+    const matrix u = take_matrix(&work, n, n);
+    const factorization f = {dense(operand(call, 0, n * n), n, n), u, dense(result(call, 0, n * n), n, n), (real *)work};
+    parallel_for(call, (closure){read_band, &f}, bands, (int64_t)n * n / 2);
+    factor_rows(call, u, 0, n, f.pivots);
+    parallel_for(call, (closure){write_band, &f}, bands, (int64_t)n * n / 2);
     int32_t status = 0;
-    for (idx j = n; j-- > 0;) {
-        if (pivots[j] <= 0) status = (int32_t)j + 1;
-        row(l, j)[j] = square_root(pivots[j]);
-        clear(row(l, j) + j + 1, n - j - 1);
-    }
+    for (idx j = n; j-- > 0;)
+        if (f.pivots[j] <= 0) status = (int32_t)j + 1;
     *int_result(call, 1, 1) = status;
 }

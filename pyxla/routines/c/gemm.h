@@ -31,48 +31,77 @@ typedef struct {
 /* Where to cut `count` rows in two. */
 INLINED idx cut(idx count) { return (count / 2 + HEIGHT - 1) / HEIGHT * HEIGHT; }
 
-INLINED void microkernel(matrix c, view a, const scalar *b, idx b_stride, idx depth, real sign, int width) {
-    const scalar *left[HEIGHT];
-    vector sums[HEIGHT][WIDEST];
-#pragma GCC unroll 6
-    for (int i = 0; i < HEIGHT; i++) {
-        left[i] = a.at + least(i, c.rows - 1) * a.down;
-#pragma GCC unroll 4
-        for (int j = 0; j < width; j++) sums[i][j] = splat(0);
-    }
-    for (idx k = 0, at = 0; depth > 0; depth--, k += a.right, at += b_stride) {
-#pragma GCC unroll 2
-        for (int part = 0; part < PARTS; part++) {
-#pragma GCC unroll 6
-            for (int i = 0; i < HEIGHT; i++) {
-#pragma GCC unroll 4
-                for (int j = 0; j < width; j++)
-                    sums[i][j] += ((const real *)(left[i] + k))[part] * *vector_at(b + at + part * PANEL + j * LANES);
-            }
-        }
-    }
-#pragma GCC unroll 6
-    for (int i = 0; i < HEIGHT; i++) {
-        if (i == c.rows) break;
-#pragma GCC unroll 4
-        for (int j = 0; j < width; j++) *vector_at(row(c, i) + j * LANES) += sign * sums[i][j];
-    }
+/* A row of a tile, of `width` vectors. They have names, since at -O1 gcc would keep an array of them in memory. */
+typedef struct {
+    vector v0, v1, v2, v3;
+} tile_row;
+
+INLINED tile_row load_row(const scalar *x, int width) {
+    tile_row r = {*vector_at(x), {0}, {0}, {0}};
+    if (width > 1) r.v1 = *vector_at(x + LANES);
+    if (width > 2) r.v2 = *vector_at(x + 2 * LANES), r.v3 = *vector_at(x + 3 * LANES);
+    return r;
 }
 
-/* Up to HEIGHT rows and PANEL columns. */
-HELPER void multiply_tile(const matrix *c, const view *a, const scalar *b, idx b_stride, idx depth, real sign) {
-    if (c->columns == PANEL) {
-        microkernel(*c, *a, b, b_stride, depth, sign, WIDEST);
-        return;
-    }
+INLINED tile_row plus_multiple(tile_row sum, real factor, tile_row r) {
+    sum.v0 += factor * r.v0, sum.v1 += factor * r.v1;
+    if (WIDEST > 2) sum.v2 += factor * r.v2, sum.v3 += factor * r.v3;
+    return sum;
+}
+
+INLINED void add_row(scalar *x, real sign, tile_row r, int width) {
+    *vector_at(x) += sign * r.v0;
+    if (width > 1) *vector_at(x + LANES) += sign * r.v1;
+    if (width > 2) *vector_at(x + 2 * LANES) += sign * r.v2, *vector_at(x + 3 * LANES) += sign * r.v3;
+}
+
+/* Up to HEIGHT rows of c and of a, and the panels of b, which are `panel_step` apart. Missing rows of a repeat the last. */
+typedef struct {
+    matrix c;
+    const scalar *a[HEIGHT], *b;
+    idx a_step, b_step, panel_step, depth;
+    real sign;
+} strip;
+
+INLINED void microkernel(const strip *s, scalar *c, idx stride, const scalar *b, int width) {
+    const real *const a0 = (const real *)s->a[0], *const a1 = (const real *)s->a[1], *const a2 = (const real *)s->a[2];
+    const real *const a3 = (const real *)s->a[3], *const a4 = (const real *)s->a[4], *const a5 = (const real *)s->a[5];
+    const idx a_step = s->a_step * PARTS, b_step = s->b_step, end = s->depth * a_step, rows = s->c.rows;
+    tile_row r0 = {0}, r1 = r0, r2 = r0, r3 = r0, r4 = r0, r5 = r0;
+    idx k = 0, at = 0;
+    do {
+#pragma GCC unroll 2
+        for (int part = 0; part < PARTS; part++) {
+            const tile_row x = load_row(b + at + part * PANEL, width);
+            r0 = plus_multiple(r0, a0[k + part], x), r1 = plus_multiple(r1, a1[k + part], x);
+            r2 = plus_multiple(r2, a2[k + part], x), r3 = plus_multiple(r3, a3[k + part], x);
+            r4 = plus_multiple(r4, a4[k + part], x), r5 = plus_multiple(r5, a5[k + part], x);
+        }
+    } while (at += b_step, (k += a_step) != end);
+    const real sign = s->sign;
+    add_row(c, sign, r0, width);
+    if (rows > 1) add_row(c += stride, sign, r1, width);
+    if (rows > 2) add_row(c += stride, sign, r2, width);
+    if (rows > 3) add_row(c += stride, sign, r3, width);
+    if (rows > 4) add_row(c += stride, sign, r4, width);
+    if (rows > 5) add_row(c + stride, sign, r5, width);
+}
+
+HELPER void multiply_panels(const strip *s) {
+    for (idx panel = 0; panel < (idx)((size_t)s->c.columns / PANEL); panel++)
+        microkernel(s, s->c.at + panel * PANEL, s->c.stride, s->b + panel * s->panel_step, WIDEST);
+}
+
+/* The columns after the last whole panel. */
+HELPER void multiply_rest(const strip *s) {
     scalar edge[HEIGHT * LANES];
-    for (idx j = 0; j < c->columns; j += LANES) {
-        const idx count = least(LANES, c->columns - j);
-        const matrix to = count < LANES ? dense(edge, c->rows, LANES) : block(*c, 0, c->rows, j, j + LANES);
+    for (idx j = s->c.columns & -(idx)PANEL; j < s->c.columns; j += LANES) {
+        const idx count = least(LANES, s->c.columns - j);
+        const scalar *const b = s->b + j / PANEL * s->panel_step + j % PANEL;
         if (count < LANES) clear(edge, HEIGHT * LANES);
-        microkernel(to, *a, b + j, b_stride, depth, sign, 1);
-        for (idx i = 0; count < LANES && i < c->rows; i++)
-            for (idx lane = 0; lane < count; lane++) row(*c, i)[j + lane] += edge[i * LANES + lane];
+        microkernel(s, count < LANES ? edge : s->c.at + j, count < LANES ? LANES : s->c.stride, b, 1);
+        for (idx i = 0; count < LANES && i < s->c.rows; i++)
+            for (idx lane = 0; lane < count; lane++) row(s->c, i)[j + lane] += edge[i * LANES + lane];
     }
 }
 
@@ -115,20 +144,22 @@ HELPER void multiply_part(const void *state, idx step, void *scratch) {
     const int packs = PARTS == 2 || p->b.right != 1 || p->c.columns % LANES || !is_near;
     scalar *const rows = scratch, *const panels = rows + round_up(HEIGHT * least(DEPTH, p->depth), 16);
     for (idx k = 0; k < p->depth; k += DEPTH) {
-        const idx depth = least(DEPTH, p->depth - k);
+        strip s = {.depth = least(DEPTH, p->depth - k), .b_step = packs ? PARTS * PANEL : p->b.down, .sign = p->sign};
+        s.panel_step = packs ? s.depth * PARTS * PANEL : PANEL;
         for (idx left = part_start(p->c.columns, PANEL, along, p->column_parts); left < end; left += BLOCK_COLUMNS) {
             const idx right = least(left + BLOCK_COLUMNS, end), last = p->is_upper ? least(bottom, right) : bottom;
-            if (packs && top < last) pack_panels(panels, view_from(p->b, k, left), depth, right - left);
+            if (packs && top < last) pack_panels(panels, view_from(p->b, k, left), s.depth, right - left);
             for (idx i = top; i < last; i += HEIGHT) {
+                const idx first = p->is_upper && i > left ? i & -(idx)PANEL : left;
                 view a = view_from(p->a, i, k);
-                matrix tile = {NULL, least(HEIGHT, last - i), 0, p->c.stride};
-                if (a.is_conjugated || (a.right != 1 && a.right != -1 && right - left > 2 * PANEL && depth > 64))
-                    a = pack_rows(rows, a, tile.rows, depth);
-                for (idx j = p->is_upper && i > left ? i - (i - left) % PANEL : left; j < right; j += PANEL) {
-                    tile.at = row(p->c, i) + j, tile.columns = least(PANEL, right - j);
-                    const scalar *const b = packs ? panels + (j - left) * depth * PARTS : view_from(p->b, k, j).at;
-                    multiply_tile(&tile, &a, b, packs ? PARTS * PANEL : p->b.down, depth, p->sign);
-                }
+                s.c = block(p->c, i, least(i + HEIGHT, last), first, right);
+                if (a.is_conjugated || (a.right != 1 && a.right != -1 && right - first > 2 * PANEL && s.depth > 64))
+                    a = pack_rows(rows, a, s.c.rows, s.depth);
+                for (idx r = 0; r < HEIGHT; r++) s.a[r] = a.at + least(r, s.c.rows - 1) * a.down;
+                s.a_step = a.right;
+                s.b = packs ? panels + (first - left) * s.depth * PARTS : view_from(p->b, k, first).at;
+                multiply_panels(&s);
+                if (s.c.columns & (PANEL - 1)) multiply_rest(&s);
             }
         }
     }

@@ -11,6 +11,12 @@ typedef struct {
     const void *state;
 } closure;
 
+#ifdef IS_SMALL
+INLINED void parallel_for(const pyxla_call *call, closure loop, idx steps, int64_t cost) {
+    for (idx step = 0; step < steps; step++) loop.body(loop.state, step, call->scratch);
+    (void)cost;
+}
+#else
 /* For work of about so many vector instructions. */
 INLINED idx threads_for(const pyxla_call *call, int64_t cost) {
     return call->frame && cost >= WORTH_SHARING ? call->frame->threads : 1;
@@ -27,3 +33,4 @@ HELPER void parallel_for(const pyxla_call *call, closure loop, idx steps, int64_
     if (threads_for(call, cost) > 1) call->frame->parallel(call->frame, run_steps, arrays, steps, 8);
     else run_steps(NULL, arrays, 0, steps, call->scratch);
 }
+#endif

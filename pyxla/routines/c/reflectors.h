@@ -29,17 +29,22 @@ INLINED scalar total_of(dot sum) {
     return from_parts(sum_of_parts(sum.along), PARTS == 2 ? sum_of_parts(sum.across) : 0);
 }
 
-/* The sum of conj(x) y over exactly `count` entries. */
-HELPER scalar inner_product(const scalar *x, const scalar *y, idx count) {
+/* The sum of conj(x) y over `count` entries, which are one or more whole vectors. */
+INLINED scalar dot_rows(const scalar *x, const scalar *y, idx count) {
     dot even = {0}, odd = {0};
-    idx i = 0;
-    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+    idx i = count & LANES;
+    if (i) odd = plus_dot(odd, *vector_at(x), *vector_at(y));
+    for (; i < count; i += 2 * LANES) {
         even = plus_dot(even, *vector_at(x + i), *vector_at(y + i));
         odd = plus_dot(odd, *vector_at(x + i + LANES), *vector_at(y + i + LANES));
     }
-    if (i + LANES <= count) even = plus_dot(even, *vector_at(x + i), *vector_at(y + i)), i += LANES;
-    scalar total = i ? total_of((dot){even.along + odd.along, even.across + odd.across}) : 0;
-    for (; i < count; i++) total += times(conjugate(x[i]), y[i]);
+    return total_of((dot){even.along + odd.along, even.across + odd.across});
+}
+
+/* Likewise, over any number. */
+HELPER scalar inner_product(const scalar *x, const scalar *y, idx count) {
+    scalar total = count >= LANES ? dot_rows(x, y, vector_start(count)) : 0;
+    for (idx i = vector_start(count); i < count; i++) total += times(conjugate(x[i]), y[i]);
     return total;
 }
 
@@ -104,7 +109,7 @@ HELPER void reflect_left(reflector h, matrix columns, idx first_column) {
         scalar *const x = row(columns, j) + left;
         const vector old = *vector_at(x); /* entries before the reflector must not meet its NaN, nor it theirs */
         *vector_at(x) = where(is_reached, old, splat(0));
-        add_multiple(x, -times(h.tau, inner_product(h.v + left, x, count)), h.v + left, count);
+        add_multiple(x, -times(h.tau, dot_rows(h.v + left, x, count)), h.v + left, count);
         *vector_at(x) = where(is_reached, *vector_at(x), old);
     }
 }

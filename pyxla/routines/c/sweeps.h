@@ -2,10 +2,8 @@
  * multiplies it by a vector. One sweep does the update of one step and the product of the next, so the matrix is read
  * once a step, and at least as fast as a blocked reduction reads it. */
 
-#include "reflectors.h"
-#ifndef IS_SMALL
 #include "parallel.h"
-#endif
+#include "reflectors.h"
 
 #ifdef IS_SMALL
 enum { AT_ONCE = 1 };
@@ -22,18 +20,14 @@ typedef struct {
     idx first, top, parts;
 } sweep;
 
-INLINED int is_in_part(const sweep *s, idx k, idx part) { return (k / RUN & (s->parts - 1)) == part; }
+INLINED int is_in_part(const sweep *s, idx k, idx part) { return MOST_PARTS == 1 || (k / RUN & (s->parts - 1)) == part; }
 
 /* Leaves the total in the first row of `sums`. The number of parts follows from the size alone, and so do the bits. */
 INLINED void run_sweep(const pyxla_call *call, sweep *s, void (*body)(const void *, idx, void *), int64_t entries) {
-    s->parts = 1;
-#ifdef IS_SMALL
-    body(s, 0, NULL), (void)call, (void)entries;
-#else
-    const int64_t bytes = entries * (int64_t)sizeof(scalar);
-    for (int64_t enough = 1 << 17; bytes >= enough && s->parts < MOST_PARTS; enough *= 4) s->parts *= 2;
-    parallel_for(call, (closure){body, s}, s->parts, s->parts > 1 ? WORTH_SHARING : 0);
-    for (idx part = 1; part < s->parts; part++)
-        add_multiple(s->sums.at + s->top, 1, row(s->sums, part) + s->top, s->sums.columns - s->top);
-#endif
+    idx parts = 1;
+    for (int64_t bytes = entries * (int64_t)sizeof(scalar); parts < MOST_PARTS && bytes >= 1 << 17; bytes /= 4) parts *= 2;
+    s->parts = parts;
+    parallel_for(call, (closure){body, s}, parts, parts > 1 ? WORTH_SHARING : 0);
+    for (idx part = 1; MOST_PARTS > 1 && part < parts; part++)
+        accumulate(s->sums.at + s->top, 1, row(s->sums, part) + s->top, s->sums.columns - s->top);
 }
