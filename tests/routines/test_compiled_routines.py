@@ -29,6 +29,17 @@ def test_compiled_routines_agree_with_jax_on_any_number_of_threads(shape):
         np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-10)
 
 
+def test_threads_share_one_large_factorization_without_changing_a_bit():
+    def factor(a):
+        return jnp.linalg.cholesky(a @ a.T), jnp.linalg.solve(a, a[0]), jnp.linalg.eigh(a), jnp.linalg.svd(a)
+
+    a = np.random.default_rng(0).normal(size=(270, 270))
+    one, three = (jax.tree.leaves(pyxla.jit(factor, threads=threads)(a)) for threads in (1, 3))
+    np.testing.assert_equal(one, three)
+    for ours, theirs in zip(one, jax.tree.leaves(factor(a)), strict=True):
+        np.testing.assert_allclose(abs(ours), abs(theirs), atol=1e-7)
+
+
 @pytest.mark.parametrize("target", ["native", "portable"])
 def test_the_sorting_network_with_the_machines_own_instructions(target):
     x = np.random.default_rng(0).integers(0, 2**32, (3, 700), np.uint32) | np.uint32([[0], [2**32 - 4], [2**32 - 1]])

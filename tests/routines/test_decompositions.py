@@ -24,10 +24,12 @@ def awkward(form, n):
     matrices += [shift - shift.T, shift + shift.T + np.diag(abs(np.arange(n) - n // 2)), scipy.linalg.hilbert(n)]
     matrices += [a * (limits.max / n**2 / 16), a * (limits.tiny / limits.eps), a[:, :2] @ a[:2], a * (abs(a) > 1.3)]
     matrices += [a * grades * grades[:, None], a * grades[::-1] * grades[::-1, None], np.eye(n)[::-1]]
+    glue = np.where(np.arange(n) % 21, 1, np.sqrt(limits.eps))  # Wilkinson's matrices, glued: clusters of close values
+    matrices += [shift * glue + (shift * glue).T + np.diag(abs(np.arange(n) % 21 - 10))]
     return np.array(matrices).astype(form.dtype)
 
 
-@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 7), (20, 20), (37, 18), (150, 90), (50, 131)])
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 7), (20, 20), (37, 18), (130, 70), (41, 100)])
 def test_qr_has_lapacks_factors(form, m, n):
     a, c = form.normal(m, n), form.normal(m, 3)
 
@@ -64,7 +66,7 @@ def test_reductions_to_hessenberg_and_tridiagonal_form_are_lapacks(form, n):
         form.close(ours, theirs, 1000)
 
 
-@pytest.mark.parametrize("n", [1, 2, 6, 33, 101])
+@pytest.mark.parametrize("n", [1, 2, 6, 33, 53])
 def test_eigh(form, n):
     given = awkward(form, n)
     results = form.run(lambda a: lax.linalg.eigh(a, lower=n != 6, symmetrize_input=False), given)
@@ -77,7 +79,7 @@ def test_eigh(form, n):
 
 @pytest.mark.parametrize(
     ("m", "n", "full"),
-    [(1, 1, 1), (3, 7, 1), (7, 4, 0), (33, 33, 0), (40, 17, 1), (101, 101, 0), (41, 90, 1), (70, 53, 1)],
+    [(1, 1, 1), (3, 7, 1), (7, 4, 0), (33, 33, 0), (40, 17, 1), (53, 53, 0), (41, 83, 1), (47, 42, 1)],
 )
 def test_svd(form, m, n, full):
     matrices = awkward(form, max(m, n))[:, :m, :n]

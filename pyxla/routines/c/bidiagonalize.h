@@ -1,4 +1,4 @@
-/* Reduces a matrix that is not wide to a real upper bidiagonal one, by reflectors from the left and the right in turn. */
+/* Reduces a matrix that is not wide to a real upper bidiagonal one, by reflectors from either side in turn. */
 
 #include "sweeps.h"
 
@@ -61,13 +61,14 @@ HELPER void bidiagonalize(const pyxla_call *call, matrix columns, matrix right, 
     const idx m = columns.columns, n = columns.rows;
     const matrix spare = take_zeros(&work, 3 + 2 * MOST_PARTS, m), sums = block(spare, 3, 3 + MOST_PARTS, 0, m);
     scalar *const x = row(spare, 0), *const v = row(spare, 1), *const u = row(spare, 2);
+    scalar *const zeros = row(spare, 3 + MOST_PARTS); /* for each part, to stand for a missing column */
     for (idx j = 0;; j++) {
         const idx top = vector_start(j), count = round_up(m, LANES) - top;
         scalar *const column = row(columns, j), *const r = row(right, j);
         accumulate(column + top, -conjugate(v[j]), x + top, count);
         taus[j] = reflector_for(column, j, m, u).tau, diagonal[j] = re(column[j]);
         if (j == n - 1) return;
-        two_sided_sweep s = {{columns, sums, j + 1, top, 0}, x, v, u, r, row(spare, 3 + MOST_PARTS), conjugate(taus[j])};
+        two_sided_sweep s = {{columns, sums, j + 1, top, 0}, x, v, u, r, zeros, conjugate(taus[j])};
         run_sweep(call, &s.over_columns, sweep_two_sided, (int64_t)count * (n - j));
         const reflector h = reflector_for(r, j + 1, n, v);
         const real beta = above[j] = re(r[j + 1]);

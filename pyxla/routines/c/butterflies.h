@@ -57,7 +57,7 @@ INLINED void butterfly_2(point *at, idx span, circle roots, idx j) {
 
 /* gcc would load it again for each use, and loads are what a butterfly runs out of. */
 INLINED point loaded_once(point a) {
-#if defined(__AVX__) && !defined(__clang__) && (PYXLA_VECTOR_BYTES == 32 || (PYXLA_VECTOR_BYTES && defined(__AVX512F__)))
+#if !defined(__clang__) && (defined(__AVX512F__) ? PYXLA_VECTOR_BYTES : defined(__AVX__) && PYXLA_VECTOR_BYTES == 32)
     __asm__("" : "+x"(a.x), "+x"(a.y));
 #endif
     return a;

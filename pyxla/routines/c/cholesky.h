@@ -48,15 +48,16 @@ HELPER void write_band(const void *state, idx band, void *scratch) {
     const factorization *const f = state;
     const idx top = band * BAND, n = f->a.rows, end = least(top + BAND, n);
     copy_transposed(block(f->l, top, end, 0, end), block(f->u, 0, end, top, end));
-    for (idx j = top; j < end; j++) row(f->l, j)[j] = square_root(f->pivots[j]), clear(row(f->l, j) + j + 1, n - j - 1);
+    for (idx j = top; j < end; j++)
+        row(f->l, j)[j] = square_root(f->pivots[j]), clear(row(f->l, j) + j + 1, n - j - 1);
     (void)scratch;
 }
 
 HELPER void cholesky(const pyxla_call *call) {
     const idx n = size_at(call, 0), bands = (n + BAND - 1) / BAND;
     scalar *work = work_space(call);
-    const matrix u = take_matrix(&work, n, n);
-    const factorization f = {dense(operand(call, 0, n * n), n, n), u, dense(result(call, 0, n * n), n, n), (real *)work};
+    const matrix a = dense(operand(call, 0, n * n), n, n), u = take_matrix(&work, n, n);
+    const factorization f = {a, u, dense(result(call, 0, n * n), n, n), (real *)work};
     parallel_for(call, (closure){read_band, &f}, bands, (int64_t)n * n / 2);
     factor_rows(call, u, 0, n, f.pivots);
     parallel_for(call, (closure){write_band, &f}, bands, (int64_t)n * n / 2);

@@ -4,7 +4,8 @@
 
 INLINED vector lane_roots(vector v) {
 #pragma GCC unroll 16
-    for (int lane = 0; lane < LANES; lane++) v[lane] = sizeof(real) == 4 ? __builtin_sqrtf((float)v[lane]) : (real)__builtin_sqrt(v[lane]);
+    for (int lane = 0; lane < LANES; lane++)
+        v[lane] = sizeof(real) == 4 ? __builtin_sqrtf((float)v[lane]) : (real)__builtin_sqrt(v[lane]);
     return v;
 }
 

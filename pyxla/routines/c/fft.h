@@ -39,7 +39,8 @@ HELPER void read_columns(point *points, matrix from) {
 /* Each point is twisted by two roots, one for its lane and one for its group. */
 HELPER void twist(point *points, idx n, const real *of_lanes, const real *of_group) {
     for (idx j = 0; j < n; j++) {
-        const point a = points[j], b = rotated(unzipped(of_lanes + 2 * j * GROUP), of_group[2 * j], of_group[2 * j + 1]);
+        const point a = points[j], lanes = unzipped(of_lanes + 2 * j * GROUP);
+        const point b = rotated(lanes, of_group[2 * j], of_group[2 * j + 1]);
         points[j] = (point){a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
     }
 }

@@ -16,7 +16,7 @@ enum { WIDEST = VECTOR_BYTES == 64 ? 4 : 2 };
 #endif
 enum { PANEL = WIDEST * LANES };
 enum { DEPTH = 256 / PARTS };
-enum { BLOCK_COLUMNS = 768 / sizeof(scalar) }; /* `pack_bytes` in routine.py has room for these, and for HEIGHT rows */
+enum { BLOCK_COLUMNS = 768 / sizeof(scalar) }; /* `Job.blocked` leaves room for these, and for HEIGHT rows */
 
 /* c += sign a b. One of b's strides is 1. With `is_upper`, tiles to the left of the diagonal may be left out. */
 typedef struct {
@@ -55,7 +55,7 @@ INLINED void add_row(scalar *x, real sign, tile_row r, int width) {
     if (width > 2) *vector_at(x + 2 * LANES) += sign * r.v2, *vector_at(x + 3 * LANES) += sign * r.v3;
 }
 
-/* Up to HEIGHT rows of c and of a, and the panels of b, which are `panel_step` apart. Missing rows of a repeat the last. */
+/* Up to HEIGHT rows of c and of a, and the panels of b, which are `panel_step` apart. Missing rows repeat the last. */
 typedef struct {
     matrix c;
     const scalar *a[HEIGHT], *b;
@@ -140,7 +140,8 @@ HELPER void multiply_part(const void *state, idx step, void *scratch) {
     const idx bottom = part_start(p->c.rows, HEIGHT, down + 1, p->row_parts);
     const idx end = part_start(p->c.columns, PANEL, along + 1, p->column_parts);
     /* Packing is not repaid if b is hardly reused, or if its rows lie close together anyway. */
-    const int is_near = bottom - top <= 2 * HEIGHT || (size_t)(p->b.down < 0 ? -p->b.down : p->b.down) <= 1024 / sizeof(scalar);
+    const idx apart = (p->b.down < 0 ? -p->b.down : p->b.down) * (idx)sizeof(scalar);
+    const int is_near = bottom - top <= 2 * HEIGHT || apart <= 1024;
     const int packs = PARTS == 2 || p->b.right != 1 || p->c.columns % LANES || !is_near;
     scalar *const rows = scratch, *const panels = rows + round_up(HEIGHT * least(DEPTH, p->depth), 16);
     for (idx k = 0; k < p->depth; k += DEPTH) {

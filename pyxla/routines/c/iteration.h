@@ -40,8 +40,8 @@ INLINED void rotate_rows(matrix a, idx i, idx k, rotation g) {
  * keeps its digits beside a large one. */
 INLINED int is_negligible(real coupling, real neighbours) { return coupling <= EPSILON / 2 * neighbours + TINY; }
 
-/* Divides by a power of two that brings the largest entry between 1 and 256 / SMALL, and gives that power; 0 if an entry
- * is not finite. To scale down any further would push small entries into underflow. */
+/* Divides by a power of two that brings the largest entry between 1 and 256 / SMALL, and gives that power; 0 if an
+ * entry is not finite. To scale down any further would push small entries into underflow. */
 HELPER real normalize(matrix a) {
     vector largest = splat(0), zeros = splat(0);
     for (idx i = 0; i < a.rows; i++) {

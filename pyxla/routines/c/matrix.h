@@ -62,12 +62,13 @@ HELPER void copy(matrix to, matrix from) {
 }
 
 #ifndef IS_SMALL
-/* Zipping rows, once for each bit of an index, transposes a square of vectors. Shuffles are cheapest within 16 bytes, so
- * the squares of that side are transposed by zips, and then exchanged whole. */
+/* Zipping rows, once for each bit of an index, transposes a square of vectors. Shuffles are cheapest within 16 bytes,
+ * so the squares of that side are transposed by zips, and then exchanged whole. */
 INLINED void transpose_square(scalar *to, idx to_stride, const scalar *from, idx from_stride) {
     enum { SIDE = LANES * sizeof(scalar) < 16 ? LANES : 16 / sizeof(scalar), OTHER = LANES * PARTS };
     const mask lanes = lane_numbers(), parts = part_numbers();
-    const mask front = ((lanes & -SIDE) + ((lanes & (SIDE - 1)) >> 1)) * PARTS + (parts & (PARTS - 1)) + (lanes & 1) * OTHER;
+    const mask halved = (lanes & -SIDE) + ((lanes & (SIDE - 1)) >> 1);
+    const mask front = halved * PARTS + (parts & (PARTS - 1)) + (lanes & 1) * OTHER;
     vector rows[LANES], next[LANES];
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++) rows[i] = *vector_at(from + i * from_stride);
@@ -90,10 +91,10 @@ INLINED void transpose_square(scalar *to, idx to_stride, const scalar *from, idx
 
 HELPER void copy_transposed(matrix to, matrix from) {
 #ifndef IS_SMALL
-    if (from.rows >= LANES && from.columns >= LANES) {
+    if (from.rows >= LANES && from.columns >= LANES) { /* the last squares overlap those before */
         for (idx i = 0; i < from.rows; i += LANES) {
             for (idx j = 0; j < from.columns; j += LANES) {
-                const idx top = least(i, from.rows - LANES), left = least(j, from.columns - LANES); /* the last overlap */
+                const idx top = least(i, from.rows - LANES), left = least(j, from.columns - LANES);
                 transpose_square(row(to, left) + top, to.stride, row(from, top) + left, from.stride);
             }
         }

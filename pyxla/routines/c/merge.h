@@ -14,8 +14,8 @@ enum { IN_BOTH = 1 };
 enum { IN_SECOND = 2 };
 enum { DEFLATED = 3 };
 
-/* The part of the problem from `low` up to `end`, whose right vectors have `extra` more entries. Its vectors may include
- * some zeros to the left, so that they start a vector. */
+/* The part of the problem from `low` up to `end`, whose right vectors have `extra` more entries. Its vectors may
+ * include some zeros to the left, so that they start a vector. */
 INLINED band band_part(const band *b, idx low, idx end, idx extra) {
     const idx left = vector_start(low);
     const matrix v = b->v.columns ? block(b->v, low, end + extra, left, end + extra) : b->v;
@@ -50,7 +50,8 @@ HELPER void merge(const pyxla_call *call, const band *b, idx half, idx split, do
     const int is_svd = b->v.columns > 0;
     double *const arrays = (double *)work, *const values = arrays + 5 * room;
     idx *const order = (idx *)(values + room), *const groups = order + room, *const grouped = groups + room;
-    secular s = {0, arrays, arrays + room, arrays + 2 * room, arrays + 3 * room, arrays + 4 * room, is_svd, b->u, is_svd};
+    secular s = {.poles = arrays, .z = arrays + room, .rising = arrays + 2 * room, .origins = arrays + 3 * room,
+                 .offsets = arrays + 4 * room, .is_squared = is_svd, .is_left = is_svd};
     const double tolerance = 2 * (double)EPSILON;
     double length = is_svd;
     for (idx i = 0; i < size; i++) {

@@ -12,8 +12,8 @@ enum { DOUBLES = VECTOR_BYTES > 8 ? VECTOR_BYTES / 8 : 1 };
 typedef double doubles __attribute__((vector_size(DOUBLES * 8), aligned(8), may_alias));
 typedef int64_t double_mask __attribute__((vector_size(DOUBLES * 8)));
 
-/* `poles` and `z` are in any order, and are followed by a vector of distant poles without weight. `rising` has the poles
- * in order. For singular values both hold square roots, and so do the `origins`. */
+/* `poles` and `z` are in any order, and are followed by a vector of distant poles without weight. `rising` has the
+ * poles in order. For singular values both hold square roots, and so do the `origins`. */
 typedef struct {
     idx count;
     double *poles, *z, *rising, *origins, *offsets;

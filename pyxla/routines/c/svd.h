@@ -1,5 +1,5 @@
-/* The singular value decomposition of a matrix that is not wide: bidiagonal form, then divide and conquer down to blocks
- * that are small enough for Golub and Kahan's QR steps. A tall matrix is first made square by QR factorization. */
+/* The singular value decomposition of a matrix that is not wide: bidiagonal form, then divide and conquer down to
+ * blocks that are small enough for Golub and Kahan's QR steps. A tall matrix is first made square by QR. */
 
 #include "bidiagonalize.h"
 #include "iteration.h"

@@ -20,12 +20,15 @@ typedef struct {
     idx first, top, parts;
 } sweep;
 
-INLINED int is_in_part(const sweep *s, idx k, idx part) { return MOST_PARTS == 1 || (k / RUN & (s->parts - 1)) == part; }
+INLINED int is_in_part(const sweep *s, idx k, idx part) {
+    return MOST_PARTS == 1 || (k / RUN & (s->parts - 1)) == part;
+}
 
 /* Leaves the total in the first row of `sums`. The number of parts follows from the size alone, and so do the bits. */
 INLINED void run_sweep(const pyxla_call *call, sweep *s, void (*body)(const void *, idx, void *), int64_t entries) {
     idx parts = 1;
-    for (int64_t bytes = entries * (int64_t)sizeof(scalar); parts < MOST_PARTS && bytes >= 1 << 17; bytes /= 4) parts *= 2;
+    for (int64_t bytes = entries * (int64_t)sizeof(scalar); parts < MOST_PARTS && bytes >= 1 << 17; bytes /= 4)
+        parts *= 2;
     s->parts = parts;
     parallel_for(call, (closure){body, s}, parts, parts > 1 ? WORTH_SHARING : 0);
     for (idx part = 1; MOST_PARTS > 1 && part < parts; part++)
