@@ -14,7 +14,7 @@ from pyxla.collector import paused_collector
 from pyxla.expand import expand
 from pyxla.expand.flatten_tuples import leaves, nest
 from pyxla.formats import from_proto
-from pyxla.formats.unwrapping import decode
+from pyxla.formats.unwrapping import clean, decode
 from pyxla.frontend.lowering import attach_callbacks
 from pyxla.interpreter import HOST_CALLBACK, Value, evaluate_instruction
 from pyxla.interpreter.host import call_on_host, host_function

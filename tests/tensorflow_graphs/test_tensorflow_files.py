@@ -96,7 +96,7 @@ def test_an_unknown_signature_lists_the_others(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_text_graph_in_any_encoding(encoding, tmp_path):
-    (tmp_path / "graph").write_text("# café\n" + "".join(NEGATED), encoding)
+    (tmp_path / "graph").write_text("# café\r" + "".join(NEGATED), encoding)
     assert pyxla.load(tmp_path / "graph").result_names == ("y",)
 
 

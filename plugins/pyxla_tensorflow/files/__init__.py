@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from pyxla.provisional import decode
+from pyxla.provisional import clean, decode
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
@@ -31,7 +31,7 @@ def kind_of(path: Path) -> Literal["GraphDef", "SavedModel"] | None:
             start = file.read(_START_BYTES)
     except OSError:
         return None
-    if text := _TEXT.match(decode(start)):
+    if text := _TEXT.match(clean(decode(start))):
         return "GraphDef" if text[1] else "SavedModel"
     if _BINARY_GRAPH.match(start):
         return "GraphDef"
@@ -40,4 +40,4 @@ def kind_of(path: Path) -> Literal["GraphDef", "SavedModel"] | None:
 
 def is_text(content: bytes) -> bool:
     """Whether it is in protobuf's text format."""
-    return _TEXT.match(decode(content[:_START_BYTES])) is not None
+    return _TEXT.match(clean(decode(content[:_START_BYTES]))) is not None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyxla import ArgumentError, ElementType
 from pyxla.plugin import Schema
-from pyxla.provisional import decode
+from pyxla.provisional import clean, decode
 from pyxla_tensorflow.files import is_text
 
 _TYPE_NAMES = """
@@ -144,4 +144,4 @@ def read_message(path: Path, name: str) -> Any:
         content = path.read_bytes()
     except OSError as error:
         raise ArgumentError(f"cannot read the file: {error.strerror}") from None
-    return SCHEMA.parse_text(name, decode(content)) if is_text(content) else SCHEMA.parse(name, content)
+    return SCHEMA.parse_text(name, clean(decode(content))) if is_text(content) else SCHEMA.parse(name, content)

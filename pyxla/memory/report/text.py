@@ -81,7 +81,7 @@ def _largest_arrays(usage: Usage, is_padded: bool) -> Iterator[str]:
     yield "Largest arrays:"
     rows = [("bytes", "padding" if is_padded else "", "shape", "kind", "name", "from")]
     for array in usage.at_peak[:_ROWS]:
-        origin = array.argument or posixpath.basename(array.source or "")
+        origin = array.argument or posixpath.basename(array.source or "") or array.operation
         sizes = spell_bytes(array.bytes), spell_bytes(array.padding_bytes) if array.padding_bytes else ""
         rows.append((*sizes, str(array.shape), array.kind, array.label, origin))
     yield from _table(">><<<<", rows)
