@@ -2,6 +2,8 @@
 
 import math
 
+from numpy.polynomial import Polynomial
+
 from pyxla.formulas.special import coefficients
 from pyxla.formulas.term import Term, formula, where
 
@@ -19,6 +21,18 @@ def _bernoulli(count: int) -> list[tuple[int, float]]:
 def _angle(x: Term) -> Term:
     """pi x, reduced to [-pi/2, pi/2] before any rounding happens."""
     return math.pi * (x - x.apply("round-nearest-even"))
+
+
+def _pi_cotangent(x: Term) -> Term:
+    """pi cot(pi x), by Lambert's continued fraction t cot t = 1 - t^2 / (3 - t^2 / (5 - ...)) as one quotient."""
+    depth = 11 if x.is_double else 6
+    above, below = Polynomial([2 * depth + 1]), Polynomial([1])  # in the square of the reduced x
+    for level in reversed(range(depth)):
+        above, below = (2 * level + 1) * above - Polynomial([0, math.pi**2]) * below, above
+    reduced = x - x.apply("round-nearest-even")
+    square, scale = reduced * reduced, above.coef[0]
+    numerator, denominator = (square.polynomial([float(c) for c in each.coef / scale]) for each in (above, below))
+    return numerator / (reduced * denominator)
 
 
 def _lgamma_of_positive(x: Term) -> Term:
@@ -48,14 +62,16 @@ def _digamma(x: Term) -> Term:
     negative = x < 0
     y = where(negative, 1 - x, x)
     # digamma(y) = digamma(y + 1) - 1 / y moves y to where the asymptotic series is accurate.
-    steps, terms = (9, 7) if x.is_double else (4, 3)
+    steps, terms = (10, 7) if x.is_double else (4, 3)
     far = y + steps
     inverse = 1 / far
     square = inverse * inverse
     total = far.apply("log") - 0.5 * inverse - square * square.polynomial([b / n for n, b in _bernoulli(terms)])
-    for step in reversed(range(steps)):
-        total -= 1 / (y + step)
-    total = where(negative, total - math.pi / _angle(x).apply("tan"), total)
+    near = y.at_most(1e18)  # beyond it these terms no longer count, and their products would overflow
+    for step in reversed(range(0, steps, 2)):  # two terms share a division
+        first, second = near + step, near + (step + 1)
+        total -= (first + second) / (first * second)
+    total = where(negative, total - _pi_cotangent(x), total)
     return where((x <= 0) & x.is_whole(), math.nan, total)
 
 
