@@ -2,8 +2,8 @@
 
     transpose(transpose(x, {1,0}), {1,0}) => x        multiply(x, 1) => x        power(x, 1.5) => x * sqrt(x)
 
-They hold bit for bit, NaN and signed zero included, but for small powers and logistic, which are good to a few units in
-the last place. And as in XLA, a sum of one term is that term, even if it is -0.
+They hold bit for bit, NaN and signed zero included, but for powers, roots and logistic, which are good to a few units
+in the last place. And as in XLA, a sum of one term is that term, even if it is -0.
 """
 
 from __future__ import annotations
@@ -234,6 +234,20 @@ def _early_overflow(exponent: Any) -> float:
         edge = max(bases[np.isfinite(bases**exponent)], default=0)
         power = math.prod([edge] * int(exponent)) * (np.sqrt(edge) if exponent % 1 else 1)
     return float(edge) if np.isinf(power) else 0
+
+
+@_identity(ops.Elementwise)
+def _power_of_root(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
+    """A fractional power of a norm need not wait for the root. Halving is exact, and below 1 nothing overflows."""
+    root = instruction.operands[0]
+    if op.function != "power" or root.opcode not in ("sqrt", "rsqrt") or not root.shape.element_type.is_float:
+        return None
+    (x,), half = root.operands, 0.5 if root.opcode == "sqrt" else -0.5
+    exponent = uniform_value(instruction.operands[1])
+    if exponent is None or not 1 / 1024 < abs(exponent) < 2 or not exponent % 1:
+        return None
+    # Of the negative numbers, only minus infinity has a fractional power that is not NaN.
+    return build.power(build.select(build.compare(x, "EQ", -math.inf), math.nan, x), float(exponent) * half)
 
 
 @_identity(ops.Elementwise)
