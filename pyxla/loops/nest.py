@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, nest_dimensions, results_of
+from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, monoid_of, nest_dimensions, results_of
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.loops import arithmetic, rules
 from pyxla.loops.index import Index, Position, Var, flatten, unflatten
@@ -41,6 +41,7 @@ class Nest:
     guard: Scalar | None = None
     scatters: bool = False
     ahead: tuple[Load, ...] = ()  # what each point brings into cache for later ones
+    commutes: bool = False  # its scattered updates are the terms of a reduction, and may come in any order
 
     @property
     def reduced(self) -> tuple[Var, ...]:
@@ -75,7 +76,8 @@ class Nest:
             reduction = replace(reduction, variables=reduced, terms=terms, contraction=factors)
         stores = tuple(store.replaced(change) for store in self.stores)
         ahead = tuple(Load(each.array, change.index(each.index)) for each in self.ahead)
-        return Nest(tuple(variables), stores, reduction, self.guard and change.scalar(self.guard), self.scatters, ahead)
+        guard = self.guard and change.scalar(self.guard)
+        return Nest(tuple(variables), stores, reduction, guard, self.scatters, ahead, self.commutes)
 
     def separates(self, variable: Var) -> bool:
         """Whether points that differ in `variable` are independent, as all are unless the nest scatters."""
@@ -181,4 +183,4 @@ def _scatter(
     along_window = {variable for d in op.update_window_dims for variable in position[d].free}
     order = sorted(variables, key=lambda each: each in along_window)  # one window after the other
     stores = tuple(Store(each, offset, value) for each, value in zip(results, new, strict=True))
-    return Nest(tuple(order), stores, guard=guard, scatters=True)
+    return Nest(tuple(order), stores, guard=guard, scatters=True, commutes=monoid_of(op.combiner) is not None)

@@ -290,8 +290,14 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
     def term(array: Instruction, initial: Scalar, inner: Position) -> Any:
         return kernel.element(array, _arrange(order, position + inner))
 
-    accumulators = _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term)
-    if is_reduction(instruction) and op.selects:
+    extents = [sizes[d] for d in reduced]
+    if op.selects and not is_reduction(instruction):
+        initials = [kernel.element(each, ()) for each in instruction.operands[2:]]
+        pairs = list(zip(instruction.operands[:2], initials, strict=True))
+        step = partial(_take_if_better, op.selects)
+        return kernel.reduce(extents, initials, lambda inner: [term(*pair, inner) for pair in pairs], step)
+    accumulators = _reduction(kernel, instruction, op.reducer, extents, term)
+    if op.selects:
         kernel.reductions[-1] = replace(kernel.reductions[-1], in_order=partial(_take_if_better, op.selects))
     return accumulators
 

@@ -1,5 +1,8 @@
 """A reduction of values and positions may look like an argmax and be none."""
 
+import itertools
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -25,3 +28,10 @@ def test_a_reducer_may_compute_on_its_values(backend, kind, values, step, expect
           y = reduce(values, positions, {kind}[] constant(0), s32[] constant(0)), dimensions={{0}}, to_apply=step
         }}""")
     assert pyxla.compile(module, backend=backend)(values) == expected
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+def test_the_first_of_equals_or_of_nans_wins_in_a_narrow_row(length):
+    x = np.array(list(itertools.product([-np.inf, -0.0, 0.0, 1, np.inf, np.nan], repeat=length)), np.float32)
+    found = pyxla.jit(lambda x: (jnp.argmax(x, 1), jnp.argmin(x, 1)))(x)
+    np.testing.assert_array_equal(found, (np.argmax(x, 1), np.argmin(x, 1)))

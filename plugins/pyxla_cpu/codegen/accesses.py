@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from pyxla import ElementType
-from pyxla.provisional import PRED, Array, Computed, Index, Lane, at_lane
+from pyxla.provisional import PRED, Array, Clamped, Computed, Index, Lane, at_lane, computed_scalars
 from pyxla_cpu.codegen import gathers
 from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations, literal
@@ -36,7 +36,7 @@ class Accesses:
             return self._loaded(array, element.text, 1, element)
         if whole := self._whole_vector(array, offset, lane, reading=True):
             return self._loaded(array, whole.text, lane.width, whole)
-        if gathered := self._gather(array, offset, lane):
+        if gathered := self._gather(array, offset, lane) or self._between_edges(array, offset, lane):
             return gathered
         elements, dtype = self._elements(array, offset, lane), stored_type(array, lane.width)
         return self._operations.lanes([each.text for each in elements], dtype, lane.width, *elements, *self._tie(array))
@@ -85,6 +85,19 @@ class Accesses:
         vector = self._operations.library.type(stored_type(array, lane.width), lane.width)
         return start._replace(text=f"AT({vector}, {self._address(array)}, {start.text})")
 
+    def _between_edges(self, array: Array, offset: Index, lane: Lane) -> Value | None:
+        """Neighbouring lanes, clamped at edges that only the running program knows, where no loop is cut."""
+        atom, *others = (each for each in offset.terms if lane in each.free)
+        if others or not isinstance(atom, Clamped) or offset.terms[atom] != 1 or atom.operand.stride(lane) != 1:
+            return None
+        if not computed_scalars(atom.operand) or not self._is_wide(array, lane) or lane.extent < lane.width:
+            return None
+        edge = self._index(offset - Index.of(atom) + atom.low, 0)
+        first = self._index(at_lane(atom.operand, lane, 0) - atom.low, 0)
+        name = self._operations.library.function("load_clamped", stored_type(array, lane.width), lane.width)
+        text = f"{name}((void *)&{array.name}[{edge.text}], {first.text}, {atom.high - atom.low})"
+        return self._loaded(array, text, lane.width, edge, first)
+
     # A few vectors, and shuffles
 
     def _gather(self, array: Array, offset: Index, lane: Lane) -> Value | None:
@@ -126,7 +139,7 @@ class Accesses:
     def _from_blocks(self, array: Array, offset: Index, lane: Lane) -> Value | None:
         """Lanes that lie far apart, as a column of the square blocks around them."""
         side, stride = gathers.PIECE_BYTES // array.type.byte_width, offset.stride(lane)
-        if not stride or side > gathers.BLOCK_SIDE or not side <= lane.extent == lane.width:
+        if not stride or not side <= lane.extent == lane.width:
             return None
         first = at_lane(offset, lane, 0)
         column = first.constant % side

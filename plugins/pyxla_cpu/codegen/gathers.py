@@ -9,7 +9,7 @@ from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations
 
 PIECE_BYTES = 16  # shuffles are cheapest within pieces of a vector that are this long
-BLOCK_SIDE = 4  # the most rows of a square of elements that is transposed in registers
+BLOCK_SIDE = 4  # the fewest columns that are worth transposing in registers
 _SMALL_ARRAY = 64  # elements
 _FEW_LANES = 4
 
@@ -54,15 +54,12 @@ def column(operations: Operations, rows: Callable[[int], Value], side: int, numb
 
     The columns of a block share their loads and half their shuffles, none of which crosses from piece to piece.
     """
-    width = rows(0).width
-
-    def mixed(first: Value, second: Value, pattern: Sequence[int]) -> Value:
-        """The same pattern in every piece."""
-        return operations.shuffle(first, second, [start + x for start in range(0, width, side) for x in pattern])
-
-    if side == 2:
-        return mixed(rows(0), rows(1), [number, width + number])
-    half, pair = number // 2 * 2, number % 2 * 2
-    interleaving = [half, width + half, half + 1, width + half + 1]
-    upper, lower = mixed(rows(0), rows(1), interleaving), mixed(rows(2), rows(3), interleaving)
-    return mixed(upper, lower, [pair, pair + 1, width + pair, width + pair + 1])
+    vectors, run = [rows(each) for each in range(side)], 1
+    width = vectors[0].width
+    while run < side:  # interleave the runs of two vectors, in that half of each piece which holds the column
+        half = number * run % side // (side // 2) * (side // 2)
+        starts = [piece + half + each for piece in range(0, width, side) for each in range(0, side // 2, run)]
+        pattern = [start + source + lane for start in starts for source in (0, width) for lane in range(run)]
+        vectors = [operations.shuffle(*pair, pattern) for pair in zip(vectors[::2], vectors[1::2], strict=True)]
+        run *= 2
+    return vectors[0]

@@ -149,7 +149,7 @@ class Operations:
             and y.depth < x.depth
         ):
             return self._divide_by(x, y)
-        if function in ("divide", "remainder") and result.is_integer and result.bits == 32 and width >= 4:
+        if function in ("divide", "remainder") and result.is_integer and result.bits >= 32 and width >= 4:
             return self._call("quotient" if function == "divide" else "rest", operands)
         if function == "remainder" and result.is_integer:
             return self.define(f"{x.text} % {y.text}", held, width, x, y)

@@ -29,9 +29,20 @@ INLINE V half_of_quotients_V(V x, V y) {
     return (V)((pairs)((a + (0.25 - 0.5 * b)) / b + 0x3p51) & low);
 }
 
-/* For 32 bits. No instruction divides vectors of integers. A constant divisor is left to the C compiler, which multiplies. */
+static __attribute__((noinline, unused)) V quotient_by_lanes_V(V x, V y) { return x / y; }
+
+/* No instruction divides vectors of integers. A constant divisor is left to the C compiler, which multiplies. */
 INLINE V quotient_V(V x, V y) {
-#if HAS_FMA(BYTES)
+#if HAS_FMA(BYTES) && BITS == 64
+    if (!__builtin_constant_p(y[0])) {
+        /* Below 2^51, rounding never takes the quotient of two f64 up to a whole number. */
+        U x_sign = (U)(x < 0), y_sign = (U)(y < 0), sign = x_sign ^ y_sign, large = (U)SPLAT(D, 0x1p52);
+        U a = ((U)x ^ x_sign) - x_sign, b = ((U)y ^ y_sign) - y_sign;
+        if (any_M((M)((a | b) >> 51 != 0))) return quotient_by_lanes_V(x, y);
+        D ratio = ((D)(a | large) - 0x1p52) / ((D)(b | large) - 0x1p52), nearest = ratio + 0x1p52;
+        return (V)((((U)nearest - large + (U)(nearest - 0x1p52 > ratio)) ^ sign) - sign);
+    }
+#elif HAS_FMA(BYTES)
     typedef u64 pairs __attribute__((vector_size(BYTES)));
     if (!__builtin_constant_p(y[0])) {
         U x_sign = (U)(x < 0), y_sign = (U)(y < 0), sign = x_sign ^ y_sign;

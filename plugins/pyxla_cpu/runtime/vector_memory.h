@@ -22,6 +22,19 @@ INLINE void store_first_V(any_T *p, V v, int count) {
 #endif
 }
 
+static __attribute__((noinline, cold)) V load_across_edge_V(const any_T *p, ptrdiff_t first, ptrdiff_t last) {
+    V v = {0};
+    for (int lane = 0; lane < LANES; lane++) v[lane] = p[AT_MOST(last, AT_LEAST(0, first + lane))];
+    return v;
+}
+
+/* The elements from `first` on, where a lane that falls outside 0..last gets the element at that edge. */
+INLINE V load_clamped_V(const any_T *p, ptrdiff_t first, ptrdiff_t last) {
+    if (first >= 0 && first + LANES - 1 <= last) return AT(V, p, first);
+    if (first >= last) return SPLAT(V, p[last]);
+    return first + LANES - 1 <= 0 ? SPLAT(V, p[0]) : load_across_edge_V(p, first, last);
+}
+
 /* Pieces of 16 bytes, which start `stride` elements apart. */
 INLINE V load_pieces_V(const any_T *p, ptrdiff_t stride) {
     typedef T piece __attribute__((vector_size(16), aligned(1), may_alias));

@@ -40,6 +40,8 @@ _ACCUMULATORS = 8  # independent ones that keep two four-cycle adders busy
 _FEW_ACCUMULATORS = 6  # twice as many still fit in 16 registers
 _MOST_CHAINS = 20  # side by side; more of them crowd the registers
 _MANY_UPDATES = 64
+_SPREAD_UPDATES = 1024
+_STREAMS = 6  # through each array at once; more would crowd the ways of the L1 cache
 _MASK_BYTES = 4  # of a lane of a condition on the position
 
 
@@ -57,6 +59,7 @@ class Schedule:
     unroll_factors: dict[Var, int] = field(default_factory=dict)
     cost: float = 0  # instructions, roughly
     interleaved: bool = False  # the unrolled steps take turns, operation by operation
+    spread: Var | None = None  # its unrolled steps lie far apart
 
 
 def choose_schedule(nest: Nest, target: Target) -> Schedule:
@@ -67,7 +70,7 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
     best = min(choices, key=lambda each: each.cost)
 
     if nest.scatters:
-        return replace(best, unroll_factors=_scatter_unroll_factors(nest, best))
+        return _scatter_schedule(nest, best)
     if nest.reduction:
         unroll_factors = _reduction_unroll_factors(nest, nest.reduction, best, combining, target)
         return replace(
@@ -200,18 +203,25 @@ def _reduction_unroll_factors(
     return unroll_factors
 
 
-def _scatter_unroll_factors(nest: Nest, schedule: Schedule) -> dict[Var, int]:
-    """Several windows at once, so that their cache misses overlap. Each element still gets its updates in order."""
+def _scatter_schedule(nest: Nest, schedule: Schedule) -> Schedule:
+    """Several windows at once, so that their cache misses overlap.
+
+    Indices are often sorted, and then each update waits for the store of the one before. So a long sum takes its
+    windows from places that lie far apart. Otherwise each element gets its updates in order.
+    """
     ordered = [each for each in nest.variables if not nest.separates(each)]
     if not ordered or ordered[-1] is schedule.vector or ordered[-1].extent < _MANY_UPDATES:
-        return {}
-    windows = 8 if size(nest.outer) <= _SHORT_UPDATE else 4
-    if not schedule.vector:
-        return {ordered[-1]: windows}
-    # Threads share a row by its steps. Two that wrote to one pair of cache lines would keep taking it from each other.
-    vector_bytes = schedule.width * nest.stores[0].array.type.byte_width
-    vectors = min(LINE_PAIR_BYTES // vector_bytes, ceil_div(schedule.vector.extent, schedule.width))
-    return {ordered[-1]: max(windows // vectors, 2), schedule.vector: vectors}
+        return schedule
+    variable, windows = ordered[-1], 8 if size(nest.outer) <= _SHORT_UPDATE else 4
+    factors = {variable: windows}
+    if schedule.vector:
+        # Threads share a row by its steps. Two that wrote to one pair of cache lines would take it from each other.
+        vector_bytes = schedule.width * nest.stores[0].array.type.byte_width
+        vectors = min(LINE_PAIR_BYTES // vector_bytes, ceil_div(schedule.vector.extent, schedule.width))
+        factors = {variable: max(windows // vectors, 2), schedule.vector: vectors}
+    if nest.commutes and variable.extent >= _SPREAD_UPDATES:
+        return replace(schedule, unroll_factors=factors | {variable: min(factors[variable], _STREAMS)}, spread=variable)
+    return replace(schedule, unroll_factors=factors)
 
 
 def _even_share(steps: int, most: int) -> int:

@@ -99,7 +99,7 @@ def _load_cost(nest: Nest, load: Load, vector: Var | None, width: int) -> float:
     lanes = min(width, vector.extent)
     if 2 * abs(stride) <= width and is_worth_wide_access(load.array, lanes):
         return min(cost, 1.2 * abs(stride) * lanes / width + 1)
-    fills_blocks = lanes == width and load.type.byte_width * BLOCK_SIDE >= PIECE_BYTES and not is_small(load.array)
+    fills_blocks = lanes == width and load.type.byte_width * width >= PIECE_BYTES and not is_small(load.array)
     if fills_blocks and transposed_along([load], vector, nest.variables + nest.reduced):
         return min(cost, width * load.type.byte_width / PIECE_BYTES + 2.5)
     return cost

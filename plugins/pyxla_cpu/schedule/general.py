@@ -45,6 +45,7 @@ def lower_general(
     vector, along, width = schedule.vector, schedule.along, schedule.width
     narrowest = _narrowest(schedule, target)
     loops = Loops(nest.variables, vector, width, narrowest, schedule.unroll_factors, interleaved=schedule.interleaved)
+    loops.spread = schedule.spread
     body_size = code_size(nest, nest.outer, vector, width) + len(nest.stores)
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
     if steps:

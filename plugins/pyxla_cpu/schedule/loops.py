@@ -55,6 +55,7 @@ class Loops:
     unrolled: set[Var] = field(default_factory=set)
     span: Span | None = None
     interleaved: bool = False  # the points of one step take turns, operation by operation
+    spread: Var | None = None  # one step takes its points from equal parts of this variable's range, not side by side
 
     @property
     def is_straight(self) -> bool:
@@ -110,6 +111,8 @@ class Loops:
         def step(stretch: _Stretch, number: Index) -> list[Statement]:
             first = number * sum(stretch.lanes) + stretch.start
             values = [first + self._lane(n) + sum(stretch.lanes[:i]) for i, n in enumerate(stretch.lanes)]
+            if variable is self.spread:
+                values = [number + (stretch.start + part * stretch.steps) for part in range(len(stretch.lanes))]
             return self._write(variables[1:], [point | {variable: v} for point in points for v in values], body)
 
         for stretch in self._stretches(variable):

@@ -123,8 +123,14 @@ def _worth_carrying(
 
     And those that are then computed both there and inside.
     """
+    largest: dict[Instruction, int] = {}  # of the arrays in the loop's state that it is made from
+    for each in invariants:
+        is_state = isinstance(each.op, ops.GetTupleElement)
+        largest[each] = each.shape.byte_size if is_state else max((largest[x] for x in each.operands), default=0)
 
     def pays(each: Instruction) -> bool:
+        if _is_computed_index(each, body) and each.shape.byte_size <= largest[each]:
+            return True
         if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
             return False
         return (
@@ -141,6 +147,15 @@ def _worth_carrying(
         if each in in_front:
             in_front.update(each.operands)
     return hoisted, (in_front & needed).difference(hoisted)
+
+
+def _is_computed_index(instruction: Instruction, body: Computation) -> bool:
+    """Whether arithmetic makes it for a gather or a scatter, which would repeat that for one index at a time."""
+    source = instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
+    readers = (each for each in body.users[instruction] if isinstance(each.op, ops.Gather | ops.Scatter))
+    return isinstance(source.op, ops.Pointwise) and any(
+        each.operands[len(each.operands) // 2] is instruction for each in readers
+    )
 
 
 def _is_small_constant(instruction: Instruction) -> bool:
