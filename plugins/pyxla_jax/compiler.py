@@ -113,7 +113,7 @@ class Compiler:
         else:
             (artifact, entry.cached), times = _build(program, callbacks), None
         flush = getattr(jax.config, "jax_cpu_flush_subnormals", True)
-        loaded = Executable(artifact, callbacks, _explain, flush_subnormals=flush, times=times)
+        loaded = Executable(artifact, callbacks, _explain, flush_subnormals=flush, teams=devices, times=times)
         executable = stub.finish(loaded, entry.usage)
         request.attach(executable, program)
         _programs[id(executable)] = program

@@ -24,7 +24,8 @@ static void *call(void *number) {
     for (int round = 0; round < ROUNDS; round++) {
         int threads = 1 + rand_r(&seed) % MOST_THREADS, steps = 1 + rand_r(&seed) % MOST_STEPS;
         int *runs = calloc((size_t)steps, sizeof *runs);
-        pyxla_frame frame = {.scratch = calloc((size_t)threads, 64), .scratch_bytes = 64, .threads = threads};
+        pyxla_frame frame = {.scratch = calloc((size_t)threads, 64), .scratch_bytes = 64, .threads = threads,
+                             .teams = round % 4};
         int status = pyxla_parallel(&frame, count, (void *[]){runs}, steps, 1 + rand_r(&seed) % 4);
         for (int step = 0; step < steps; step++) {
             if (runs[step] != 1 || status != (steps > FAILING_STEP ? FAILURE : 0)) {

@@ -37,7 +37,7 @@ def test_workers_flush_subnormal_numbers_as_the_caller_does():
     assert not any(run(np.full(SIZE, 2.0**-100, np.float32)).any() for _ in range(10))
 
 
-def test_a_forked_child_hires_workers_of_its_own():
+def test_a_forked_child_spawns_workers_of_its_own():
     run = pyxla.compile(SHRINK, threads=3)
     assert is_right(run, 1)
     with warnings.catch_warnings(action="ignore"):  # about forking with threads, which is the point
@@ -67,10 +67,23 @@ def test_idle_workers_go_to_sleep():
 @pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
 def test_the_pool_under_the_sanitizers(sanitizers, tmp_path):
     flags = ["-std=c11", "-O1", "-pthread", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", f"-I{RUNTIME}"]
-    sources = [RUNTIME / "pool.c", Path(__file__).with_name("pool_driver.c")]
+    sources = ["-DPYXLA_MOST_TEAMS=2", RUNTIME / "pool.c", Path(__file__).with_name("pool_driver.c")]
     subprocess.run([*toolchain.find_compiler().command, *flags, *sources, "-o", tmp_path / "driver"], check=True)
     environment = {"ASAN_OPTIONS": "detect_leaks=0"}
     done = subprocess.run([tmp_path / "driver"], env=environment, capture_output=True, text=True, timeout=300)
     if "unexpected memory mapping" in done.stderr:
         pytest.skip("this ThreadSanitizer is too old for the kernel's address randomisation")
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_c_host_loads_calls_and_frees_a_program_under_the_sanitizers(tmp_path):
+    compiler, host = toolchain.find_compiler().command, Path(__file__).with_name("host.c")
+    flags = ["-std=c11", "-pthread", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fwrapv"]
+    libpyxla = Path(__file__).parents[2] / "c"
+    flags += [f"-I{RUNTIME}", f"-I{libpyxla}"]
+    sources = [RUNTIME / "executable.c", RUNTIME / "pool.c", RUNTIME / "prebuilt.c", libpyxla / "allocate.c", host]
+    subprocess.run([*compiler, *flags, "-DPROGRAM", "-shared", "-fPIC", host, "-o", tmp_path / "program.so"], check=True)
+    subprocess.run([*compiler, *flags, *sources, "-o", tmp_path / "host", "-ldl", "-lm"], check=True)
+    environment = {"ASAN_OPTIONS": "allocator_may_return_null=1"}
+    done = subprocess.run([tmp_path / "host", tmp_path / "program.so"], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -176,8 +176,8 @@ int pyxla_execute(pyxla_executable *self, const void *const *arguments, void *co
     call this = {
         .frame = {.arena = memory->start, .scratch = memory->start + temp_bytes, .scratch_bytes = own->scratch_bytes,
                   .arguments = arguments, .results = results, .constants = own->constants, .context = own->context,
-                  .parallel = pyxla_parallel, .threads = own->threads, .host = own->host != NULL ? call_host : NULL,
-                  .mark = mark, .times = own->times},
+                  .parallel = pyxla_parallel, .threads = own->threads, .teams = own->teams,
+                  .host = own->host != NULL ? call_host : NULL, .mark = mark, .times = own->times},
         .host = own->host,
         .callers_mode = pyxla_get_float_mode(),
     };

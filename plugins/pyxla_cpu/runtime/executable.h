@@ -17,7 +17,8 @@ typedef struct {
     const char *entry;   /* the name of its `pyxla_program` */
     size_t temp_bytes;
     size_t scratch_bytes; /* for each thread */
-    int threads;
+    int threads; /* for one call */
+    int teams;   /* how many calls at once may each have that many */
     int flush_subnormals;
 
     size_t constant_count;

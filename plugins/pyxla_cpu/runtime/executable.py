@@ -52,6 +52,7 @@ _DESCRIPTION = _struct(
     temp_bytes="size_t",
     scratch_bytes="size_t",
     threads="int",
+    teams="int",
     flush_subnormals="int",
     constant_count="size_t",
     constants="void **",
@@ -78,6 +79,7 @@ class Executable:
         explain: Explain,
         *,
         flush_subnormals: bool = True,
+        teams: int = 1,
         context: int = 0,
         times: Array | None = None,
     ) -> None:
@@ -91,6 +93,7 @@ class Executable:
             "temp_bytes": artifact.temp_bytes,
             "scratch_bytes": artifact.scratch_bytes,
             "threads": artifact.threads,
+            "teams": teams,
             "flush_subnormals": flush_subnormals,
             "constant_count": len(constants),
             "constants": ffi.new("void *[]", constants),

@@ -19,6 +19,7 @@ struct pyxla_frame {
     /* Shares a kernel's steps among `threads` threads, in up to `chunks` runs each. Unused by single-threaded code. */
     int (*parallel)(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *arrays, ptrdiff_t steps, int chunks);
     int threads;
+    int teams; /* how many callers at once may each have that many threads; 0 is as 1 */
 
     /* Runs the host call with that number on its operands and then its results. If null, such a call fails. */
     int (*host)(const pyxla_frame *frame, int number, void *const *arrays);
