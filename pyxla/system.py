@@ -21,6 +21,10 @@ ROOT = Path("/")
 LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
 
+LINK_SHARED = ("-shared",)
+LINK_ALONE = ("-z", "defs", "-z", "noexecstack") if sys.platform == "linux" else ()
+"""With these `ld` links without the compiler's driver, and fails if the code needs a library."""
+
 
 class Processor(NamedTuple):
     architecture: str

@@ -20,6 +20,7 @@ from subprocess import DEVNULL, PIPE, STDOUT
 from typing import NamedTuple
 
 from pyxla import CompileError
+from pyxla.provisional import system
 from pyxla_cpu.build import cache, standby
 from pyxla_cpu.build.workers import Workers, finished
 
@@ -133,11 +134,11 @@ class Build:
 
     def link(self, flags: Sequence[str]) -> bytes:
         files = {f"{number}.o": each.result() for number, each in enumerate(self._objects)}
-        arguments = ["-shared", *files, "-o", "program.so"]
-        if self._compiler.linker and not flags:
+        arguments = [*system.LINK_SHARED, *files, "-o", "program.so"]
+        if self._compiler.linker and system.LINK_ALONE and not flags:
             # The driver takes five times as long, to read the C library, which most programs do not call.
             with contextlib.suppress(CompileError):
-                return _run([self._compiler.linker, "-z", "defs", "-z", "noexecstack", *arguments], files, "program.so")
+                return _run([self._compiler.linker, *system.LINK_ALONE, *arguments], files, "program.so")
         return _run([*self._compiler.command, *arguments, *flags, *self._compiler.link_flags], files, "program.so")
 
     def close(self) -> None:
