@@ -17,9 +17,11 @@ test-newest: native
 	.venv-newest/bin/pip install --quiet --disable-pip-version-check --editable '.[jax]' pytest pytest-xdist
 	.venv-newest/bin/pytest --numprocesses auto --maxprocesses 4 tests/jax_switch tests/api/test_jit*.py
 
-# `make bench SUITE=mpi` runs benchmarks/mpi.py instead, and likewise for the files beside it.
+# `make bench SUITE=scripts` runs benchmarks/scripts instead, and likewise for the files beside it. ARGS go to either:
+# `ARGS=libraries` picks the library programs, and `ARGS=--write` puts the table into docs/performance.md.
 bench: setup
-	$(BIN)/python -m benchmarks$(SUITE:%=.%)
+	$(if $(filter scripts libraries,$(SUITE) $(ARGS)),$(BIN)/pip install --quiet -r benchmarks/requirements.txt)
+	$(BIN)/python -m benchmarks$(SUITE:%=.%) $(ARGS)
 
 # An interactive page that runs a JAX program as WebAssembly.
 browser: setup

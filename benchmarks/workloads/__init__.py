@@ -18,6 +18,15 @@ import numpy as np
 
 CLASSES = ("loops", "arrays", "networks")
 FURTHER_CLASSES = ("further_loops", "further_arrays", "further_networks")
+LIBRARY_CLASSES = (
+    "bayes",
+    "odes",
+    "solvers",
+    "robotics",
+    "physics",
+    "estimation",
+    "learning",
+)  # see ../requirements.txt
 
 Tree = Any
 Case = tuple[Callable[..., Tree], tuple[Tree, ...]]
@@ -96,3 +105,17 @@ class Data:
     def on_grid(self, values: np.ndarray, bits: int) -> np.ndarray:
         """Round to multiples of `2**-bits`, so that short sums are exact in any order."""
         return self.array(np.round(values * 2**bits) / 2**bits)
+
+
+def raw_key(rng: np.random.RandomState) -> np.ndarray:
+    """An untyped key for `jax.random`."""
+    return rng.randint(0, 2**32, 2, np.uint32)
+
+
+def normal32(rng: np.random.RandomState, *shape: int, scale: float = 1.0) -> np.ndarray:
+    return rng.normal(0.0, scale, shape).astype(np.float32)
+
+
+def weights_like(rng: np.random.RandomState, leaves: list) -> list[np.ndarray]:
+    """Seeded float32 weights in the shapes of a library's own parameters."""
+    return [normal32(rng, *leaf.shape, scale=max(*leaf.shape, 100) ** -0.5) for leaf in leaves]

@@ -82,7 +82,9 @@ def test_a_c_host_loads_calls_and_frees_a_program_under_the_sanitizers(tmp_path)
     libpyxla = Path(__file__).parents[2] / "c"
     flags += [f"-I{RUNTIME}", f"-I{libpyxla}"]
     sources = [RUNTIME / "executable.c", RUNTIME / "pool.c", RUNTIME / "prebuilt.c", libpyxla / "allocate.c", host]
-    subprocess.run([*compiler, *flags, "-DPROGRAM", "-shared", "-fPIC", host, "-o", tmp_path / "program.so"], check=True)
+    subprocess.run(
+        [*compiler, *flags, "-DPROGRAM", "-shared", "-fPIC", host, "-o", tmp_path / "program.so"], check=True
+    )
     subprocess.run([*compiler, *flags, *sources, "-o", tmp_path / "host", "-ldl", "-lm"], check=True)
     environment = {"ASAN_OPTIONS": "allocator_may_return_null=1"}
     done = subprocess.run([tmp_path / "host", tmp_path / "program.so"], env=environment, capture_output=True, text=True)
