@@ -16,7 +16,6 @@ from pyxla.ir import Builder, ElementType, Instruction, Shape
 from pyxla.routines.routine import GROUP, REAL, VECTOR_BYTES, Job, Routine, reinterpret
 
 _LARGEST_FACTOR = 97  # from about here on, a convolution of twice the length is cheaper
-_CHUNK = 32  # as in c/butterflies.h
 
 
 def transform(
@@ -88,7 +87,7 @@ def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int 
     """For `count` signals of length `n` in each of `batch` matrices. `fits` says whether the other sizes are right."""
     if not (fits and is_smooth(n) and n < 2**30):
         raise VerifyError(f"the operands do not fit a transform of length {n}, or it has a large prime factor")
-    work_bytes = (n + 1 + max(2 * _CHUNK, _LARGEST_FACTOR)) * 2 * VECTOR_BYTES + 4 * (n + 16)
+    work_bytes = (n + 1 + _LARGEST_FACTOR) * 2 * VECTOR_BYTES + 4 * (n + 16)
     cost = GROUP * n * (8 + 3 * sum(small_factors(n)))
     flags = ("HAS_ODD_FACTOR",) if n & (n - 1) else ()
     return Job([result], (n, count, *sizes), cost, work_bytes, flags, tasks=batch * -(-count // GROUP))

@@ -5,7 +5,8 @@
 
 #include "matrix.h"
 
-enum { CHUNK = 32 }; /* results that are put in order at a time */
+/* Shuffles are cheapest within pieces of a vector that have this many lanes. */
+enum { PIECE = LANES * sizeof(real) < 16 ? LANES : 16 / sizeof(real) };
 
 typedef struct {
     vector x, y;
@@ -19,7 +20,7 @@ typedef struct {
 
 typedef struct {
     point *points, *spare;
-    const int32_t *places; /* of each frequency in `points` */
+    int32_t *places; /* of each frequency in `points` */
 } signals;
 
 INLINED point plus(point a, point b) { return (point){a.x + b.x, a.y + b.y}; }
@@ -38,9 +39,6 @@ INLINED point twiddled(point a, circle roots, idx k) {
 INLINED matrix by_signal(point *first, idx points, idx lanes) {
     return (matrix){(real *)first, 2 * points, lanes, LANES};
 }
-
-/* The last chunk takes up what would be too little for another. */
-INLINED idx chunk_end(idx start, idx end) { return start + 2 * CHUNK > end ? end : start + CHUNK; }
 
 HELPER int radix_of(int length) {
     if (length % 2 == 0) return length % 4 ? 2 : 4;
@@ -130,8 +128,8 @@ HELPER void transform(point *points, int length, circle roots, point *spare) {
 /* Lays out the work space. If the task has idle lanes, they are given zeros. */
 HELPER signals prepare_signals(const pyxla_call *call, int length, idx count) {
     int32_t *const places = work_space(call);
-    point *const points = (point *)(places + round_up(length, 16));
-    places[0] = 0;
+    point *const points = (point *)(places + round_up(length + 1, 16));
+    places[0] = 0, places[length] = length;
     for (int done = 1, span = length; span > 1;) {
         const int radix = radix_of(span);
         span /= radix;
@@ -142,8 +140,43 @@ HELPER signals prepare_signals(const pyxla_call *call, int length, idx count) {
     return (signals){points, points + length + 1, places};
 }
 
-/* (a + b*) + (x + iy)(a - b*): the step between the transform of a real signal and that of its pairs as complex. */
-INLINED point untangled(point a, point b, real x, real y) {
+/* The signal in a lane of a point that was read from columns. Each piece has half of its signals from the first vector
+ * of the row and half from the second. */
+INLINED idx column_in_lane(idx lane) {
+    enum { HALF = (PIECE + 1) / 2 };
+    return lane / PIECE * HALF + lane % HALF + lane % PIECE / HALF * (LANES / 2);
+}
+
+INLINED vector part_at(const signals *work, idx column) {
+    return ((vector *)&work->points[work->places[column >> 1]])[column & 1];
+}
+
+/* Puts the frequencies in order, with each signal in a row of `to`. */
+HELPER void write_rows(matrix to, signals work, real scale, int were_columns) {
+    real *rows[LANES];
+    for (idx lane = 0; lane < LANES; lane++) {
+        const idx signal = were_columns ? column_in_lane(lane) : lane;
+        rows[lane] = signal < to.rows ? row(to, signal) : NULL;
+        for (idx j = 0; rows[lane] && to.columns < LANES && j < to.columns; j++)
+            rows[lane][j] = part_at(&work, j)[lane] * scale;
+    }
+    for (idx j = 0; to.columns >= LANES && j < to.columns; j += LANES) {
+        const idx left = least(j, to.columns - LANES), first = LANES > 1 ? left >> 1 : 0; /* the last overlaps */
+        const signals from = {work.points, NULL, work.places + first};
+        vector square[LANES];
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) square[i] = part_at(&from, LANES > 1 ? i : left) * scale;
+        transpose_vectors(square);
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            if (rows[i]) *vector_at(rows[i] + left) = square[i];
+    }
+}
+
+/* The step between the transform of a real signal and that of its pairs as complex numbers, for frequencies k and
+ * n - k. With s = a + b* and t = (x + iy)(a - b*), they are s + t and the conjugate of s - t. */
+INLINED void untangle(point *sum, point *difference, point a, point b, real x, real y) {
     b.y = -b.y;
-    return plus(plus(a, b), rotated(minus(a, b), x, y));
+    const point s = plus(a, b), t = rotated(minus(a, b), x, y);
+    *difference = (point){s.x - t.x, t.y - s.y}, *sum = plus(s, t);
 }

@@ -2,10 +2,7 @@
 
 #include "butterflies.h"
 
-/* In a row of memory, the two parts of each lane are neighbours. Shuffles are cheapest within 16 bytes, so in each such
- * piece of a point, half of the signals are from the first vector of the row and half from the second. */
-enum { PIECE = LANES * sizeof(real) < 16 ? LANES : 16 / sizeof(real) };
-
+/* In a row of memory, the two parts of each signal are neighbours. `column_in_lane` says where the signals go. */
 INLINED point unzipped(const real *x) {
     const mask twice = (lane_numbers() & (PIECE - 1)) * 2;
     const mask even = (lane_numbers() & -PIECE) + (twice & (PIECE - 1)) + ((mask)(twice >= PIECE) & LANES);
@@ -16,13 +13,6 @@ INLINED point unzipped(const real *x) {
 INLINED void zip(real *x, point a) {
     const mask front = (lane_numbers() & -PIECE) + ((lane_numbers() & (PIECE - 1)) >> 1) + (lane_numbers() & 1) * LANES;
     *vector_at(x) = pick(a.x, a.y, front), *vector_at(x + LANES) = pick(a.x, a.y, front + (PIECE + 1) / 2);
-}
-
-/* Puts the lanes of `unzipped` in the order of their signals. */
-INLINED vector in_order(vector v) {
-    enum { HALF = (PIECE + 1) / 2, LATER = (LANES + 1) / 2 };
-    const mask within = lane_numbers() & (LATER - 1);
-    return pick(v, v, (within & -HALF) * 2 + (within & (HALF - 1)) + (lanes_from(LATER) & HALF));
 }
 
 /* The rows of some columns lie too far apart for the processor to foresee them. */
@@ -45,31 +35,11 @@ HELPER void twist(point *points, idx n, const real *of_lanes, const real *of_gro
     }
 }
 
-/* The inverse transform is the forward one, read backwards and divided by n. */
-INLINED point spectrum_at(const signals *work, idx n, idx k, idx is_inverse, real scale) {
-    return stretched(work->points[work->places[is_inverse && k ? n - k : k]], scale);
-}
-
-HELPER void write_columns(matrix to, signals work, idx is_inverse) {
-    const real scale = is_inverse ? 1 / (real)to.rows : 1;
+HELPER void write_columns(matrix to, signals work, real scale) {
     for (idx k = 0; k < to.rows; k++) {
         real *const x = to.columns < 2 * LANES ? (real *)work.spare : row(to, k);
-        fetch_next_columns(x), zip(x, spectrum_at(&work, to.rows, k, is_inverse, scale));
+        fetch_next_columns(x), zip(x, stretched(work.points[work.places[k]], scale));
         if (to.columns < 2 * LANES) copy_row(row(to, k), x, to.columns);
-    }
-}
-
-HELPER void write_rows(matrix to, signals work, idx is_inverse, int were_columns) {
-    const idx n = to.columns / 2;
-    const real scale = is_inverse ? 1 / (real)n : 1;
-    for (idx start = 0, end; start < n; start = end) {
-        end = chunk_end(start, n);
-        for (idx k = start; k < end; k++) {
-            const point a = spectrum_at(&work, n, k, is_inverse, scale);
-            if (were_columns) work.spare[k - start] = (point){in_order(a.x), in_order(a.y)};
-            else work.spare[k - start] = a;
-        }
-        copy_transposed(block(to, 0, to.rows, 2 * start, 2 * end), by_signal(work.spare, end - start, to.rows));
     }
 }
 
@@ -85,6 +55,12 @@ HELPER void fft(const pyxla_call *call) {
     const idx offset = (idx)call->task / groups * 2 * n * count, end = least(count, (group + 1) * GROUP);
     const real *const roots = operand(call, 1, 0);
     const signals work = prepare_signals(call, (int)n, end);
+    /* The inverse transform is the forward one, read backwards and divided by n. */
+    const real scale = is_inverse ? 1 / (real)n : 1;
+    for (idx k = 1; is_inverse && k < n - k; k++) {
+        const int32_t place = work.places[k];
+        work.places[k] = work.places[n - k], work.places[n - k] = place;
+    }
     for (idx first = group * GROUP; first < end; first += LANES) {
         const idx lanes = least(LANES, end - first);
         const matrix from = some_signals(operand(call, 0, 0) + offset, n, count, first, lanes, rows_in);
@@ -93,7 +69,7 @@ HELPER void fft(const pyxla_call *call) {
         else read_columns(work.points, from);
         if (is_twisted) twist(work.points, n, roots + 2 * (n + first % GROUP), roots + 2 * n * (1 + GROUP + group));
         transform(work.points, (int)n, (circle){roots, 1}, work.spare);
-        if (rows_out) write_rows(to, work, is_inverse, !rows_in);
-        else write_columns(to, work, is_inverse);
+        if (rows_out) write_rows(to, work, scale, !rows_in);
+        else write_columns(to, work, scale);
     }
 }

@@ -12,17 +12,9 @@ HELPER void irfft(const pyxla_call *call) {
         const matrix rows = dense(operand(call, 0, 0) + first * (2 * n + 2), lanes, 2 * n + 2);
         copy_transposed(by_signal(points, n + 1, lanes), rows);
         points[0].y = points[n].y = splat(0);
-        for (idx k = 0; k <= n / 2; k++) {
-            const point a = points[k], b = points[n - k];
-            points[n - k] = untangled(a, b, roots[2 * k + 1], roots[2 * k]);
-            points[k] = untangled(b, a, roots[2 * k + 1], -roots[2 * k]);
-        }
+        for (idx k = 0; k <= n / 2; k++)
+            untangle(points + n - k, points + k, points[k], points[n - k], roots[2 * k + 1], roots[2 * k]);
         transform(points, (int)n, (circle){roots, 2}, work.spare);
-        for (idx start = 0, high; start < n; start = high) {
-            high = chunk_end(start, n);
-            for (idx k = start; k < high; k++) work.spare[k - start] = stretched(points[work.places[k]], scale);
-            const matrix to = dense(result(call, 0, 0), count, 2 * n);
-            copy_transposed(block(to, first, end, 2 * start, 2 * high), by_signal(work.spare, high - start, lanes));
-        }
+        write_rows(dense(result(call, 0, 0) + first * 2 * n, lanes, 2 * n), work, scale, 0);
     }
 }

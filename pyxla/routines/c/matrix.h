@@ -64,14 +64,12 @@ HELPER void copy(matrix to, matrix from) {
 #ifndef IS_SMALL
 /* Zipping rows, once for each bit of an index, transposes a square of vectors. Shuffles are cheapest within 16 bytes,
  * so the squares of that side are transposed by zips, and then exchanged whole. */
-INLINED void transpose_square(scalar *to, idx to_stride, const scalar *from, idx from_stride) {
+INLINED void transpose_vectors(vector rows[LANES]) {
     enum { SIDE = LANES * sizeof(scalar) < 16 ? LANES : 16 / sizeof(scalar), OTHER = LANES * PARTS };
     const mask lanes = lane_numbers(), parts = part_numbers();
     const mask halved = (lanes & -SIDE) + ((lanes & (SIDE - 1)) >> 1);
     const mask front = halved * PARTS + (parts & (PARTS - 1)) + (lanes & 1) * OTHER;
-    vector rows[LANES], next[LANES];
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++) rows[i] = *vector_at(from + i * from_stride);
+    vector next[LANES];
 #pragma GCC unroll 4
     for (int bit = 1; bit < LANES; bit *= 2) {
         const mask exchanged = parts + ((mask)((lanes & bit) != 0) & (OTHER - bit * PARTS));
@@ -84,6 +82,13 @@ INLINED void transpose_square(scalar *to, idx to_stride, const scalar *from, idx
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++) rows[i] = next[i];
     }
+}
+
+INLINED void transpose_square(scalar *to, idx to_stride, const scalar *from, idx from_stride) {
+    vector rows[LANES];
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) rows[i] = *vector_at(from + i * from_stride);
+    transpose_vectors(rows);
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++) *vector_at(to + i * to_stride) = rows[i];
 }

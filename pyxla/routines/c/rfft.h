@@ -11,14 +11,10 @@ HELPER void rfft(const pyxla_call *call) {
         const matrix rows = dense(operand(call, 0, 0) + first * 2 * n, lanes, 2 * n);
         copy_transposed(by_signal(work.points, n, lanes), rows);
         transform(work.points, (int)n, (circle){roots, 2}, work.spare);
-        for (idx start = 0, high; start <= n; start = high) {
-            high = chunk_end(start, n + 1);
-            for (idx k = start; k < high; k++) {
-                const point a = work.points[work.places[k < n ? k : 0]], b = work.points[work.places[k ? n - k : 0]];
-                work.spare[k - start] = stretched(untangled(a, b, roots[2 * k + 1], -roots[2 * k]), (real)0.5);
-            }
-            const matrix to = dense(result(call, 0, 0), count, 2 * n + 2);
-            copy_transposed(block(to, first, end, 2 * start, 2 * high), by_signal(work.spare, high - start, lanes));
+        for (idx k = 0; k <= n / 2; k++) {
+            point *const low = work.points + work.places[k], *const high = work.points + work.places[n - k];
+            untangle(low, high, *low, k ? *high : *low, roots[2 * k + 1], -roots[2 * k]);
         }
+        write_rows(dense(result(call, 0, 0) + first * (2 * n + 2), lanes, 2 * n + 2), work, (real)0.5, 0);
     }
 }
