@@ -20,7 +20,7 @@ from pyxla.loops.sparse import SPARSE_FUSION, can_unroll, sparse_kernel
 from pyxla.machine import CORE_TYPES, Machine
 
 _LARGEST_ARRAY = 1 << 17  # elements, times the terms of each
-_MOST_ELEMENTS = 1 << 22  # in all the arrays of a candidate; each takes a microsecond to look at
+_MOST_ELEMENTS = 1 << 24  # in all the arrays of a candidate; more would take many seconds to look at
 _MOST_INSTRUCTIONS = 20_000  # of a kernel; gcc's time grows faster than a function's length
 _LEAST_COST = 100
 _GAIN = 0.8  # of the dense kernels' instructions, whose loops are easier on the instruction cache

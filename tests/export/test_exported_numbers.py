@@ -150,3 +150,20 @@ def test_a_model_too_large_for_32_bits_stops_the_build(tmp_path):
     pyxla.export(pyxla.jit(jnp.negative).lower(jax.ShapeDtypeStruct((2**15, 2**15), np.float32)), tmp_path)
     with pytest.raises(AssertionError, match="too narrow for this model"):
         run(compiler, "-fsyntax-only", tmp_path / "model.c")
+
+
+@pytest.mark.parametrize("machine", ["gcc-sanitized", "clang", "aarch64"])
+def test_derivatives_without_their_zeros(machine, tmp_path):
+    def step(z):
+        for _ in range(3):
+            z = z + 0.1 * jnp.stack([z[3] * jnp.cos(z[2]), z[3] * jnp.sin(z[2]), z[4] * z[3], z[5] / z[3], z[6], 0, 0])
+        return z
+
+    def derivatives(z, horizon):
+        return jax.hessian(lambda z: (step(z) ** 2).sum())(z), jax.vmap(jax.jacfwd(step))(horizon)
+
+    horizon = np.linspace(1, 2, 42, dtype=np.float32).reshape(6, 7)
+    expected = jax.jit(derivatives)(horizon[0], horizon)
+    pyxla.export(pyxla.jit(derivatives).lower(horizon[0], horizon), tmp_path / "out", assume_finite=True)
+    for got, want in zip(run_as_program(tmp_path / "out", [horizon[0], horizon], expected, machine), expected, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-4)

@@ -96,14 +96,14 @@ def describe(leaf: Leaf) -> str:
 
 
 def _encoding(leaf: Leaf) -> str:
-    kind = leaf.shape.element_type
+    dtype = leaf.shape.element_type
     if not leaf.bytes:
         return ", which holds no data; its pointer may be null"
-    if kind.is_complex:
+    if dtype.is_complex:
         return ", as pairs of a real and an imaginary part"
-    if kind.bits < 8:
-        return f", each in the low {kind.bits} bits of a byte"
-    return ", each as its bits" if kind.is_float and kind not in (ElementType.F32, ElementType.F64) else ""
+    if dtype.bits < 8:
+        return f", each in the low {dtype.bits} bits of a byte"
+    return ", each as its bits" if dtype.is_float and dtype not in (ElementType.F32, ElementType.F64) else ""
 
 
 def _statuses(interface: Interface) -> str:

@@ -51,12 +51,12 @@ class Leaf:
     @property
     def c_type(self) -> str:
         """A complex number is two values of this type; a float that C lacks is its bits."""
-        kind = self.shape.element_type.real_type
-        if not kind.is_array or kind is ElementType.PRED:
+        dtype = self.shape.element_type.real_type
+        if not dtype.is_array or dtype is ElementType.PRED:
             return "bool"
-        if kind in (ElementType.F32, ElementType.F64):
-            return "float" if kind is ElementType.F32 else "double"
-        return f"{'' if kind.is_signed and kind.bits >= 8 else 'u'}int{8 * kind.byte_width}_t"
+        if dtype in (ElementType.F32, ElementType.F64):
+            return "float" if dtype is ElementType.F32 else "double"
+        return f"{'' if dtype.is_signed and dtype.bits >= 8 else 'u'}int{8 * dtype.byte_width}_t"
 
     @property
     def size(self) -> int:

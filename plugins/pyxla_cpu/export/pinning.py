@@ -31,13 +31,13 @@ def pin_small_weights(module: Module) -> Module:
     outermost = set(module.entry.instructions)
 
     def is_weight(constant: Instruction, literal: Literal) -> bool:
-        kind, size = literal.shape.element_type, literal.shape.size
+        dtype, size = literal.shape.element_type, literal.shape.size
         if literal.shape.rank:
-            return kind is not ElementType.PRED and (_MOST_INDICES if kind.is_integer else 1) <= size <= SMALL_CONSTANT
-        if constant not in outermost or kind not in (ElementType.F32, ElementType.F64):
+            return dtype is not ElementType.PRED and (_MOST_INDICES if dtype.is_integer else 1) <= size <= SMALL_CONSTANT
+        if constant not in outermost or dtype not in (ElementType.F32, ElementType.F64):
             return False
         value = literal.view()[()]  # JAX makes a scalar of a bias with one element
-        return bool(np.isfinite(value) and kind.dtype.type(f"{value:.{_WRITTEN_DIGITS}g}") != value)
+        return bool(np.isfinite(value) and dtype.dtype.type(f"{value:.{_WRITTEN_DIGITS}g}") != value)
 
     return _pin(module, [each for each, literal in constants_of(module).items() if is_weight(each, literal)], {})
 

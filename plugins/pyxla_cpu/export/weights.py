@@ -53,15 +53,15 @@ def _smallest(constants: Collection[Literal]) -> list[Literal]:
 
 def _array(name: str, literal: Literal) -> str:
     """Finite floats in the fewest digits that give them back exactly; anything else as its bits."""
-    kind = literal.shape.element_type.real_type
-    values = literal.view().reshape(-1).view(kind.dtype)
-    if kind in (ElementType.F32, ElementType.F64) and np.isfinite(values).all():
-        c_type, suffix = ("float", "f") if kind is ElementType.F32 else ("double", "")
+    dtype = literal.shape.element_type.real_type
+    values = literal.view().reshape(-1).view(dtype.dtype)
+    if dtype in (ElementType.F32, ElementType.F64) and np.isfinite(values).all():
+        c_type, suffix = ("float", "f") if dtype is ElementType.F32 else ("double", "")
         texts = [np.format_float_scientific(each, trim="0", exp_digits=1) + suffix for each in values]
     else:
-        c_type = f"uint{8 * kind.byte_width}_t"
-        texts = list(map(hex, values.view(f"u{kind.byte_width}").tolist()))
-    count = _BYTES_IN_A_LINE // max(kind.byte_width, 2)
+        c_type = f"uint{8 * dtype.byte_width}_t"
+        texts = list(map(hex, values.view(f"u{dtype.byte_width}").tolist()))
+    count = _BYTES_IN_A_LINE // max(dtype.byte_width, 2)
     lines = ["    " + ", ".join(texts[start : start + count]) + "," for start in range(0, len(texts), count)]
     # Padding would outweigh a small array, and few of its loads would gain.
     alignment = f"_Alignas({ALIGNMENT}) " if values.nbytes >= 4 * ALIGNMENT else ""

@@ -123,10 +123,10 @@ class Packer:
 
     def _assembled(self, terms: Pack, lane: Index) -> Scalar:
         """A vector of constants, with the other terms blended in."""
-        kind, start = terms[0].type, 0
-        values = [kind.dtype.type(0) if each.value is None else each.value for each in terms]
+        dtype, start = terms[0].type, 0
+        values = [dtype.dtype.type(0) if each.value is None else each.value for each in terms]
         has_constants = any(each.value is not None for each in terms)
-        vector: Scalar | None = Load(Array("table", kind, len(terms), values), lane) if has_constants else None
+        vector: Scalar | None = Load(Array("table", dtype, len(terms), values), lane) if has_constants else None
         for term, run in itertools.groupby(terms):
             count = len(list(run))
             if term.value is None:

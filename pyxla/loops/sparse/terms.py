@@ -110,47 +110,47 @@ class _Terms:
         self.all: list[Term] = []
         self._known: dict[object, Term] = {}
 
-    def _add(self, key: object, kind: ElementType, **fields: Any) -> Term:
+    def _add(self, key: object, dtype: ElementType, **fields: Any) -> Term:
         if len(self.all) > _MOST_TERMS:
             raise NotUnrollable
-        term = self._known[key] = Term(len(self.all), kind, **fields)
+        term = self._known[key] = Term(len(self.all), dtype, **fields)
         term.simple = term
         self.all.append(term)
         return term
 
-    def constant(self, kind: ElementType, value: Any) -> Term:
-        value = kind.dtype.type(value)
-        key = kind, value.tobytes()
-        return self._known.get(key) or self._add(key, kind, value=value)
+    def constant(self, dtype: ElementType, value: Any) -> Term:
+        value = dtype.dtype.type(value)
+        key = dtype, value.tobytes()
+        return self._known.get(key) or self._add(key, dtype, value=value)
 
-    def input(self, kind: ElementType, source: Source) -> Term:
-        return self._known.get(source) or self._add(source, kind, source=source)
+    def input(self, dtype: ElementType, source: Source) -> Term:
+        return self._known.get(source) or self._add(source, dtype, source=source)
 
-    def apply(self, op: Op, kind: ElementType, operands: tuple[Term, ...]) -> Term:
-        key = op, kind, operands
+    def apply(self, op: Op, dtype: ElementType, operands: tuple[Term, ...]) -> Term:
+        key = op, dtype, operands
         if found := self._known.get(key):
             return found
         simple = tuple([each.simple for each in operands])
         if op.opcode in _COMMUTATIVE and simple[0].number > simple[1].number:
             simple = simple[::-1]
-        same = self._shortcut(op, kind, simple) or (self.apply(op, kind, simple) if simple != operands else None)
-        term = self._add(key, kind, op=op, operands=operands)
+        same = self._shortcut(op, dtype, simple) or (self.apply(op, dtype, simple) if simple != operands else None)
+        term = self._add(key, dtype, op=op, operands=operands)
         term.simple = same.simple if same else term
         return term
 
-    def _shortcut(self, op: Op, kind: ElementType, operands: tuple[Term, ...]) -> Term | None:
+    def _shortcut(self, op: Op, dtype: ElementType, operands: tuple[Term, ...]) -> Term | None:
         """The result, if it takes less than the operation."""
         x, y = operands[0], operands[-1]
         match op.opcode:
             case "multiply" if x.value == 0 or y.value == 0:
-                return self.constant(kind, 0)
+                return self.constant(dtype, 0)
             case "multiply" if x.value == 1 or y.value == 1:
                 return y if x.value == 1 else x
             case "add" if x.value == 0 or y.value == 0:
                 return y if x.value == 0 else x
             case "subtract" if y.value == 0:
                 return x
-            case "divide" if kind.is_float and (x.value == 0 or y.value == 1):
+            case "divide" if dtype.is_float and (x.value == 0 or y.value == 1):
                 return x
             case "select" if x.value is not None or operands[1] is y:
                 return operands[1] if x.value else y
@@ -159,9 +159,9 @@ class _Terms:
         if all(each.value is not None for each in operands):
             scalars = tuple(Instruction(ops.Parameter(0), (), Shape(each.type)) for each in operands)
             values = [np.asarray(each.value) for each in operands]
-            return self.constant(kind, evaluate_instruction(Instruction(op, scalars, Shape(kind)), values))
+            return self.constant(dtype, evaluate_instruction(Instruction(op, scalars, Shape(dtype)), values))
         if op.opcode == "subtract" and x.value == 0:
-            return self.apply(ops.Elementwise("negate"), kind, (y,))
+            return self.apply(ops.Elementwise("negate"), dtype, (y,))
         return None
 
 
@@ -172,22 +172,22 @@ class _Evaluation:
         self._terms, self._rows, self._base = _Terms(), rows, rows + 1
 
     def evaluate(self, instruction: Instruction, operands: list[np.ndarray]) -> Any:
-        shape, kind = instruction.shape, instruction.shape.element_type
+        shape, dtype = instruction.shape, instruction.shape.element_type
         match op := instruction.op:
             case ops.Parameter(number):
                 return self._parameter(number, shape)
             case ops.Constant() | ops.Iota():
                 values = np.asarray(evaluate_instruction(instruction, []))
-                return self._array([self._terms.constant(kind, each) for each in values.flat], shape.dimensions)
+                return self._array([self._terms.constant(dtype, each) for each in values.flat], shape.dimensions)
             case ops.Pointwise():
-                return self._apply(op, kind, operands)
+                return self._apply(op, dtype, operands)
             case ops.Reduce(dimensions, reducer):
                 monoid = monoid_of(reducer)
                 assert monoid
                 terms = np.moveaxis(operands[0], dimensions, range(len(dimensions))).reshape(-1, *shape.dimensions)
-                return self._fold(monoid.function, kind, operands[1], terms)
+                return self._fold(monoid.function, dtype, operands[1], terms)
             case ops.Dot():
-                return self._dot(op, kind, *operands).reshape(shape.dimensions)
+                return self._dot(op, dtype, *operands).reshape(shape.dimensions)
         # Indices go in as their values, and all else as its numbers.
         if isinstance(op, ops.DynamicSlice | ops.Gather):
             operands[1:] = [self._values(each) for each in operands[1:]]
@@ -217,29 +217,32 @@ class _Evaluation:
         terms = [self._terms.input(shape.element_type, Source(number, each, stride)) for each in offsets.tolist()]
         return np.asarray(self._array(terms, shape.dimensions) + rows.reshape(shape.dimensions))
 
-    def _apply(self, op: Op, kind: ElementType, operands: Sequence[np.ndarray]) -> np.ndarray:
+    def _apply(self, op: Op, dtype: ElementType, operands: Sequence[np.ndarray]) -> np.ndarray:
         numbers, rows = np.divmod(np.stack(np.broadcast_arrays(*operands)), self._base)
         row = rows.max(axis=0)
         if not ((rows == 0) | (rows == row)).all():
             raise NotUnrollable
-        keys, terms = list(zip(*numbers.reshape(len(operands), -1).tolist(), strict=True)), self._terms
-        made = {key: terms.apply(op, kind, tuple([terms.all[each] for each in key])) for key in dict.fromkeys(keys)}
-        return np.asarray(self._array([made[key] for key in keys], row.shape) + row)
+        # The rows of a batch repeat each other, so most elements have the operands of an earlier one.
+        columns, terms = numbers.reshape(len(operands), -1), self._terms
+        keys = np.ravel_multi_index(tuple(columns), [len(terms.all)] * len(operands))
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        made = [terms.apply(op, dtype, tuple([terms.all[x] for x in each])) for each in columns[:, firsts].T.tolist()]
+        return np.asarray(self._array(made, [-1])[inverse].reshape(row.shape) + row)
 
-    def _fold(self, function: str, kind: ElementType, total: np.ndarray, terms: Iterable[np.ndarray]) -> np.ndarray:
+    def _fold(self, function: str, dtype: ElementType, total: np.ndarray, terms: Iterable[np.ndarray]) -> np.ndarray:
         op = ops.Elementwise(function)
         for each in terms:
-            total = self._apply(op, kind, [total, each])
+            total = self._apply(op, dtype, [total, each])
         return total
 
-    def _dot(self, op: ops.Dot, kind: ElementType, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
+    def _dot(self, op: ops.Dot, dtype: ElementType, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         def arranged(x: np.ndarray, contracting: Sequence[int], batch: Sequence[int]) -> np.ndarray:
             sizes = [math.prod(x.shape[d] for d in axes) for axes in (contracting, batch)]
             return np.moveaxis(x, [*contracting, *batch], range(len(contracting) + len(batch))).reshape(*sizes, -1)
 
         left, right = arranged(lhs, op.lhs_contracting, op.lhs_batch), arranged(rhs, op.rhs_contracting, op.rhs_batch)
-        products = self._apply(ops.Elementwise("multiply"), kind, [left[..., None], right[..., None, :]])
-        return self._fold("add", kind, products[0], products[1:])
+        products = self._apply(ops.Elementwise("multiply"), dtype, [left[..., None], right[..., None, :]])
+        return self._fold("add", dtype, products[0], products[1:])
 
     def _array(self, terms: Sequence[Term], dimensions: Sequence[int]) -> np.ndarray:
         return np.array([each.number * self._base for each in terms], np.int64).reshape(dimensions)
