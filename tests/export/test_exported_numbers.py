@@ -165,5 +165,7 @@ def test_derivatives_without_their_zeros(machine, tmp_path):
     horizon = np.linspace(1, 2, 42, dtype=np.float32).reshape(6, 7)
     expected = jax.jit(derivatives)(horizon[0], horizon)
     pyxla.export(pyxla.jit(derivatives).lower(horizon[0], horizon), tmp_path / "out", assume_finite=True)
-    for got, want in zip(run_as_program(tmp_path / "out", [horizon[0], horizon], expected, machine), expected, strict=True):
+    for got, want in zip(
+        run_as_program(tmp_path / "out", [horizon[0], horizon], expected, machine), expected, strict=True
+    ):
         np.testing.assert_allclose(got, want, atol=1e-4)

@@ -47,6 +47,7 @@ def test_so_is_bytecode(exported, tmp_path):
 
 
 def test_a_call_on_concrete_arrays_needs_no_sizes(exported):
+    assert_right(pyxla.jit(exported.call, backend="interpreter")(X, {"y": Y}))
     module = pyxla.parse(jax.jit(exported.call).lower(X, {"y": Y}).as_text())
     assert_right(pyxla.compile(module, backend="interpreter")(X, Y))
 

@@ -33,7 +33,9 @@ def pin_small_weights(module: Module) -> Module:
     def is_weight(constant: Instruction, literal: Literal) -> bool:
         dtype, size = literal.shape.element_type, literal.shape.size
         if literal.shape.rank:
-            return dtype is not ElementType.PRED and (_MOST_INDICES if dtype.is_integer else 1) <= size <= SMALL_CONSTANT
+            return (
+                dtype is not ElementType.PRED and (_MOST_INDICES if dtype.is_integer else 1) <= size <= SMALL_CONSTANT
+            )
         if constant not in outermost or dtype not in (ElementType.F32, ElementType.F64):
             return False
         value = literal.view()[()]  # JAX makes a scalar of a bias with one element

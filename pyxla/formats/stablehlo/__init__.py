@@ -29,7 +29,7 @@ def read_text(text: str, *, file: str = "", inputs: Sizes | None = None) -> Modu
         if inputs is None:
             return read_module(text, file, start)
     except UnsupportedError:
-        if not (has_jaxlib() and "@shape_assertion" in text):
+        if not (has_jaxlib() and ("@shape_assertion" in text or "jax.uses_shape_polymorphism = true" in text)):
             raise
     # An export that was called on concrete arrays has all its sizes, and any other is told which it lacks.
     return read_module(static_text(text[start : find_end(text)].encode(), file, inputs), file, 0)

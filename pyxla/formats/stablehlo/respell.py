@@ -44,8 +44,8 @@ def _size_arguments(module: Any, inputs: dict[str, list[int]]) -> None:
         _fail(STAYS_DYNAMIC, "only a function @main can be given sizes")
     function = symbols["main"]
     block = function.regions[0].blocks[0]
-    names = [_name(each, symbols) for each in block.arguments]
-    if len(set(names)) < len(names) or not all(names):
+    names = [_name(each, symbols) or f"arg{number}" for number, each in enumerate(block.arguments)]
+    if len(set(names)) < len(names):
         names = [f"arg{number}" for number in range(len(names))]
     if unknown := [name for name in inputs if name not in names]:
         _fail(WRONG_SIZES, f"inputs names {unknown[0]!r}, but the arguments are {', '.join(names) or 'none'}")
