@@ -20,10 +20,8 @@ def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
             return apply(function, *operands)
         case ops.Compare(direction) if known := _compare_positions(direction, *operands):
             return known
-        case ops.Compare(direction) if operands[0].type is PRED:
-            return _compare_preds(direction, *operands)
         case ops.Compare(direction):
-            return Apply(direction, PRED, *operands)
+            return compare(direction, *operands)
         case ops.Select():
             return select(*operands)
         case ops.ReducePrecision():  # to its own precision; any other has been expanded
@@ -154,8 +152,10 @@ def _compare_positions(direction: str, left: Scalar, right: Scalar) -> Scalar | 
     return None if holds is None else Const(PRED, holds)
 
 
-def _compare_preds(direction: str, x: Scalar, y: Scalar) -> Scalar:
-    """As logic, which vectors do on masks as they are. False is less than true."""
+def compare(direction: str, x: Scalar, y: Scalar) -> Scalar:
+    """Preds are compared by logic, since false is less than true, and in a vector's mask true is -1."""
+    if x.type is not PRED:
+        return Apply(direction, PRED, x, y)
     if direction in ("GT", "GE"):
         x, y = y, x
     not_x = Apply("not", PRED, x)

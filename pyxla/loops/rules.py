@@ -305,7 +305,7 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
 def _take_if_better(direction: str, accumulators: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
     """A step of an argmax or argmin whose terms come in order: a tie, or a NaN, stays with the earlier one."""
     best, new = accumulators[0], terms[0]
-    stays: Scalar = Apply({"GT": "GE", "LT": "LE"}[direction], PRED, best, new)
+    stays = arithmetic.compare({"GT": "GE", "LT": "LE"}[direction], best, new)
     if best.type.is_float:
         stays = Apply("or", PRED, stays, Apply("NE", PRED, best, best))
     return [select(stays, *pair) for pair in zip(accumulators, terms, strict=True)]
