@@ -75,7 +75,7 @@ def _in_parts(build: Builder, reduce: Instruction, op: ops.Reduce, parts: int) -
     def reduced_in(start: int, limit: int, pieces: int) -> Sequence[Instruction]:
         cut = (*sizes[:axis], pieces, (limit - start) // pieces, *sizes[axis + 1 :])
         sliced = arrays if limit - start == size else [build.slice_along(each, axis, start, limit) for each in arrays]
-        inner = ops.Reduce(tuple(d + 1 for d in reduced), op.reducer)
+        inner = ops.Reduce(tuple(d + 1 for d in reduced), op.reducer, op.selects)
         return build.unpack(build.emit(inner, *(build.reshape(each, cut) for each in sliced), *neutral))
 
     border = size - size % parts

@@ -35,3 +35,12 @@ def test_the_first_of_equals_or_of_nans_wins_in_a_narrow_row(length):
     x = np.array(list(itertools.product([-np.inf, -0.0, 0.0, 1, np.inf, np.nan], repeat=length)), np.float32)
     found = pyxla.jit(lambda x: (jnp.argmax(x, 1), jnp.argmin(x, 1)))(x)
     np.testing.assert_array_equal(found, (np.argmax(x, 1), np.argmin(x, 1)))
+
+
+@pytest.mark.parametrize("shape", [(100_003, 5), (5, 100_003)])
+def test_the_first_of_equals_or_of_nans_wins_across_the_parts_of_a_long_search(shape):
+    x = np.random.default_rng(0).integers(0, 20_000, (5, 100_003)).astype(np.float32)
+    x[0], x[1, [40_001, 40_002, 90_000]], x[2, :70_000], x[3, -1] = -np.inf, np.nan, -np.inf, np.inf
+    x, axis = (x, 1) if x.shape == shape else (x.T.copy(), 0)
+    found = pyxla.jit(lambda x: (jnp.argmax(x, axis), jnp.argmin(x, axis)))(x)
+    np.testing.assert_array_equal(found, (np.argmax(x, axis), np.argmin(x, axis)))
