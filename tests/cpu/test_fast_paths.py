@@ -107,3 +107,14 @@ def test_powers_of_roots(dtype):
     module = built(function, f"f{limits.bits}[{len(x)}]")
     for found, wanted in zip(*(run_on(backend, module, [x]) for backend in ("cpu", "interpreter")), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=6 * limits.eps, atol=limits.tiny)
+
+
+@each_target
+def test_narrow_operands_are_widened_beside_64_bits(options):
+    def added(build, narrow, wide):
+        return build.add(build.convert(narrow, wide.shape.element_type), wide)
+
+    pairs = list(itertools.product(["pred", "s8", "u8", "s32", "f32"], ["s64", "u64", "f64"]))
+    values = np.random.default_rng(0).integers(-128, 128, 103)
+    arguments = [values.astype(ElementType[each.upper()].dtype) for pair in pairs for each in pair]
+    check_compiled(together((added, f"{x}[103] {y}[103]") for x, y in pairs), arguments, copy=fenced, **options)

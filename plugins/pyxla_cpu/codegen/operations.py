@@ -172,9 +172,9 @@ class Operations:
             return x
         if x.type.is_float != target.is_float and min(x.type.bits, target.bits) < 32:
             x = self.convert(x, signed(32))
-        if target is F64:
-            return self.define(f"TO_F64({self.library.type(F64, x.width)}, {x.text})", F64, x.width, x)
         text, step = x.text, x.type
+        if target is F64:
+            text, step = f"TO_F64({self.library.type(F64, x.width)}, {text})", F64
         while step is not target:
             step = _conversion_step(step, target)
             text = f"__builtin_convertvector({text}, {self.library.type(step, x.width)})"

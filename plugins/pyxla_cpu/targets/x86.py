@@ -22,6 +22,13 @@ def _resizes(vector_bytes: int) -> Conversions:
         if 8 <= narrow < wide and wide in (32, 64) and needed_bytes <= vector_bytes:
             instruction = f"vpmov{extension}{letters[old.bits]}{letters[new.bits]}"
             found[old, new, lanes] = f'{macro}({{V}}, "{instruction}", {{x}}, {{portably}})'
+    # Four bytes, as the mask of four f64 is stored, reach a vector register only in the guise of a float.
+    for old, new in ((old, new) for old in integers for new in integers if old.bits == 8 and new.bits >= 32):
+        instruction = f"vpmov{'sx' if old.is_signed else 'zx'}b{letters[new.bits]}"
+        found[old, new, 4] = f'RESIZE_AVX2({{V}}, "{instruction}", BITCAST(f32, {old}x4, {{x}}), {{portably}})'
+    for old, instruction in (ElementType.S32, "vcvtdq2pd"), (ElementType.F32, "vcvtps2pd"):
+        for lanes, macro in [(4, "RESIZE_AVX2"), (8, "RESIZE_AVX512")][: vector_bytes // 32]:
+            found[old, ElementType.F64, lanes] = f'{macro}({{V}}, "{instruction}", {{x}}, {{portably}})'
     return found
 
 
