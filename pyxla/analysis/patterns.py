@@ -129,4 +129,4 @@ def op_key(instruction: Instruction) -> object:
         if op.literal is None:
             return instruction
         return op.literal.view().tobytes() if instruction.shape.size <= SMALL_CONSTANT else op
-    return op.map_callees(structure) if op.callees else op  # type: ignore[arg-type]
+    return op.map_callees(structure) if op._callee_fields else op  # type: ignore[arg-type]

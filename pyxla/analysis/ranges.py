@@ -23,6 +23,10 @@ class Interval(NamedTuple):
         return Interval(min(values), max(values))
 
 
+_WHOLE = {dtype: Interval(*integer_range(dtype)) for dtype in ElementType if dtype.is_integer}
+_BIT = Interval(0, 1)
+
+
 class Ranges:
     """Is shown instructions in order and remembers each one's interval, and so never has to look far."""
 
@@ -30,11 +34,10 @@ class Ranges:
         self._known: dict[Instruction, Interval] = {}
 
     def __getitem__(self, instruction: Instruction) -> Interval:
-        dtype = instruction.shape.element_type
-        return self._known.get(instruction) or Interval(*(integer_range(dtype) if dtype.is_integer else (0, 1)))
+        return self._known.get(instruction) or _WHOLE.get(instruction.shape.element_type, _BIT)
 
-    def add(self, instruction: Instruction) -> None:
-        found, possible = _range(instruction, [self[each] for each in instruction.operands]), self[instruction]
+    def add(self, instruction: Instruction, operands: Sequence[Interval]) -> None:
+        found, possible = _range(instruction, operands), self[instruction]
         if found and possible.low <= found.low and found.high <= possible.high:  # or else it may wrap around
             self._known[instruction] = found
 
@@ -53,7 +56,8 @@ def _range(instruction: Instruction, operands: Sequence[Interval]) -> Interval |
         return None
     match instruction.op:
         case ops.Constant(literal) if literal is not None and instruction.shape.element_type.bits >= 8:
-            return Interval(int(literal.view().min()), int(literal.view().max()))
+            view = literal.view()
+            return Interval.around(*view.reshape(-1).tolist() if view.size < 64 else map(int, (view.min(), view.max())))
         case ops.Iota(dimension):
             return Interval(0, instruction.shape.dimensions[dimension] - 1)
         case ops.Select():

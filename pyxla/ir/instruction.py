@@ -63,7 +63,7 @@ class Instruction:
     def callees(self) -> tuple[Computation, ...]:
         if self.extras:
             return self.op.callees + tuple(callee for extra in self.extras for callee in extra.callees)
-        return self.op.callees
+        return self.op.callees if self.op._callee_fields else ()
 
     @property
     def has_effect(self) -> bool:

@@ -2,8 +2,10 @@
 
 import cProfile
 
+import numpy as np
 import pytest
 from built_programs import built, repeat
+from random_programs.running import run_on
 
 from pyxla.ir import ElementType, Shape, ops
 from pyxla_cpu.backend import Compilation
@@ -88,3 +90,54 @@ def test_three_times_the_program_is_about_three_times_the_work(name):
     program, size = PROGRAMS[name]
     for small, large in zip(work(program(size)), work(program(3 * size)), strict=True):
         assert large < 5.5 * small
+
+
+def functions_of(module):
+    return Compilation(module, TARGETS["avx2"], 1).generate().functions
+
+
+def products(count):
+    """Three loops, one inside the other, whose steps each multiply small matrices and keep a copy of an old one."""
+
+    def loop(build, depth, *state):
+        def step(inner, i, x, w, old):
+            y = loop(inner, depth - 1, x, w, old)[0] if depth else x
+            for _ in range(count):
+                y = inner.add(inner.dot(y, w, ([1], [0])), old)
+            return [y, w, x]
+
+        return repeat(build, 3, step, *state)
+
+    return lambda side: built(lambda build, *state: loop(build, 2, *state), f"s32[{side},{side}] " * 3)
+
+
+@pytest.mark.parametrize("side", [4, 8, 15, 16, 17])
+def test_no_size_of_matrix_makes_a_huge_function(side):
+    assert max(len(each.lines) for each in functions_of(products(60)(side))) < 5000
+
+
+@pytest.mark.parametrize("side", [3, 8])
+def test_a_loop_that_is_cut_into_functions_hands_its_state_between_them(side, monkeypatch):
+    monkeypatch.setattr("pyxla_cpu.codegen.inlining._LARGEST_LOOP", 20)
+    module = products(2)(side)
+    assert sum(each.name.startswith("pyxla_loop") for each in functions_of(module)) > 1
+    arguments = list(np.random.default_rng(0).integers(-9, 9, (3, side, side), np.int32))
+    np.testing.assert_equal(run_on("cpu", module, arguments), run_on("interpreter", module, arguments))
+
+
+def test_an_array_that_a_loop_only_copies_is_not_spelled_element_by_element():
+    def lines(size):
+        def function(build, *state):
+            return repeat(build, 101, lambda inner, i, v, w, x, y, z: [w, x, y, z, v], *state)
+
+        return sum(len(each.lines) for each in functions_of(built(function, f"f32[{size}] " * 5)))
+
+    assert lines(200) < 2 * lines(20)
+
+
+def test_a_long_kernel_is_unrolled_only_where_it_does_much_work():
+    def lines(size):
+        module = chain(lambda build, x, number: build.multiply(build.add(x, number + 1.0), 1.5), f"f32[{size}]")(18)
+        return sum(len(each.lines) for each in functions_of(module))
+
+    assert 2 * lines(1024) < lines(1 << 20)

@@ -26,6 +26,7 @@ class Frame:
         self._arrays: dict[tuple[int, ElementType, int], Array] = {}
         self._buffers: dict[Array, int] = {}  # several arrays are views of one if their types or sizes differ
         self._addresses: dict[Array, str] = {}
+        self._in_memory: set[int] = set()  # buffers that another function reads or writes
 
     def array(self, instruction: Instruction, path: Ints = ()) -> Array:
         shape = instruction.shape.at(path)
@@ -54,14 +55,20 @@ class Frame:
         base = "frame->arena" if space is Space.ARENA else f"frame->{space.value}s[{index}]"
         return f"((char *){base} + {offset})" if offset else base
 
+    def _state(self, loop: Instruction) -> set[int]:
+        return {self._plan.buffer(loop, path).id for path, _ in loop.shape.leaves()}
+
+    def keep_in_memory(self, loop: Instruction) -> None:
+        """The loop is a function of its own, which looks for its state where the plan has it."""
+        self._in_memory |= self._state(loop)
+
     def localize(self, loop: Instruction, body: Body) -> tuple[Body, list[Array]]:
         """Choose small arrays of a loop to be variables, and give its body with their way in and out of memory."""
-        state = {self._plan.buffer(loop, path).id for path, _ in loop.shape.leaves()}
-        views = Counter(self._buffers.values())
+        state, views = self._state(loop), Counter(self._buffers.values())
         local, before, after, room = [], [], [], _ALL_LOCAL_BYTES
         for array in sorted(self._buffers, key=lambda each: each.byte_size):
             buffer, is_written = self._buffers[array], array in self.written
-            if views[buffer] > 1 or not (is_written or buffer in state):
+            if views[buffer] > 1 or buffer in self._in_memory or not (is_written or buffer in state):
                 continue
             if 0 < array.byte_size <= min(_LOCAL_BYTES if is_written else _LOCAL_INVARIANT_BYTES, room):
                 local.append(array)

@@ -25,6 +25,7 @@ from pyxla.provisional import (
 )
 from pyxla_cpu.codegen.code import comment, pointer
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
+from pyxla_cpu.codegen.inlining import INLINED_UNROLLING
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
 from pyxla_cpu.rounding import ceil_div
@@ -42,7 +43,6 @@ from pyxla_cpu.targets import Target
 _LARGEST_RECORD = 8
 _PAGE_BYTES = 4096
 _UNROLLING = 24  # statements that unrolling may bring a kernel to
-_INLINED_UNROLLING = 240  # more, since only arrays that are read at known offsets stay in registers
 _PARAMETERS = {Var(2**31): "begin", Var(2**31): "end"}  # the steps that a call of a kernel is to run
 
 Listings = dict[str, str]
@@ -85,7 +85,7 @@ class Kernels:
         self._listings, self._given = listings, _PARAMETERS
         self._target, self._threads, self._prefix = target, threads, prefix
         self._by_structure: dict[object, KernelFunction] = {}
-        self._by_text = by_text
+        self._by_text, self._is_cold = by_text, False
 
     def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Region:
         """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""
@@ -95,13 +95,15 @@ class Kernels:
             schedule = (
                 Schedule() if is_better_scalar(nest, record, self._target) else choose_schedule(nest, self._target)
             )
-            body += self._listed(nest, lower_general(nest, schedule, self._target, _INLINED_UNROLLING).body)
+            body += self._listed(nest, lower_general(nest, schedule, self._target, INLINED_UNROLLING).body)
         return Region(body, results, describe(fusion))
 
-    def kernel(self, fusion: Instruction) -> KernelFunction:
+    def kernel(self, fusion: Instruction, is_cold: bool) -> KernelFunction:
+        """One that `is_cold` has its long chains of operations written once, and not side by side."""
         assert isinstance(fusion.op, ops.Fusion)
-        key = structure(fusion.op.function), fusion.op.tasks
+        key = structure(fusion.op.function), fusion.op.tasks, is_cold
         if key not in self._by_structure:
+            self._is_cold = is_cold
             self._by_structure[key] = self._build(fusion)
         return self._by_structure[key]
 
@@ -168,6 +170,8 @@ class Kernels:
             lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
         else:
             schedule = choose_schedule(nest, self._target)
+            if self._is_cold and schedule.interleaved and [*schedule.unroll_factors] == [schedule.vector]:
+                schedule = replace(schedule, unroll_factors={}, interleaved=False)
             steps = steps if schedule.cost >= self._target.parallel_cost else None
             lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
         written = [*(store.array for store in nest.stores), *scratch.free_from(top)]

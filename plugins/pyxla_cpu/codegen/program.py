@@ -1,7 +1,7 @@
 """A planned module as C functions: its control flow, with small kernels inlined and the others called.
 
-A loop of moderate size is one function, whose small arrays are variables. Longer stretches are cut into parts, since
-a C compiler's time grows faster than the length of a function.
+A loop is one function, whose small arrays are variables; `inlining` says what it holds. Long stretches are cut into
+parts, since a C compiler's time grows faster than the length of a function.
 """
 
 from __future__ import annotations
@@ -26,13 +26,13 @@ from pyxla.provisional import (
     Verbatim,
     While,
     Write,
-    instruction_count,
     uniform_value,
 )
 from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.codegen.frames import Frame
+from pyxla_cpu.codegen.inlining import cold_kernels, inlined_into
 from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, Listings, describe, record_size
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
@@ -43,7 +43,6 @@ from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10
-_INLINED_WORK = 4096
 _TIMED_COPY_BYTES = 4096
 
 Emit = Callable[[Function, Target], None]
@@ -101,10 +100,12 @@ class _Generator:
         self._prefix, self._profiled, self._emit = prefix + entry, profiled, emit
         self._kernels = Kernels(program.target, threads, prefix, program.shared, program.listings)
         self._calls = Calls(program.target, threads, prefix, program.shared)
+        self._cold = cold_kernels(plan.module, program.target)
         self._lengths: dict[Computation, int] = {}
         self._record = 0  # see `record_size`
         self._listed: set[str] = set()
         self._loop: int | None = None  # the number, as a part, of the loop that is being written as one function
+        self._inlined: set[Instruction] = set()  # into that function
         for computation in plan.module.computations:
             self._lengths[computation] = sum(map(self._length, computation.instructions))
         frame = self._frame()
@@ -163,7 +164,9 @@ class _Generator:
 
     def _instruction(self, instruction: Instruction, frame: Frame) -> Iterator[Statement]:
         match op := instruction.op:
-            case ops.While() if self._loop is None and self._length(instruction) <= _LONGEST_LOOP:
+            case ops.While() if instruction not in self._inlined and self._length(instruction) <= _LONGEST_LOOP:
+                frame.keep_in_memory(instruction)
+                yield from self._mark(self._loop)
                 yield self._call(self._loop_function(instruction), frame)
             case ops.While(condition, body):
                 test = self._sequence(condition, frame)
@@ -174,12 +177,14 @@ class _Generator:
             case ops.Copy():
                 copy = self._copy(instruction, frame)
                 yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
-            case ops.Fusion(function=function):
+            case ops.Fusion():
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
-                if self._loop is not None and op.kind != "kCustom" and instruction_count(function) <= _INLINED_WORK:
+                if instruction in self._inlined:
                     yield self._kernels.inline(instruction, operands, results, self._record)
                 else:
-                    call = self._run(self._kernels.kernel(instruction), operands + results, frame)
+                    call = self._run(
+                        self._kernels.kernel(instruction, instruction in self._cold), operands + results, frame
+                    )
                     yield from self._timed(instruction, [Verbatim(f"{{ {call}; }}", operands + results)])
             case ops.CustomCall():
                 yield from self._timed(instruction, [self._custom_call(instruction, op, frame)])
@@ -187,9 +192,10 @@ class _Generator:
                 raise UnsupportedError(f"{instruction.place}: the cpu backend cannot compile {instruction.opcode}")
 
     def _loop_function(self, loop: Instruction) -> Function:
-        self._loop, frame = self._part(loop), self._frame()
+        outer, frame = (self._loop, self._inlined), self._frame()
+        self._loop, self._inlined = self._part(loop), {loop, *inlined_into(loop, self._target, outer[0] is not None)}
         body, local = frame.localize(loop, [*self._instruction(loop, frame), *self._mark(self._loop)])
-        self._loop = None
+        self._loop, self._inlined = outer
         return self._function(f"loop{len(self.program.functions)}", frame, body, local, comment(describe(loop)))
 
     def _copy(self, copy: Instruction, frame: Frame) -> list[Statement]:
@@ -231,15 +237,14 @@ class _Generator:
 
     def _timed(self, instruction: Instruction, body: list[Statement]) -> list[Statement]:
         """What a loop does inline is too fast to time, and is charged to the loop."""
-        before = [] if self._loop is None else self._mark(self._loop)
-        return [*before, *body, *self._mark(self._part(instruction))]
+        return [*self._mark(self._loop), *body, *self._mark(self._part(instruction))]
 
     def _part(self, instruction: Instruction) -> int:
         self.program.parts.append(instruction)
         return len(self.program.parts) - 1
 
-    def _mark(self, part: int) -> list[Statement]:
-        return [Verbatim(f"frame->mark(frame, {part});")] if self._profiled else []
+    def _mark(self, part: int | None) -> list[Statement]:
+        return [Verbatim(f"frame->mark(frame, {part});")] if self._profiled and part is not None else []
 
 
 def _names(arrays: Sequence[Array]) -> str:

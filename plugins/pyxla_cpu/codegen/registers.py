@@ -24,6 +24,8 @@ from pyxla.provisional import (
     walk,
 )
 
+_MOST_LOOSE = 8  # elements that no kernel names; an array with more, as one that is only copied, moves faster whole
+
 
 class Piece(NamedTuple):
     """A variable that holds `length` elements from `start`: a scalar, or a vector of `width` lanes."""
@@ -55,7 +57,7 @@ def assign_registers(body: Body, arrays: Collection[Array]) -> Registers:
                 accesses[array].append(offset)
             else:
                 del accesses[array]
-    return {array: _pieces(array, offsets) for array, offsets in accesses.items()}
+    return {array: pieces for array, offsets in accesses.items() if (pieces := _pieces(array, offsets))}
 
 
 def _accesses(body: Body) -> Iterator[tuple[Array, Index | None]]:
@@ -95,4 +97,6 @@ def _pieces(array: Array, offsets: list[Index]) -> list[Piece]:
             covered = range(start, start + length)
             if found.keys().isdisjoint(covered):
                 found.update(dict.fromkeys(covered, Piece(f"{array.name}_{start}", start, length, width)))
+    if array.size - len(found) > _MOST_LOOSE:
+        return []
     return [found.get(offset) or Piece(f"{array.name}_{offset}", offset, 1, 1) for offset in range(array.size)]

@@ -15,7 +15,7 @@ from pyxla.optimize.simplify.algebra import simplify_algebra
 from pyxla.optimize.simplify.comparisons import comparison_rule
 from pyxla.optimize.simplify.convolutions import simplify_convolution
 from pyxla.optimize.simplify.cse import cse_rule
-from pyxla.optimize.simplify.fold_constants import fold_constant
+from pyxla.optimize.simplify.fold_constants import folding_rule
 from pyxla.optimize.simplify.gathers import simplify_gather
 from pyxla.optimize.simplify.scatters import simplify_scatter
 
@@ -31,7 +31,7 @@ def simplifying_rule(machine: Machine) -> Rule:
         simplify_gather,
         partial(simplify_scatter, machine=machine),
         simplify_convolution,
-        fold_constant,
+        folding_rule(),
         comparison_rule(),
     ]
     merge = cse_rule()

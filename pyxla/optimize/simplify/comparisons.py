@@ -14,15 +14,15 @@ def comparison_rule() -> Rule:
     ranges = Ranges()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        if not all(map(_is_whole_numbers, (instruction, *instruction.operands))):
+        if not _is_whole_numbers(instruction) or not all(map(_is_whole_numbers, instruction.operands)):
             return None
-        match instruction.op, [ranges[each] for each in instruction.operands]:
+        match instruction.op, (operands := [ranges[each] for each in instruction.operands]):
             case ops.Compare(direction), [x, y] if (holds := outcome(direction, x, y)) is not None:
                 return build.full_like(instruction, holds)
             case ops.Elementwise("maximum" | "minimum" as function), [x, y] if x.high <= y.low or y.high <= x.low:
                 lesser, greater = instruction.operands if x.high <= y.low else instruction.operands[::-1]
                 return greater if function == "maximum" else lesser
-        ranges.add(instruction)
+        ranges.add(instruction, operands)
         return None
 
     return rule
@@ -30,4 +30,4 @@ def comparison_rule() -> Rule:
 
 def _is_whole_numbers(instruction: Instruction) -> bool:
     dtype = instruction.shape.element_type
-    return (dtype.is_integer or dtype is ElementType.PRED) and instruction.shape.size > 0
+    return (dtype.is_integer or dtype is ElementType.PRED) and 0 not in instruction.shape.dimensions

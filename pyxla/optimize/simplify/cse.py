@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from pyxla.analysis.patterns import op_key
-from pyxla.ir import Builder, Instruction, Rule
+from pyxla.ir import Builder, Instruction, Rule, ops
+
+_CONTROL = (ops.While, ops.Conditional)
 
 
 def cse_rule() -> Rule:
@@ -11,7 +13,7 @@ def cse_rule() -> Rule:
     seen: dict[tuple[object, ...], Instruction] = {}
 
     def merge(build: Builder, instruction: Instruction) -> Instruction | None:
-        if instruction.opcode in ("while", "conditional") or instruction.has_effect:
+        if isinstance(instruction.op, _CONTROL) or instruction.has_effect:
             return None
         # The builder stands for the computation, and a value is shared only within one.
         return seen.setdefault((build, op_key(instruction), instruction.shape, instruction.operands), instruction)

@@ -8,20 +8,34 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyxla.analysis.patterns import SMALL_CONSTANT, uniform_value
+from pyxla.analysis.patterns import SMALL_CONSTANT, op_key, uniform_value
 from pyxla.interpreter import evaluate_instruction
-from pyxla.ir import Builder, Instruction, ops
+from pyxla.ir import Builder, Instruction, Literal, Rule, ops
 
 _LARGEST = 1 << 16  # elements
 
 
-def fold_constant(build: Builder, instruction: Instruction) -> Instruction | None:
+def folding_rule() -> Rule:
+    """The copies of a function, or of a loop's step, fold alike, so it remembers each result."""
+    folded: dict[object, ops.Constant | None] = {}
+
+    def fold(build: Builder, instruction: Instruction) -> Instruction | None:
+        op, operands = instruction.op, instruction.operands
+        if isinstance(op, ops.Constant):
+            return _as_broadcast(build, instruction, op)
+        if not all(map(_constant, operands)) or not isinstance(op, ops.Fusible):
+            return None
+        key = op, instruction.shape, *[(op_key(_constant(each) or each), each.shape) for each in operands]
+        if key not in folded:
+            folded[key] = _fold(instruction)
+        return build.emit(constant) if (constant := folded[key]) else None
+
+    return fold
+
+
+def _fold(instruction: Instruction) -> ops.Constant | None:
     op, shape = instruction.op, instruction.shape
-    if isinstance(op, ops.Constant):
-        return _as_broadcast(build, instruction, op)
-    if not isinstance(op, ops.Fusible) or isinstance(op, ops.Reducing | ops.Update):
-        return None
-    if not all(map(_is_known, instruction.operands)):
+    if isinstance(op, ops.Reducing | ops.Update):
         return None
     largest = max((each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)), default=0)
     if shape.size > min(max(largest, SMALL_CONSTANT), _LARGEST) or uniform_value(instruction) is not None:
@@ -29,7 +43,7 @@ def fold_constant(build: Builder, instruction: Instruction) -> Instruction | Non
     is_wider = isinstance(op, ops.Convert) and shape.byte_size > instruction.operands[0].shape.byte_size
     if is_wider and shape.size > SMALL_CONSTANT:  # quantized weights stay small
         return None
-    return build.constant(evaluate_instruction(instruction, [known_value(each) for each in instruction.operands]))
+    return ops.Constant(Literal.of(evaluate_instruction(instruction, [*map(known_value, instruction.operands)])))
 
 
 def known_value(instruction: Instruction) -> np.ndarray | None:
@@ -40,11 +54,11 @@ def known_value(instruction: Instruction) -> np.ndarray | None:
     return None if value is None else np.broadcast_to(value, instruction.shape.dimensions)
 
 
-def _is_known(instruction: Instruction) -> bool:
-    """Whether it has a `known_value`, without the cost of making that."""
+def _constant(instruction: Instruction) -> Instruction | None:
+    """The one that its `known_value` comes from."""
     if isinstance(instruction.op, ops.Broadcast) and not instruction.operands[0].shape.dimensions:
         instruction = instruction.operands[0]
-    return isinstance(instruction.op, ops.Constant) and instruction.op.literal is not None
+    return instruction if isinstance(instruction.op, ops.Constant) and instruction.op.literal else None
 
 
 def _as_broadcast(build: Builder, instruction: Instruction, op: ops.Constant) -> Instruction | None:

@@ -1,0 +1,88 @@
+"""Chooses where more C is worth its compile time: what a loop inlines, and which kernels are too cold to unroll.
+
+Inlining spares a kernel a call and a trip through memory, which matters only if it does little. It costs the C compiler
+time that grows faster than the function, where kernels that are called are short, and equal ones are compiled once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from pyxla import Module
+from pyxla.plugin import Computation, Instruction, ops
+from pyxla.provisional import instruction_count, own_count
+from pyxla_cpu.targets import Target
+
+INLINED_UNROLLING = 240  # statements; only arrays that are read at known offsets stay in registers
+_INLINED_WORK = 4096  # instructions on scalars
+_LARGEST_LOOP, _LARGEST_PIECE = (
+    4000,
+    1500,
+)  # statements: of a whole loop, and of each function that a larger one becomes
+
+_LONG_KERNEL = 32  # instructions
+_COLD_SHARE = 0.05
+_WORK_OF_A_CALL = 64 << 10  # vector instructions that take about as long as a call from Python does
+_LIKELY_STEPS = 8
+
+
+def inlined_into(loop: Instruction, target: Target, is_piece: bool) -> set[Instruction]:
+    """All the small kernels and the inner loops, if they fit. Else only kernels of its own, the smallest first."""
+    inside = list(_inside(loop, inner_loops=True))
+    sizes = {each: _size(each, target) for each in inside if _is_small(each)}
+    if sum(sizes.values()) <= (_LARGEST_PIECE if is_piece else _LARGEST_LOOP):
+        return {*sizes, *(each for each in inside if isinstance(each.op, ops.While))}
+    own = sorted(filter(sizes.__contains__, _inside(loop, inner_loops=False)), key=sizes.__getitem__)
+    # The more a step does, the less any one call matters.
+    room = min(_LARGEST_PIECE * _LARGEST_LOOP / (sum(map(sizes.__getitem__, own)) or 1), _LARGEST_LOOP)
+    return {each for each in own if (room := room - sizes[each]) >= 0}
+
+
+def cold_kernels(module: Module, target: Target) -> set[Instruction]:
+    """Long kernels that together do little of the work of the computation that they are in."""
+
+    def work(instruction: Instruction) -> float:
+        match instruction.op:
+            case ops.Fusion(function=function):
+                return total(function)
+            case ops.While(body=body):
+                return _LIKELY_STEPS * total(body)
+            case ops.Conditional(branches):
+                return min(map(total, branches))
+        return own_count(instruction, target.vector_bytes)
+
+    @cache
+    def total(computation: Computation) -> float:
+        return sum(map(work, computation.instructions))
+
+    cold: set[Instruction] = set()
+    for computation in module.computations:
+        fusions = [each for each in computation.instructions if isinstance(each.op, ops.Fusion)]
+        if long := [each for each in fusions if len(each.callees[0].instructions) >= _LONG_KERNEL]:
+            room = _COLD_SHARE * total(computation) + _WORK_OF_A_CALL * (computation is module.entry)
+            cold.update(each for each in sorted(long, key=work) if (room := room - work(each)) >= 0)
+    return cold
+
+
+def _inside(control: Instruction, inner_loops: bool) -> Iterator[Instruction]:
+    for computation in control.callees:
+        for each in computation.instructions:
+            yield each
+            if isinstance(each.op, ops.Conditional) or (inner_loops and isinstance(each.op, ops.While)):
+                yield from _inside(each, inner_loops)
+
+
+def _is_small(kernel: Instruction) -> bool:
+    op = kernel.op
+    return isinstance(op, ops.Fusion) and op.kind != "kCustom" and instruction_count(op.function) <= _INLINED_WORK
+
+
+def _size(kernel: Instruction, target: Target) -> float:
+    """About how many statements it is unrolled to."""
+    instructions = kernel.callees[0].instructions
+    work = sum(own_count(each, target.vector_bytes, stores=each is instructions[-1]) for each in instructions)
+    products = sum(
+        own_count(each, target.vector_bytes) for each in instructions if isinstance(each.op, ops.Contraction)
+    )
+    return max(len(instructions), min(2 * work + 6 * products, INLINED_UNROLLING))  # with their loads and shuffles
