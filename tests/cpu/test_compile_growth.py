@@ -141,3 +141,10 @@ def test_a_long_kernel_is_unrolled_only_where_it_does_much_work():
         return sum(len(each.lines) for each in functions_of(module))
 
     assert 2 * lines(1024) < lines(1 << 20)
+
+
+def test_a_long_chain_of_tiny_updates_needs_no_function_for_each():
+    module = chain(update, "f32[1000]")(250)
+    assert len(functions_of(module)) < 20
+    arguments = [np.arange(1000, dtype=np.float32)]
+    np.testing.assert_equal(run_on("cpu", module, arguments), run_on("interpreter", module, arguments))

@@ -15,13 +15,14 @@ from pyxla.provisional import instruction_count, own_count
 from pyxla_cpu.targets import Target
 
 INLINED_UNROLLING = 240  # statements; only arrays that are read at known offsets stay in registers
+_REGION = 6  # statements around even the least kernel
 _INLINED_WORK = 4096  # instructions on scalars
 _LARGEST_LOOP, _LARGEST_PIECE = (
     4000,
     1500,
 )  # statements: of a whole loop, and of each function that a larger one becomes
 
-_LONG_KERNEL = 32  # instructions
+_TINY_KERNEL, _LONG_KERNEL = 12, 32  # instructions
 _COLD_SHARE = 0.05
 _WORK_OF_A_CALL = 64 << 10  # vector instructions that take about as long as a call from Python does
 _LIKELY_STEPS = 8
@@ -37,6 +38,14 @@ def inlined_into(loop: Instruction, target: Target, is_piece: bool) -> set[Instr
     # The more a step does, the less any one call matters.
     room = min(_LARGEST_PIECE * _LARGEST_LOOP / (sum(map(sizes.__getitem__, own)) or 1), _LARGEST_LOOP)
     return {each for each in own if (room := room - sizes[each]) >= 0}
+
+
+def is_tiny(instruction: Instruction) -> bool:
+    """Whether it is a kernel that takes the C compiler less time than an empty function does."""
+    if not _is_small(instruction):
+        return False
+    function = instruction.callees[0]
+    return len(function.instructions) <= _TINY_KERNEL and instruction_count(function) <= _TINY_KERNEL
 
 
 def cold_kernels(module: Module, target: Target) -> set[Instruction]:
@@ -79,10 +88,10 @@ def _is_small(kernel: Instruction) -> bool:
 
 
 def _size(kernel: Instruction, target: Target) -> float:
-    """About how many statements it is unrolled to."""
+    """About how many statements it is unrolled to. A product brings loads and shuffles with it."""
     instructions = kernel.callees[0].instructions
     work = sum(own_count(each, target.vector_bytes, stores=each is instructions[-1]) for each in instructions)
     products = sum(
         own_count(each, target.vector_bytes) for each in instructions if isinstance(each.op, ops.Contraction)
     )
-    return max(len(instructions), min(2 * work + 6 * products, INLINED_UNROLLING))  # with their loads and shuffles
+    return _REGION + max(len(instructions), min(2 * work + 6 * products, INLINED_UNROLLING))

@@ -32,7 +32,7 @@ from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.codegen.frames import Frame
-from pyxla_cpu.codegen.inlining import cold_kernels, inlined_into
+from pyxla_cpu.codegen.inlining import cold_kernels, inlined_into, is_tiny
 from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, Listings, describe, record_size
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
@@ -105,7 +105,7 @@ class _Generator:
         self._record = 0  # see `record_size`
         self._listed: set[str] = set()
         self._loop: int | None = None  # the number, as a part, of the loop that is being written as one function
-        self._inlined: set[Instruction] = set()  # into that function
+        self._inlined: set[Instruction] = set()
         for computation in plan.module.computations:
             self._lengths[computation] = sum(map(self._length, computation.instructions))
         frame = self._frame()
@@ -153,6 +153,7 @@ class _Generator:
         if len(instructions) <= _LONGEST_PART:
             return self._statements(instructions, frame)
         calls = []
+        self._inlined.update(filter(is_tiny, instructions))
         for start in range(0, len(instructions), _LONGEST_PART):
             inner = self._frame()
             body = self._statements(instructions[start : start + _LONGEST_PART], inner)
@@ -180,7 +181,8 @@ class _Generator:
             case ops.Fusion():
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
                 if instruction in self._inlined:
-                    yield self._kernels.inline(instruction, operands, results, self._record)
+                    region = self._kernels.inline(instruction, operands, results, self._record)
+                    yield from self._timed(instruction, [region]) if self._loop is None else [region]
                 else:
                     call = self._run(
                         self._kernels.kernel(instruction, instruction in self._cold), operands + results, frame
