@@ -40,7 +40,7 @@ _fill = _handler("jax_fill", "void", "void *, void *, void *")
 _release = _handler("jax_release", "void", "void *")
 
 # XLA compiles a stub there, without the GIL, while the caller compiles the program.
-_background = Workers(1, "pyxla-stubs")
+_background = functools.cache(lambda process: Workers(1, "pyxla-stubs"))  # a forked child needs its own
 _contexts = threading.local()
 
 
@@ -81,7 +81,7 @@ class Stub:
             if data := cache.read(name):
                 return functools.partial(request.deserialize, data.replace(_ANY_KEY.encode(), self._key.encode()))
         started = threading.Event()
-        future = _background.submit(self._compile, started, name)
+        future = _background(os.getpid()).submit(self._compile, started, name)
         started.wait()  # or else the thread would wait milliseconds for the GIL
         return future.result
 
