@@ -6,7 +6,6 @@ import sys
 import textwrap
 import traceback
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyxla import Module
@@ -80,11 +79,14 @@ class _SharedProgram:
         self._profiling = Intent("profiles", subject, identity)
         self._context = world.all_or_none(lambda: Context(communicators, self._calling.ticket, world.answer))
         self._compiled = world.all_or_none(lambda: CompiledModule(compilation, self._context.address, built))
-        self.try_call = partial(self._together, self._calling, self._compiled.try_call)
+        world.programs.add(self)
         self.plan, self.stages = self._compiled.plan, self._compiled.stages
 
     def __call__(self, *leaves: Any) -> Sequence[Any]:
         return self._together(self._calling, self._compiled, *leaves)
+
+    def try_call(self, leaves: tuple[Any, ...]) -> Sequence[Any] | None:
+        return self._together(self._calling, self._compiled.try_call, leaves)
 
     def profile(self, *leaves: Any) -> Any:
         with self._world.lock:

@@ -8,6 +8,7 @@ A call's own roll call is in C: runtime/roll_call.h.
 from __future__ import annotations
 
 import atexit
+import gc
 import hashlib
 import itertools
 import math
@@ -15,6 +16,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -31,6 +33,7 @@ Value = TypeVar("Value")
 
 _LONGEST_NAP_SECONDS = 0.005
 _LOOK_SECONDS = 0.25  # between two questions to the launcher about ranks that have exited
+_FREED_BETWEEN_COLLECTIONS = 64
 _SHOWN = 8  # ranks, or kinds of rank, in a message
 
 _worlds: list[World] = []
@@ -58,7 +61,8 @@ class World:
         self.lock = threading.RLock()  # a communicator carries one collective at a time
         self.answer = array("q", [0, 0, 0])  # to the last roll call
         self.departed: int | None = None  # a rank that has left, after which there are no more roll calls
-        self._is_freed = False  # the user's communicator, by this rank
+        self.programs: weakref.WeakSet[Any] = weakref.WeakSet()  # they go on working after the user frees `comm`
+        self.is_freed = False  # the user's communicator, by this rank
         self._farewells: list[Any] = []
         self._groupings: dict[Groups, Any] = {(tuple(range(self.size)),): self.comm}
         machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
@@ -93,8 +97,6 @@ class World:
                 return pyxla.ArgumentError(_disagreement(self.comm.allgather(intent.description)))
             self.departed = farewell - 1
         doing = f"rank {self.rank} {intent.description}"
-        if self._is_freed:
-            return pyxla.ArgumentError(f"{doing} on a communicator that it has freed")
         return pyxla.ExecutionError(f"rank {self.departed} has exited or freed the communicator, while {doing}")
 
     def all_or_none(self, step: Callable[[], Value]) -> Value:
@@ -126,13 +128,11 @@ class World:
 
     def close(self) -> None:
         """The user frees the communicator. MPI's libraries do not wait for the other ranks then, so neither do we."""
-        with self.lock:
-            self.leave()
-            self._is_freed = True
+        self.is_freed = True
 
     def release(self) -> bool:
-        """Free our communicators, if the user's is freed and all ranks have left. A library has only so many."""
-        if is_over := self._is_freed and MPI.Request.Testall(self._farewells):
+        """Free our communicators, once no rank has the user's or a program. A library has only so many."""
+        if is_over := self.is_freed and not self.programs and MPI.Request.Testall(self.leave()):
             while self._groupings:
                 self._groupings.popitem()[1].Free()
         return bool(is_over)
@@ -163,6 +163,8 @@ def _attribute() -> int:
 
 def _release_freed() -> None:
     with _RELEASING:
+        if sum(each.is_freed for each in _worlds) % _FREED_BETWEEN_COLLECTIONS == _FREED_BETWEEN_COLLECTIONS - 1:
+            gc.collect()  # for programs that only a cycle holds
         for world in list(_worlds):
             if world.release():
                 _worlds.remove(world)

@@ -70,12 +70,7 @@ def on_freed_communicators():
         assert run(x)[0] == 6
         comm.Free()
     seen["communicators left of 10"] = len(alive)
-    return run(x)
-
-
-def freed_by_one():
-    run = total(comm=(comm := world.Dup()), threads=1)
-    return comm.Free() if rank == 1 else run(x)
+    return run(x).tolist()
 
 
 def from_two_threads():
@@ -104,7 +99,6 @@ attempt("strided on one", lambda: once(np.repeat(x, 2)[::2] if rank == 1 else x)
 attempt("own communicator", lambda: total(comm=world.Split(rank % 2))(x).tolist())
 attempt("user's message", beside_a_message_of_the_users)
 attempt("call after free", on_freed_communicators)
-attempt("freed by one", freed_by_one)
 attempt("threads", from_two_threads)
 attempt("profile", lambda: [each.work for each in once.profile(x).kernels])
 if rank == 0:

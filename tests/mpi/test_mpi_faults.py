@@ -50,12 +50,11 @@ def test_a_program_runs_on_the_communicator_that_it_is_given(seen):
 
 
 def test_freeing_a_communicator_frees_those_made_from_it(seen):
-    assert all(each <= 2 for each in seen("communicators left of 10"))
-    assert all(re.search("ArgumentError: .* that it has freed", each) for each in seen("call after free"))
+    assert all(each <= 4 for each in seen("communicators left of 10"))
 
 
-def test_calling_after_another_rank_has_freed_the_communicator_is_an_error(seen):
-    assert all(each.startswith("ExecutionError: rank 1 has exited or freed") for each in seen("freed by one")[::2])
+def test_a_program_outlives_its_communicator(seen):
+    assert seen("call after free") == [[6, 0]] * 3
 
 
 def test_a_programs_messages_never_meet_the_users(seen):
