@@ -16,6 +16,7 @@ from pyxla.optimize.argmax import reuse_min_max
 from pyxla.optimize.division import multiply_by_reciprocals
 from pyxla.optimize.dot_operands import swap_transposed_dots
 from pyxla.optimize.finite import drop_zeros
+from pyxla.optimize.packed_weights import pack_constant_weights
 from pyxla.optimize.quantized import keep_bytes_narrow
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
@@ -56,6 +57,7 @@ def lower(
         "mark_loop_outputs": mark_loop_outputs,
         "unroll_copying_loops": partial(unroll_copying_loops, machine=machine),
         "split_reductions": partial(split_reductions, machine=machine),
+        "pack_constant_weights": partial(pack_constant_weights, machine=machine),
         **({"fuse_sparse": partial(fuse_sparse, machine=machine)} if assume_finite else {}),
         "fuse_nests": partial(fuse_nests, machine=machine),
         "fuse_rows": partial(fuse_rows, machine=machine),

@@ -78,6 +78,11 @@ class Machine:
     part_bytes: int = 64 << 10  # of a long reduction, for one thread at a time
     many_updates: int = 1 << 14  # from which a scatter is worth preparing for vectors and threads
 
+    @property
+    def panel_vectors(self) -> int:
+        """The width of a microkernel that has six rows of accumulators, and registers left for its operands."""
+        return self.registers // 8
+
     def lanes(self, element_bytes: int) -> int:
         return max(min(self.vector_bytes // element_bytes, _MOST_LANES), 1)
 
@@ -86,9 +91,18 @@ class Machine:
         return self.costs.get(function, 1)
 
     def dot_product(self, lhs: ElementType, rhs: ElementType, accumulator: ElementType) -> DotProduct | None:
-        """The best instruction that this machine has for a contraction of these types."""
-        usable = (each for each in self.dot_products if each.feature in self.features)
-        return next((x for x in usable if (x.lhs, x.rhs, x.accumulator) == (lhs, rhs, accumulator)), None)
+        """The best instruction that this machine has for a contraction of these types. It may take wider ones."""
+        usable = (x for x in self.dot_products if x.feature in self.features and x.accumulator is accumulator)
+        return next((x for x in usable if _holds(x.lhs, lhs) and _holds(x.rhs, rhs)), None)
+
+    def word_terms(self, lhs: ElementType, rhs: ElementType, accumulator: ElementType = ElementType.S32) -> int:
+        """How many terms of such a contraction one instruction adds to an accumulator, in either order."""
+        found = self.dot_product(lhs, rhs, accumulator), self.dot_product(rhs, lhs, accumulator)
+        return max(each.depth if each else 1 for each in found)
+
+
+def _holds(wide: ElementType, narrow: ElementType) -> bool:
+    return wide is narrow or (wide.is_signed and narrow.is_integer and narrow.bits < wide.bits)
 
 
 PORTABLE = Machine()

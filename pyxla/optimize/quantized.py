@@ -1,18 +1,23 @@
-"""Readies 8-bit contractions for a machine that multiplies pairs of them in its integer registers.
+"""Readies 8-bit contractions for a machine that has dot-product instructions.
 
-Both operands stay bytes, a zero point becomes a constant term of the result, and weights get K as their last dimension.
+Both operands stay bytes, and a zero point becomes a constant term of the result.
 
-    dot(convert(x) - 3, w[K,N])     =>     dot(x, transpose(w)[N,K]) - 3 * sum(w, over K)
+    dot(convert(x) - 3, w)     =>     dot(x, w) - 3 * sum(w, over K)
+
+Activations change their sign by way of that zero point, if the machine is faster for it: x86 takes unsigned ones, and
+Arm signed ones. Without vectors, weights also get K as their last dimension.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pyxla.analysis.patterns import uniform_value
+from pyxla.formulas.term import Term
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
 from pyxla.machine import Machine
 
@@ -27,18 +32,18 @@ class _Bytes(NamedTuple):
 
 
 def keep_bytes_narrow(module: Module, machine: Machine) -> Module:
-    if machine.vector_bytes or not machine.dot_product(_S8, _S8, _S32):
-        return module
-    return rewrite(module, _narrowed)
+    return rewrite(module, partial(_narrowed, machine=machine)) if machine.dot_product(_S8, _S8, _S32) else module
 
 
-def _narrowed(build: Builder, contraction: Instruction) -> Instruction | None:
+def _narrowed(build: Builder, contraction: Instruction, machine: Machine) -> Instruction | None:
     op, shape = contraction.op, contraction.shape
     if not isinstance(op, ops.Dot | ops.Convolution) or shape.element_type is not _S32:
         return None
     lhs, rhs = (_as_bytes(build, each) for each in contraction.operands)
     if not lhs or not rhs:
         return None
+    if isinstance(rhs.array.op, ops.Constant) and not isinstance(lhs.array.op, ops.Constant):
+        lhs = _with_faster_sign(build, lhs, _dtype(rhs), machine)
     operands, correction = [lhs.array, rhs.array], None
     for side, (weights, other) in enumerate([(lhs, rhs), (rhs, lhs)]):
         constant = weights.array.op
@@ -47,13 +52,23 @@ def _narrowed(build: Builder, contraction: Instruction) -> Instruction | None:
             if other.zero_point:
                 sums, placement = _sums_over_k(op, side, values, shape.rank)
                 correction = build.broadcast(build.constant(other.zero_point * sums, _S32), shape.dimensions, placement)
-            op, order = _with_k_last(op, side, values.shape)
-            if order != sorted(order):
-                operands[side] = build.constant(values.transpose(order))
+            if not machine.vector_bytes:
+                op, order = _with_k_last(op, side, values.shape)
+                if order != sorted(order):
+                    operands[side] = build.constant(values.transpose(order))
         elif other.zero_point:
             return None
     result = build.keep(contraction.with_operands(tuple(operands), op))
     return build.subtract(result, correction) if correction else result
+
+
+def _with_faster_sign(build: Builder, x: _Bytes, weights: ElementType, machine: Machine) -> _Bytes:
+    own = _dtype(x)
+    other, offset = (_U8, 128) if own is _S8 else (_S8, -128)
+    if machine.word_terms(other, weights) <= machine.word_terms(own, weights):
+        return x
+    flipped = Term(build, x.array).bitcast(_U8) ^ 128
+    return _Bytes(flipped.bitcast(other).instruction, x.zero_point + offset)
 
 
 def _as_bytes(build: Builder, x: Instruction) -> _Bytes | None:

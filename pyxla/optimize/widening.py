@@ -2,20 +2,26 @@
 
     f32 dot(bf16[2048,1024] w, bf16[1024] x)     =>     f32 dot(bf16[2048,1024] w, f32[1024] convert(x))
 
-That goes for an operand that stays in the L1 cache, and for a convolution's image, whose windows overlap.
+That goes for an operand that stays in the L1 cache, and for a convolution's image, whose windows overlap. Integers stay
+narrow where a microkernel will multiply them with the machine's dot-product instructions.
 """
 
 from __future__ import annotations
+
+import math
 
 from pyxla.expand.narrow_formats import decode
 from pyxla.formulas.term import Term
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
 from pyxla.machine import Machine
+from pyxla.optimize.packed_weights import terms_in_a_word
+
+_FEWEST_ROWS = _FEWEST_COLUMNS = 4  # of a tile
 
 
 def widen_reread_operands(module: Module, machine: Machine) -> Module:
     def rule(build: Builder, contraction: Instruction) -> Instruction | None:
-        if not isinstance(contraction.op, ops.Contraction):
+        if not isinstance(contraction.op, ops.Contraction) or _is_faster_narrow(contraction, machine):
             return None
         accumulator, operands = contraction.shape.element_type, list(contraction.operands)
         for number, each in enumerate(operands):
@@ -26,6 +32,18 @@ def widen_reread_operands(module: Module, machine: Machine) -> Module:
         return None if (*operands,) == contraction.operands else build.keep(contraction.with_operands((*operands,)))
 
     return rewrite(module, rule) if machine.vector_bytes else module  # a scalar load widens at no cost
+
+
+def _is_faster_narrow(contraction: Instruction, machine: Machine) -> bool:
+    if terms_in_a_word(contraction, machine) == 1:
+        return False
+    op, sizes, rhs = contraction.op, contraction.shape.dimensions, contraction.operands[1]
+    if isinstance(op, ops.Convolution):
+        return sizes[op.dimensions.output_feature] // op.feature_group_count >= _FEWEST_COLUMNS
+    assert isinstance(op, ops.Dot)
+    columns = math.prod(rhs.shape.dimensions[d] for d in op.rhs_free(rhs.shape.rank))
+    rows = math.prod(sizes[len(op.lhs_batch) :]) // max(columns, 1)
+    return columns >= _FEWEST_COLUMNS and (rows >= _FEWEST_ROWS or isinstance(rhs.op, ops.Constant))
 
 
 def widened(build: Builder, x: Instruction, accumulator: ElementType) -> Instruction:

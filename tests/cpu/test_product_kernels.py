@@ -136,3 +136,25 @@ def test_a_convolution_and_its_gradients_agree_with_xla(name):
     rng = np.random.default_rng(0)
     x, w = (fenced(rng.integers(-3, 4, shape).astype(np.float32)) for shape in (image, kernel))
     assert_same(pyxla.jit(with_gradients, threads=2)(x, w), [*map(np.asarray, jax.jit(with_gradients)(x, w))])
+
+
+@pytest.mark.parametrize("options", OPTIONS[:2], ids=str)
+def test_constant_weights_are_packed_beforehand(options):
+    def times(shape, contracting, dtype=np.float32):
+        values = np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
+        return lambda build, x: build.dot(x, build.constant(values), contracting)
+
+    def twice(build, x):
+        w = build.constant(np.arange(64 * 64, dtype=np.float32).reshape(64, 64) % 5)
+        return [build.dot(x, w, ([1], [0])), build.dot(x, w, ([1], [1])), w]
+
+    cases = [
+        (times((40, 192), ([1], [0])), "f32[13,40]"),
+        (times((192, 40), ([1], [1])), "f32[1,40]"),
+        (times((3, 6, 64, 5), ([2, 0], [1, 3])), "f32[5,7,6]"),
+        (times((9000, 64), ([1], [0])), "f32[9,9000]"),
+        (times((70, 2048), ([0], [0])), "f32[70,50]"),
+        (times((50, 32), ([1], [0]), np.float64), "f64[7,50]"),
+        (twice, "f32[8,64]"),
+    ]
+    check_compiled(together(cases), copy=fenced, **options)

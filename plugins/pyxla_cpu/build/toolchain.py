@@ -52,6 +52,7 @@ class Compiler:
 
     command: tuple[str, ...]
     kernel_flags: tuple[str, ...] = _FOR_KERNELS  # for a file of kernels alone
+    dot_product_flags: tuple[str, ...] = ()  # besides, for kernels that use runtime/dot_products.h
     general_flags: tuple[str, ...] = ("-O2",)  # for one with loops of small kernels, or a plugin's C
     link_flags: tuple[str, ...] = ("-lm",)
     base_flags: tuple[str, ...] = ()  # for a target that names no processor
@@ -76,6 +77,7 @@ class Compiler:
             return Compiler(
                 tuple(command),
                 kernel_flags=(*_FOR_KERNELS, *_FASTER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
+                dot_product_flags=("-fno-tree-coalesce-vars",),  # or accumulators that assembly updates are spilled
                 general_flags=("-O2", *_FASTER_GCC, *_SCALARS_STAY),
                 link_flags=("-fno-use-linker-plugin", "-lm"),
                 linker=shutil.which("ld") if len(command) == 1 else None,

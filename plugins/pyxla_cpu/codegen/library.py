@@ -79,7 +79,7 @@ class Library:
 
 def _find_template(function: str, element_type: ElementType) -> str | None:
     files = [f"vector_{element_type}.h", "vector_float.h"] if element_type.is_float else ["vector_integer.h"]
-    for file in [*files, "vector_memory.h"]:
+    for file in [*files, "vector_memory.h", "dot_products.h"]:
         if template := _templates(file).get(function):
             return template
     return None

@@ -183,9 +183,10 @@ class Operations:
         return self.define(text, target, x.width, x)
 
     def _bitcast(self, x: Value, target: ElementType) -> Value:
-        if x.width == 1:
-            return self.define(f"BITCAST({target}, {x.type}, {x.text})", target, 1, x)
-        return self.define(f"({self.library.type(target, x.width)}){x.text}", target, x.width, x)
+        width = x.width * x.type.byte_width // target.byte_width
+        if width == 1:
+            return self.define(f"BITCAST({target}, {self.library.type(x.type, x.width)}, {x.text})", target, 1, x)
+        return self.define(f"({self.library.type(target, width)}){x.text}", target, width, x)
 
     def _compare(self, x: Value, symbol: str, y: Value) -> Value:
         if x.width == 1:

@@ -6,7 +6,7 @@ from pyxla import ElementType
 from pyxla.provisional import CORE_TYPES, DotProduct
 from pyxla_cpu.targets.target import Conversions, Target
 
-_S8, _U8, _S16, _S32, _BF16, _F32 = (ElementType[each] for each in ("S8", "U8", "S16", "S32", "BF16", "F32"))
+_S8, _U8, _S16, _S32 = (ElementType[each] for each in ("S8", "U8", "S16", "S32"))
 _X86 = ("x86_64", "amd64")
 _HASWELL = ("avx2", "fma", "bmi1", "bmi2", "f16c", "movbe", "abm")
 
@@ -15,7 +15,7 @@ def _resizes(vector_bytes: int) -> Conversions:
     """gcc takes many instructions to change the size of a vector's integers, where one will do."""
     found, letters = {}, {8: "b", 16: "w", 32: "d", 64: "q"}
     integers = [each for each in CORE_TYPES if each.is_integer]
-    for old, new, lanes in ((old, new, lanes) for old in integers for new in integers for lanes in (4, 8, 16)):
+    for old, new, lanes in ((old, new, lanes) for old in integers for new in integers for lanes in (4, 8, 16, 32)):
         narrow, wide = sorted([old.byte_width * lanes, new.byte_width * lanes])
         extension = "" if new.bits < old.bits else "sx" if old.is_signed else "zx"
         macro, needed_bytes = ("RESIZE_AVX2", 32) if extension and wide == 32 else ("RESIZE_AVX512", 64)
@@ -32,7 +32,10 @@ def _resizes(vector_bytes: int) -> Conversions:
     return found
 
 
-SSE = Target("sse", features=("sse2",), flags=("-msse2", "-mfpmath=sse"), architectures=_X86)
+# pmaddubsw would take bytes, but it saturates.
+_PMADDWD = DotProduct("sse2", _S16, _S16, _S32, 2, "pmaddwd")
+
+SSE = Target("sse", features=("sse2",), dot_products=(_PMADDWD,), flags=("-msse2", "-mfpmath=sse"), architectures=_X86)
 
 AVX2 = Target(
     "avx2",
@@ -42,8 +45,9 @@ AVX2 = Target(
     native_types=(ElementType.F16,),
     extensions=("avx_vnni",),
     dot_products=(
-        DotProduct("avx_vnni", _U8, _S8, _S32, 4, "{vex} vpdpbusd"),
-        DotProduct("avx2", _S16, _S16, _S32, 2, "vpmaddwd"),
+        DotProduct("avx_vnni", _U8, _S8, _S32, 4, "vex_vpdpbusd"),
+        DotProduct("avx_vnni", _S16, _S16, _S32, 2, "vex_vpdpwssd"),
+        _PMADDWD._replace(feature="avx2"),
     ),
     flags=("-march=haswell",),
     architectures=_X86,
@@ -60,8 +64,8 @@ AVX512 = Target(
     extensions=("avx512_vnni", "avx512_bf16", "avx512_fp16", "amx_tile", "amx_int8", "amx_bf16"),
     dot_products=(
         DotProduct("avx512_vnni", _U8, _S8, _S32, 4, "vpdpbusd"),
-        DotProduct("avx512_bf16", _BF16, _BF16, _F32, 2, "vdpbf16ps"),
-        DotProduct("avx512bw", _S16, _S16, _S32, 2, "vpmaddwd"),
+        DotProduct("avx512_vnni", _S16, _S16, _S32, 2, "vpdpwssd"),
+        _PMADDWD._replace(feature="avx512bw"),
     ),
     flags=("-march=skylake-avx512", "-mprefer-vector-width=512"),
     architectures=_X86,

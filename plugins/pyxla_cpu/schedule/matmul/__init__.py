@@ -11,7 +11,10 @@ variables in `lhs` alone; the others are a batch. Then:
                 for each panel: the microkernel                 <- accumulators in registers, `lhs` broadcast
                 after the last block of K: the nest's stores    <- the epilogue, while the tile is in cache
 
-`recognition` sorts the variables, `blocking` chooses the sizes, and `lowering` writes the loops.
+Constant weights come in panels already (`pyxla.optimize.packed_weights`), and are read where they are.
+
+`recognition` sorts the variables, `blocking` chooses the sizes, and `lowering` writes the loops. `words` has what is
+particular to narrow integers, and `prefetch` fetches the next block meanwhile.
 """
 
 from pyxla_cpu.schedule.matmul.lowering import lower_matmul

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyxla.provisional import Index, Load, Var, extents, unflatten, volume
 from pyxla_cpu.rounding import ceil_div, round_up
@@ -20,6 +20,7 @@ _TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand,
 _TILES_IN_A_STRIP = 4
 _PANELS_WORTH_A_STRIP = 3
 _STREAMS = 16  # runs of memory that a processor can follow at once
+_FEW_TILES = 48  # with more, the wait for a block of the right operand hardly counts
 _TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
 
 
@@ -42,7 +43,10 @@ class Tile:
 
 @dataclass(frozen=True)
 class KBlocks:
-    """The terms, cut into blocks. `number` runs over the blocks, and `variables` over the terms of one."""
+    """The terms, cut into blocks. `number` runs over the blocks, and `variables` over the terms of one.
+
+    For narrow integers they count words, and `point` is at a word's first term.
+    """
 
     number: Var
     variables: Sequence[Var]
@@ -67,6 +71,7 @@ class Blocking:
     k: KBlocks
     packs: bool  # whether the right operand is copied into panels; if not, the last panel moves back to fit
     strip_rows: int  # how many rows of the left operand are copied at a time, into a strip; 0 to read it in place
+    streams: bool  # whether each block of the right operand is fetched while the one before is multiplied
 
     @property
     def groups(self) -> int:
@@ -87,19 +92,22 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     panels = ceil_div(matmul.columns.extent, panel_columns)
     room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // matmul.accumulator.byte_width  # in elements
 
-    if tiles <= 2 and matmul.rhs_is_far:
+    is_by_rows = tiles <= 2 and matmul.rhs_is_far and not matmul.words
+    streams = not is_by_rows and _streams(matmul, tiles, target)
+
+    if is_by_rows:
         # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
         most_terms, most_columns = _STREAMS, room
     else:
         most_terms, most_columns = room // panel_columns, _WIDEST_BLOCK
         # With a single panel to a block, each row of the left operand would come from afar for little work.
-        if volume(matmul.k) * panel_columns * min(panels, 2) > room:
+        if volume(matmul.k) // matmul.depth * panel_columns * min(panels, 2) > room:
             most_terms //= min(panels, _PANELS_IN_A_BLOCK)
         if matmul.lhs_is_transposed:
             most_terms = min(most_terms, _TRANSPOSED_TERMS)
-    terms = _cut_k(matmul.k, max(most_terms, 1))
+    terms = _cut_words(matmul, max(most_terms, 1))
 
-    most_columns = min(room // volume(terms.variables), most_columns)
+    most_columns = min(room // volume(terms.variables) // (2 if streams else 1), most_columns)  # two blocks at a time
     blocks = ceil_div(panels, max(most_columns // panel_columns, 1))
     if volume(matmul.batch) < threads and tiles < _TALL * panels:
         blocks = min(round_up(blocks, threads), panels)  # so that no two threads pack the same
@@ -110,30 +118,40 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
         group_tiles = min(max(room // (tile.rows * block_panels * panel_columns), 1), tiles)
     packs = _is_worth_packing(matmul, tiles, panel_columns)
     strip_rows = _strip_rows(matmul, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
-    return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows)
+    return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows, streams)
 
 
 def _choose_tile(matmul: Matmul, target: Target) -> Tile:
     """The fastest whose accumulators leave registers for a row of the right operand and an element of the left."""
     runs = dict.fromkeys([volume(matmul.rows[-1:]), volume(matmul.rows)])
+    registers = target.registers - (matmul.depth == 2)  # products of pairs may need one before they are added
     tiles = [
         Tile(rows, vectors, run)
-        for vectors in (2, 4, 3, 1)
+        for vectors in ([matmul.stored_panel // matmul.width] if matmul.stored_panel else [2, 4, 3, 1])
         for run in runs
-        for rows in range(min((target.registers - vectors - 1) // vectors, _TALLEST_TILE, run), 0, -1)
+        for rows in range(min((registers - vectors - 1) // vectors, _TALLEST_TILE, run), 0, -1)
     ]
     return min(tiles, key=lambda tile: _cycles(matmul, tile))
 
 
 def _cycles(matmul: Matmul, tile: Tile) -> float:
     """A cycle takes two multiply-adds, or about three instructions of any kind. A multiply-add takes four cycles."""
-    terms, products = volume(matmul.k), tile.rows * tile.vectors
+    terms, products = volume(matmul.k) / matmul.depth, tile.rows * tile.vectors
     loads, counting, storing = tile.rows + tile.vectors, 3, 12
     step = max(products / 2, (products + loads + counting) / 3, 4)
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
     panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
     return tile.count(matmul) * (panels * (terms * step + storing) + finding_rows)
+
+
+def _cut_words(matmul: Matmul, most: int) -> KBlocks:
+    *outer, last = matmul.k
+    if matmul.depth == 1:
+        return _cut_k(matmul.k, most)
+    word = Var(ceil_div(last.extent, matmul.depth))
+    blocks = _cut_k([*outer, word], most)
+    return replace(blocks, point=blocks.point | {last: blocks.point.get(word, Index.of(word)) * matmul.depth})
 
 
 def _cut_k(variables: Sequence[Var], most: int) -> KBlocks:
@@ -156,16 +174,29 @@ def _cut_k(variables: Sequence[Var], most: int) -> KBlocks:
     return KBlocks(number, [piece, *inner], length, point)
 
 
+def _streams(matmul: Matmul, tiles: int, target: Target) -> bool:
+    """Whether the right operand is probably not in cache, and has too few rows to hide the wait for it."""
+    rhs = matmul.rhs
+    if not isinstance(rhs, Load) or tiles > _FEW_TILES or rhs.array.task:
+        return False
+    if volume([*matmul.k, matmul.columns]) * rhs.type.byte_width < target.l2_bytes // 2:
+        return False
+    is_matrix = len(matmul.k) == 1 and rhs.index.stride(matmul.columns) == 1 and rhs.index.stride(matmul.k[0])
+    return bool(matmul.stored_panel or is_matrix)
+
+
 def _strip_rows(matmul: Matmul, tile: Tile) -> int:
     """In place, a tile would use a few elements of each cache line of a transposed operand, and fetch it again."""
     rows = _TILES_IN_A_STRIP * tile.rows
-    return rows if matmul.lhs_is_transposed and len(matmul.rows) == 1 and tile.run >= rows else 0
+    return rows if matmul.lhs_is_transposed and not matmul.words and len(matmul.rows) == 1 and tile.run >= rows else 0
 
 
 def _is_worth_packing(matmul: Matmul, tiles: int, panel_columns: int) -> bool:
     """Packing pays unless the panels lie in memory nearly so already, or are used only a few times."""
     rhs, columns = matmul.rhs, matmul.columns
-    if not isinstance(rhs, Load) or rhs.index.stride(columns) != 1 or columns.extent < panel_columns:
+    if matmul.stored_panel:
+        return False
+    if matmul.words or not isinstance(rhs, Load) or rhs.index.stride(columns) != 1 or columns.extent < panel_columns:
         return True
     is_compact = abs(rhs.index.stride(matmul.k[-1]) or 0) <= 4 * panel_columns
     return tiles > (9 if is_compact else 4)  # even a compact one is seldom aligned to cache lines

@@ -11,6 +11,7 @@ from pyxla.provisional import (
     Body,
     Const,
     For,
+    Hint,
     Index,
     Indexed,
     Lane,
@@ -27,6 +28,7 @@ from pyxla.provisional import (
     arithmetic,
     extents,
     flatten,
+    select,
     unflatten,
     volume,
     walk,
@@ -37,6 +39,7 @@ from pyxla_cpu.schedule.costs import size, transposed_along
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, write_nest
 from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps
 from pyxla_cpu.schedule.matmul.blocking import Blocking, choose_blocking
+from pyxla_cpu.schedule.matmul.prefetch import fetch_next_block
 from pyxla_cpu.schedule.matmul.recognition import Matmul
 from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.schedule.scratch import Scratch
@@ -52,7 +55,7 @@ def lower_matmul(
 ) -> Lowered:
     """`steps` is the range of tiles that a thread is to run."""
     blocking = choose_blocking(matmul, target, threads)
-    lowering = _Lowering(matmul, blocking, scratch)
+    lowering = _Lowering(matmul, blocking, scratch, target)
     groups = lowering.group.extent
     # Every chunk that starts inside a group packs its panels again.
     chunks = max(min(groups // threads, CHUNKS), 1) if blocking.packs else CHUNKS
@@ -73,9 +76,19 @@ def _finishes_in_registers(matmul: Matmul, blocking: Blocking) -> bool:
     return tile.run % tile.rows == 0 or not any(each.free.issuperset(nest.variables) for each in loads)
 
 
+def _lies_in_words(matmul: Matmul) -> bool:
+    """Whether the left operand's words can be read where they are."""
+    lhs, last = matmul.lhs, matmul.k[-1]
+    return isinstance(lhs, Load) and lhs.index.stride(last) == 1 and last.extent % matmul.depth == 0
+
+
+def _hints(loads: Sequence[Load]) -> Body:
+    return [Hint(loads=loads)] if loads else []
+
+
 class _Lowering:
-    def __init__(self, matmul: Matmul, blocking: Blocking, scratch: Scratch) -> None:
-        self.matmul, self.blocking, self.k = matmul, blocking, blocking.k
+    def __init__(self, matmul: Matmul, blocking: Blocking, scratch: Scratch, target: Target) -> None:
+        self.matmul, self.blocking, self.k, self.target = matmul, blocking, blocking.k, target
         tile, dtype = blocking.tile, matmul.accumulator
         self.lhs = arithmetic.widen(matmul.lhs, matmul.lhs_type, dtype)
         self.rhs = arithmetic.widen(matmul.rhs, matmul.rhs_type, dtype)
@@ -110,8 +123,9 @@ class _Lowering:
             self.first_in_strip = (number * tile.rows // length * length).clamp(0, tile.run - length)
             self.tile_in_strip = number % (length // tile.rows)
         self.widened: Array | None = None
-        if matmul.lhs_type is not dtype and not self.strip:
-            self.widened = scratch.take(Array("widened", dtype, tile.rows * volume(self.k.variables)))
+        held = matmul.words.lhs_type if matmul.words else dtype
+        if not self.strip and (matmul.lhs_type is not held or (matmul.words and not _lies_in_words(matmul))):
+            self.widened = scratch.take(Array("widened", held, tile.rows * volume(self.k.variables) * matmul.depth))
 
     def write(self, steps: Steps | None) -> Body:
         count = self.blocking.group_tiles
@@ -132,12 +146,25 @@ class _Lowering:
         blocking, columns = self.blocking, self.matmul.columns
         panel = Index.of(columns) // blocking.panel_columns - self.block * blocking.block_panels
         offset = self._packed_offset(panel, Index.of(columns) % blocking.panel_columns)
-        rhs = Substitution(self.outer).scalar(self.rhs)
+        rhs = self._rhs_word() if self.matmul.words else Substitution(self.outer).scalar(self.rhs)
         stores = (Store(self.packed, offset, rhs),)
         across = transposed_along(walk([rhs]), columns, self.k.variables)
         if across and self.k.length.is_constant:
             return self._over_columns(Nest((columns, *self.k.variables), stores), {across: BLOCK_SIDE})
         return self._over_k(self._over_columns(Nest((columns,), stores), {columns: blocking.tile.vectors}))
+
+    def _rhs_word(self) -> Scalar:
+        """Terms beyond the end of K are zero, so it does not matter what they meet."""
+        words, last, zero = self.matmul.words, self.matmul.k[-1], Const(self.matmul.accumulator, 0)
+        assert words
+        terms = []
+        for at in (self.outer[last] + number for number in range(words.depth)):
+            if last.extent % words.depth:
+                term = Substitution(self.outer | {last: at.clamp(0, last.extent - 1)}).scalar(self.rhs)
+                terms.append(select(within(at, last.extent), term, zero))
+            else:
+                terms.append(Substitution(self.outer | {last: at}).scalar(self.rhs))
+        return words.join(terms)
 
     def _fill_strip(self, start: Index) -> Body:
         """The first of the tiles that share a strip copies it. So does the tile at `start`, where a thread begins."""
@@ -154,12 +181,24 @@ class _Lowering:
         """A narrow left operand is widened once for a tile, in vectors, and not at each of its broadcasts."""
         if self.widened is None:
             return []
-        row, (first, *rest), width = Var(self.blocking.tile.rows), self.k.variables, self.matmul.width
-        lhs = Substitution(self._row(Index.of(row))).scalar(self.lhs)
-        inner = [first, *rest] if self.k.length.is_constant else rest
-        nest = Nest((row, *inner), (Store(self.widened, self._widened_offset(Index.of(row)), lhs),))
+        matmul, row, variables = self.matmul, Var(self.blocking.tile.rows), list(self.k.variables)
+        point, length = self._row(Index.of(row)), self.k.length
+        lhs, offset = self.lhs, self._widened_offset(Index.of(row))
+        if matmul.words:  # the last variable counts words, and this copy goes by terms
+            word, last, depth = variables.pop(), matmul.k[-1], matmul.depth
+            term = Var(min(word.extent * depth, last.extent))
+            length = length if variables else length * depth
+            at_start = Substitution({word: Index()})
+            at = at_start.index(point[last]) + Index.of(term)
+            point[last] = at.clamp(0, last.extent - 1) if last.extent % depth else at
+            lhs, offset = arithmetic.convert(matmul.lhs, self.widened.type), at_start.index(offset) + Index.of(term)
+            variables.append(term)
+        inner, width = variables[0 if length.is_constant else 1 :], matmul.width * matmul.depth
+        nest = Nest((row, *inner), (Store(self.widened, offset, Substitution(point).scalar(lhs)),))
+        if not isinstance(matmul.lhs, Load) or matmul.lhs.index.stride(matmul.k[-1]) != 1:
+            width = matmul.width
         body = write_nest(nest, Loops(nest.variables, inner[-1] if inner else None, width, width))
-        return body if self.k.length.is_constant else [For(first, body, stop=self.k.length)]
+        return body if length.is_constant else [For(variables[0], body, stop=length)]
 
     def _microkernels(self) -> Statement:
         """For each panel of the block: the tile's accumulators over this block of K, and their stores."""
@@ -175,48 +214,65 @@ class _Lowering:
             start = self.first_column + Index.of(panel) * blocking.panel_columns
             if matmul.columns.extent % blocking.panel_columns:
                 start = start.clamp(0, matmul.columns.extent - blocking.panel_columns)
-            points = [self.outer | {matmul.columns: start + each} for each in in_panel]
-            rhs_vectors = [Substitution(point).scalar(self.rhs) for point in points]
+            rhs_vectors = [self._rhs_in_place(start + n * matmul.width, lane) for n in range(blocking.tile.vectors)]
 
         accumulators: list[tuple[Local, Scalar]] = []
         stores: list[Store] = []
         for row in map(Index, range(blocking.tile.rows)):
-            point = self._row(row)
-            if self.strip:
-                lhs: Scalar = Load(self.strip, self._strip_offset(self.first_row + row - self.first_in_strip))
-            elif self.widened:
-                lhs = Load(self.widened, self._widened_offset(row))
-            else:
-                lhs = Substitution(point).scalar(self.lhs)
+            point, lhs = self._row(row), self._lhs(row)
             for column, rhs in zip(columns, rhs_vectors, strict=True):
                 accumulator = Local(zero.type, matmul.width)
-                accumulators.append(
-                    (accumulator, arithmetic.apply("add", accumulator, arithmetic.apply("multiply", lhs, rhs)))
-                )
+                accumulators.append((accumulator, self._multiply_add(accumulator, lhs, rhs)))
                 if self.accumulators:
                     stores.append(Store(self.accumulators, self._accumulator_offset(row, column), accumulator))
                 else:
                     stores += self._epilogue(point | self._column(column), accumulator)
 
+        corner = self.outer | self._column(Index.of(panel) * blocking.panel_columns)
+        ahead = fetch_next_block(matmul, blocking, corner, self.first_tile + Index.of(self.tile_in_group), self.target)
         body = [
             Assign([(accumulator, zero) for accumulator, _ in accumulators]),
-            *self._accumulate(accumulators),
+            *self._accumulate(accumulators, ahead),
             self._save(stores),
         ]
         panels_left = Index(blocking.panels) - self.block * blocking.block_panels
         return For(panel, body, stop=panels_left.clamp(0, blocking.block_panels))
 
-    def _accumulate(self, accumulators: Sequence[tuple[Local, Scalar]]) -> Body:
+    def _lhs(self, row: Index) -> Scalar:
+        """What the microkernel broadcasts for a row of its tile."""
+        words = self.matmul.words
+        if self.strip:
+            return Load(self.strip, self._strip_offset(self.first_row + row - self.first_in_strip))
+        if self.widened:
+            lhs: Scalar = Load(self.widened, self._widened_offset(row))
+        else:
+            lhs = Substitution(self._row(row)).scalar(self.matmul.lhs)
+        return words.starting_at(lhs, words.lhs_type) if words else lhs
+
+    def _rhs_in_place(self, column: Index, lane: Index) -> Scalar:
+        matmul = self.matmul
+        if not matmul.words:
+            return Substitution(self.outer | {matmul.columns: column + lane}).scalar(self.rhs)
+        first = Substitution(self.outer | {matmul.columns: column}).scalar(matmul.rhs)
+        return matmul.words.starting_at(first, matmul.words.rhs_type, matmul.width)
+
+    def _multiply_add(self, total: Scalar, lhs: Scalar, rhs: Scalar) -> Scalar:
+        if self.matmul.words:
+            return self.matmul.words.multiply_add(total, lhs, rhs)
+        return arithmetic.apply("add", total, arithmetic.apply("multiply", lhs, rhs))
+
+    def _accumulate(self, accumulators: Sequence[tuple[Local, Scalar]], ahead: Sequence[Load]) -> Body:
         """Packing lines up the terms of the right operand. If the left one's are in line too, one loop will do."""
         variables = self.k.variables
         indexed = [each for each in walk(value for _, value in accumulators) if isinstance(each, Indexed)]
         indices = [index for each in indexed for index in each.index.nested()]
         if len(variables) == 1 or not all(in_step(outer, inner, indices) for outer, inner in pairwise(variables)):
-            return self._over_k([Assign(accumulators)], is_tight=True)
+            return self._over_k([*_hints(ahead), Assign(accumulators)], is_tight=True)
         term = Var(volume(variables))
         change = Substitution({**dict.fromkeys(variables, Index()), variables[-1]: Index.of(term)})
         step = Assign([(accumulator, change.scalar(value)) for accumulator, value in accumulators])
-        return [For(term, [step], stop=self.k.length * volume(variables[1:]), is_tight=True)]
+        hints = _hints([Load(each.array, change.index(each.index)) for each in ahead])
+        return [For(term, [*hints, step], stop=self.k.length * volume(variables[1:]), is_tight=True)]
 
     def _save(self, stores: Sequence[Store]) -> Statement:
         """The first block of K stores its accumulators, and the others add theirs."""
@@ -287,7 +343,8 @@ class _Lowering:
         return flatten([*map(Index.of, variables), row], [*extents(variables), self.blocking.strip_rows])
 
     def _widened_offset(self, row: Index) -> Index:
-        return flatten([row, *map(Index.of, self.k.variables)], [self.blocking.tile.rows, *extents(self.k.variables)])
+        sizes = [self.blocking.tile.rows, *extents(self.k.variables)]
+        return flatten([row, *map(Index.of, self.k.variables)], sizes) * self.matmul.depth
 
     def _accumulator_offset(self, row: Index, column: Index) -> Index:
         waiting = Index.of(self.tile_in_group) if self.k.are_several else Index()

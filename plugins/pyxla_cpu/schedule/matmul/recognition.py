@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyxla import ElementType
-from pyxla.provisional import Factor, Index, Load, Nest, Scalar, Var, extents, unflatten, volume, walk
+from pyxla.provisional import Factor, Index, Indexed, Load, Nest, Scalar, Var, extents, unflatten, volume, walk
 from pyxla_cpu.rounding import round_up
+from pyxla_cpu.schedule.matmul.words import Words, choose_words
 from pyxla_cpu.schedule.normalize import by_stride, in_step
 from pyxla_cpu.targets import Target
 
@@ -39,10 +40,17 @@ class Matmul:
     columns: Var
     k: Sequence[Var]
     width: int
+    words: Words | None = None  # for narrow integers that one instruction takes several of
+    stored_panel: int = 0  # the width of the panels in which the right operand is stored already, if it is
+
+    @property
+    def depth(self) -> int:
+        """The terms in one step of the microkernel."""
+        return self.words.depth if self.words else 1
 
     @property
     def cost(self) -> float:
-        return volume([*self.nest.variables, *self.k]) / self.width
+        return volume([*self.nest.variables, *self.k]) / self.width / self.depth
 
     @property
     def lhs_is_transposed(self) -> bool:
@@ -66,18 +74,22 @@ def as_matmul(nest: Nest, target: Target) -> Matmul | None:
         return None
     accumulator = nest.reduction.results[0].type
     width = target.lanes(accumulator.byte_width)
-    nest = _with_fuller_vectors(nest, width)
+    lhs_type, rhs_type = (each.dtype for each in _factors(nest))
+    words = choose_words(lhs_type, rhs_type, accumulator, target)
+    depth = words.depth if words else 1
+    stored_panel = _stored_panel(nest, depth, width, target)
+    nest = _with_whole_k(nest, depth)
+    nest = _with_joined_columns(nest, most=2) if stored_panel else _with_fuller_vectors(nest, width)
     *others, columns = nest.variables
-    (lhs, lhs_type), (rhs, rhs_type) = _factors(nest)
+    (lhs, _), (rhs, _) = _factors(nest)
     if columns in lhs.free:
         return None
     rows = [each for each in others if each in lhs.free and each not in rhs.free]
     batch = [each for each in others if each not in rows]
     while width > _FEWEST_LANES and width >= 2 * columns.extent:
         width //= 2
-    # Packing can put the right operand's terms in any order, so the left one's decides.
-    terms = by_stride(nest.reduced, [each.index for each in walk([lhs]) if isinstance(each, Load)])
-    matmul = Matmul(nest, lhs, rhs, lhs_type, rhs_type, accumulator, batch, rows, columns, terms, width)
+    types = lhs_type, rhs_type, accumulator
+    matmul = Matmul(nest, lhs, rhs, *types, batch, rows, columns, _k(nest), width, words, stored_panel)
     return matmul if _fills_tiles(matmul) else None
 
 
@@ -85,6 +97,41 @@ def _factors(nest: Nest) -> list[Factor]:
     """The contraction's two, with the one that has the nest's last variable on the right."""
     assert nest.reduction
     return sorted(nest.reduction.contraction, key=lambda each: nest.variables[-1] in each.value.free)
+
+
+def _k(nest: Nest) -> list[Var]:
+    """Packing can put the right operand's terms in any order, so the left one's decides."""
+    return by_stride(nest.reduced, [each.index for each in walk([_factors(nest)[0].value]) if isinstance(each, Load)])
+
+
+def _stored_panel(nest: Nest, depth: int, width: int, target: Target) -> int:
+    """The extent of the last variable, if the right operand is stored as packing would leave it; else 0."""
+    rhs, columns, k = _factors(nest)[1].value, nest.variables[-1], _k(nest)
+    vectors, rest = divmod(columns.extent, width)
+    if not isinstance(rhs, Load) or rest or not 2 <= vectors <= target.panel_vectors:
+        return 0
+    if depth > 1 and not (_ends_in_a_word(nest, depth) and rhs.index.stride(k.pop()) == 1):
+        return 0
+    is_packed = rhs.index.stride(columns) == depth and rhs.index.stride(k[-1]) == columns.extent * depth
+    return columns.extent if is_packed else 0
+
+
+def _ends_in_a_word(nest: Nest, depth: int) -> bool:
+    """Whether K's last variable is the terms of one word, and only the right operand tells it from the one before."""
+    k, indexed = _k(nest), [each for each in walk([_factors(nest)[0].value]) if isinstance(each, Indexed)]
+    indices = [index for each in indexed for index in each.index.nested()]
+    return len(k) > 1 and k[-1].extent == depth and in_step(k[-2], k[-1], indices)
+
+
+def _with_whole_k(nest: Nest, depth: int) -> Nest:
+    """Undoes the cut that `normalize` makes in K for weights that are stored in words."""
+    if depth == 1 or not _ends_in_a_word(nest, depth):
+        return nest
+    *outer, word, term = _k(nest)
+    whole = Var(word.extent * depth)
+    return nest.rebound(
+        {word: Index.of(whole) // depth, term: Index.of(whole) % depth}, nest.variables, [*outer, whole]
+    )
 
 
 def _with_fuller_vectors(nest: Nest, width: int) -> Nest:
@@ -97,8 +144,14 @@ def _with_fuller_vectors(nest: Nest, width: int) -> Nest:
     rows = volume([each for each in others if each not in rhs.free])
     if last in lhs.free or rows * (round_up(last.extent, width) / last.extent - 1) < _PACKING_CYCLES * 2 * width:
         return nest
-    joined, offsets = [last], [store.offset for store in nest.stores]
-    while others and others[-1] not in lhs.free and in_step(others[-1], joined[0], offsets):
+    return _with_joined_columns(nest, most=len(nest.variables))
+
+
+def _with_joined_columns(nest: Nest, most: int) -> Nest:
+    """The last variables become one, as far as they are the right operand's alone and the results lie in line."""
+    *others, last = nest.variables
+    lhs, joined, offsets = _factors(nest)[0].value, [last], [store.offset for store in nest.stores]
+    while others and len(joined) < most and others[-1] not in lhs.free and in_step(others[-1], joined[0], offsets):
         joined.insert(0, others.pop())
     if len(joined) == 1:
         return nest
@@ -109,6 +162,8 @@ def _with_fuller_vectors(nest: Nest, width: int) -> Nest:
 
 def _fills_tiles(matmul: Matmul) -> bool:
     rows, columns = volume(matmul.rows), matmul.columns.extent
-    if rows < _FEWEST_ROWS and not matmul.rhs_is_far:
+    if matmul.words and matmul.stored_panel:  # no other schedule reads that layout well
+        return True
+    if rows < _FEWEST_ROWS and (matmul.words or not matmul.rhs_is_far):
         return False
     return columns >= _FEWEST_COLUMNS and rows * columns * volume(matmul.k) >= _FEWEST_MULTIPLIES

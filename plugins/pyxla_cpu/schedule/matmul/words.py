@@ -1,0 +1,58 @@
+"""Narrow integers in words: a few neighbouring terms of K side by side, in as many bits as one accumulator has.
+
+A dot-product instruction multiplies two words term by term, and adds all the products. So a matmul of bytes is a
+matmul of words, with a half or a quarter of the terms, and keeps the tiles, panels and blocks of any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from pyxla import ElementType
+from pyxla.provisional import Apply, Const, Index, Lane, Load, Scalar, arithmetic
+from pyxla_cpu.targets import Target
+
+_WORD = ElementType.S32
+
+
+@dataclass(frozen=True)
+class Words:
+    """`depth` terms to a word, of these types. `instruction` is a function of runtime/dot_products.h."""
+
+    lhs_type: ElementType
+    rhs_type: ElementType
+    depth: int
+    instruction: str
+    is_swapped: bool  # whether the instruction takes the right operand first
+
+    def multiply_add(self, total: Scalar, lhs: Scalar, rhs: Scalar) -> Scalar:
+        return Apply(self.instruction, _WORD, total, *((rhs, lhs) if self.is_swapped else (lhs, rhs)))
+
+    def starting_at(self, first: Scalar, dtype: ElementType, count: int = 1) -> Scalar:
+        """`count` words with terms of `dtype`, which are stored one after the other from the load `first` on."""
+        assert isinstance(first, Load)
+        terms = Load(first.array, first.index + Index.of(Lane(count * self.depth, count * self.depth)))
+        return Apply("bitcast", _WORD, arithmetic.convert(terms, dtype))
+
+    def join(self, terms: Sequence[Scalar]) -> Scalar:
+        """One word, from terms that have been widened to its size."""
+        bits = _WORD.bits // self.depth
+        fields = [arithmetic.apply("and", each, Const(_WORD, 2**bits - 1)) for each in terms[:-1]] + [terms[-1]]
+        placed: list[Scalar] = [
+            Apply("shift-left", _WORD, each, Const(_WORD, n * bits)) for n, each in enumerate(fields)
+        ]
+        return reduce(partial(arithmetic.apply, "or"), placed)
+
+
+def choose_words(lhs: ElementType, rhs: ElementType, accumulator: ElementType, target: Target) -> Words | None:
+    """For the fastest of the target's instructions that holds every value of both types."""
+    if not target.vector_bytes or accumulator is not _WORD:
+        return None
+    found = []
+    if straight := target.dot_product(lhs, rhs, accumulator):
+        found.append(Words(straight.lhs, straight.rhs, straight.depth, straight.instruction, is_swapped=False))
+    if swapped := target.dot_product(rhs, lhs, accumulator):
+        found.append(Words(swapped.rhs, swapped.lhs, swapped.depth, swapped.instruction, is_swapped=True))
+    return max(found, key=lambda each: each.depth, default=None)
