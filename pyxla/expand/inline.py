@@ -53,10 +53,10 @@ def _require_bounded_growth(module: Module) -> None:
         sizes[computation] = size
 
 
-def _from(old: Instruction, metadata: Metadata | None = None) -> Metadata:
+def _from(old: Instruction, metadata: Metadata | None = None, caller: str = "") -> Metadata:
     """The metadata for a copy of `old`, which remembers it for the memory report."""
-    kept = metadata or old.metadata
-    return Metadata(kept.op_type, kept.op_name, kept.source_file, kept.source_line, old.metadata.origin or old)
+    kept, origin = metadata or old.metadata, old.metadata.origin or old
+    return Metadata(kept.op_type, kept.op_name, kept.source_file, kept.source_line, origin, kept.caller or caller)
 
 
 @dataclass(slots=True)
@@ -104,8 +104,10 @@ class _Inliner:
             metadata = outer if outer.source_file and not old.metadata.source_file else old.metadata
             if isinstance(op, _CALLS):
                 arguments = dict(zip(op.function.parameters, operands, strict=True))
-                return _Frame(op.function, iter(op.function.instructions), arguments, old, metadata)
-            metadata = _from(old, metadata)
+                return _Frame(
+                    op.function, iter(op.function.instructions), arguments, old, _from(old, metadata, outer.caller)
+                )
+            metadata = _from(old, metadata, outer.caller)
             build.metadata, build.line = metadata, old.line
             if isinstance(op, ops.Bitcast) and (moved := self._bitcast(build, old, operands[0])):
                 values[old] = moved

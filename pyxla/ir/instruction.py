@@ -21,6 +21,7 @@ class Metadata:
     source_line: int = 0
     # The user's own instruction, once passes have begun to replace it. The memory report speaks of that one.
     origin: Instruction | None = field(default=None, compare=False, repr=False)
+    caller: str = field(default="", compare=False, repr=False)  # the user's file and line, if the source is a library's
 
     @property
     def source(self) -> str | None:

@@ -139,3 +139,19 @@ def test_the_stages_are_modules_that_parse_and_c_that_compiles():
     (source,) = (text for name, text in stages.items() if name.endswith(".c"))
     command = [*toolchain.find_compiler().command, "-Wall", "-Wextra", "-Werror", "-xc", "-c", "-", "-o", os.devnull]
     subprocess.run(command, input=source, text=True, check=True)
+
+
+def test_a_profile_sees_the_kernels_that_a_loop_inlines():
+    x = np.eye(12, dtype=np.float32)
+    profile = pyxla.compile(built(stepped_product, "f32[12,12]")).profile(x)
+    assert sum(each.runs for each in profile.kernels if "dot" in each.work) == 20
+    assert all(each.seconds >= 0 for each in profile.kernels)
+
+
+def test_a_profile_names_the_line_that_called_a_library():
+    pytest.importorskip("jax")
+    library = {}
+    exec(compile("def square(x):\n    return x @ x", "/venv/site-packages/fancy/maths.py", "exec"), library)
+    profile = pyxla.jit(lambda x: library["square"](x)).profile(np.eye(64, dtype=np.float32))
+    assert profile.kernels[0].caller.startswith(__file__)
+    assert " fancy/maths.py:2 from " in str(profile)

@@ -26,6 +26,7 @@ from pyxla.provisional import (
     Verbatim,
     While,
     Write,
+    instruction_count,
     uniform_value,
 )
 from pyxla_cpu.codegen.calls import Calls
@@ -43,7 +44,7 @@ from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _SHARED_COPY_BYTES = 128 << 10
-_TIMED_COPY_BYTES = 4096
+_TIMED_COPY_BYTES, _TIMED_WORK = 4096, 64  # less is quicker than the clock, and counts as the loop that it is in
 
 Emit = Callable[[Function, Target], None]
 
@@ -59,7 +60,7 @@ class CProgram:
     calls: list[Instruction] = field(default_factory=list)  # the custom calls; status n + 1 says that call n failed
     failures: list[str] = field(default_factory=list)  # what to tell the user then
     host_calls: list[int] = field(default_factory=list)  # the numbers of those that run in Python
-    parts: list[Instruction] = field(default_factory=list)  # what each number that it marks stands for
+    parts: list[Instruction | None] = field(default_factory=list)  # what each mark times; None for the clock itself
     scratch_bytes: int = 0  # for each thread
     threads: int = 1  # that it can use
     shared: dict[object, Function] = field(default_factory=dict)  # kernels and custom calls, by their text
@@ -178,11 +179,12 @@ class _Generator:
             case ops.Copy():
                 copy = self._copy(instruction, frame)
                 yield from self._timed(instruction, copy) if instruction.shape.byte_size > _TIMED_COPY_BYTES else copy
-            case ops.Fusion():
+            case ops.Fusion(function=function):
                 operands, results = [*map(frame.array, instruction.operands)], frame.results(instruction)
                 if instruction in self._inlined:
                     region = self._kernels.inline(instruction, operands, results, self._record)
-                    yield from self._timed(instruction, [region]) if self._loop is None else [region]
+                    is_timed = self._loop is None or (self._profiled and instruction_count(function) >= _TIMED_WORK)
+                    yield from self._timed(instruction, [region]) if is_timed else [region]
                 else:
                     call = self._run(
                         self._kernels.kernel(instruction, instruction in self._cold), operands + results, frame
@@ -196,7 +198,8 @@ class _Generator:
     def _loop_function(self, loop: Instruction) -> Function:
         outer, frame = (self._loop, self._inlined), self._frame()
         self._loop, self._inlined = self._part(loop), {loop, *inlined_into(loop, self._target, outer[0] is not None)}
-        body, local = frame.localize(loop, [*self._instruction(loop, frame), *self._mark(self._loop)])
+        statements = [*self._instruction(loop, frame), *self._mark(self._loop), *self._mark(self._part(None))]
+        body, local = frame.localize(loop, statements)
         self._loop, self._inlined = outer
         return self._function(f"loop{len(self.program.functions)}", frame, body, local, comment(describe(loop)))
 
@@ -238,10 +241,9 @@ class _Generator:
         return f"PARALLEL_FOR({name}, {kernel.steps}, {kernel.chunks}, {_names(arrays)})"
 
     def _timed(self, instruction: Instruction, body: list[Statement]) -> list[Statement]:
-        """What a loop does inline is too fast to time, and is charged to the loop."""
         return [*self._mark(self._loop), *body, *self._mark(self._part(instruction))]
 
-    def _part(self, instruction: Instruction) -> int:
+    def _part(self, instruction: Instruction | None) -> int:
         self.program.parts.append(instruction)
         return len(self.program.parts) - 1
 

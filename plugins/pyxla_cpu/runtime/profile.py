@@ -25,7 +25,7 @@ _SHOWN = 40
 
 @dataclass(frozen=True)
 class KernelTime:
-    """`seconds` and `runs` are for one call of the program. A loop stands for the small kernels inside it."""
+    """`seconds` and `runs` are for one call of the program. A loop stands for the least kernels inside it."""
 
     name: str
     work: str
@@ -33,6 +33,7 @@ class KernelTime:
     source: str | None
     seconds: float
     runs: int
+    caller: str | None = None  # the user's own line, if `source` is in a library
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,15 @@ class Profile:
         lines = [f"{'us':>10} {'share':>6} {'runs':>6}  {'kernel':<24} {'work':<24} {'result':<28} source"]
         for each in self.kernels[:_SHOWN]:
             figures = f"{each.seconds * 1e6:10.1f} {each.seconds / total:6.1%} {each.runs:6}"
-            lines.append(
-                f"{figures}  {each.name:<24.24} {each.work:<24.24} {each.shape:<28.28} {_short(each.source or '')}"
-            )
+            place = " from ".join(map(_short, filter(None, [each.source, each.caller])))
+            lines.append(f"{figures}  {each.name:<24.24} {each.work:<24.24} {each.shape:<28.28} {place}")
         if rest:
             lines.append(f"{sum(each.seconds for each in rest) * 1e6:10.1f} in {len(rest)} more kernels")
         return "\n".join([*map(str.rstrip, lines), f"{self.seconds * 1e6:10.1f} in all"])
 
 
 def _short(source: str) -> str:
-    return source.removeprefix(os.getcwd() + os.sep)
+    return source.rpartition("-packages" + os.sep)[2].removeprefix(os.getcwd() + os.sep)
 
 
 def measure(module: Module, program: CProgram, artifact: Artifact, context: int, leaves: Sequence[Any]) -> Profile:
@@ -79,10 +79,21 @@ def new_times(program: CProgram) -> Array:
     return np.zeros(1 + 2 * len(program.parts))
 
 
-def to_profile(parts: Sequence[Instruction], times: Array) -> Profile:
+def to_profile(parts: Sequence[Instruction | None], times: Array) -> Profile:
+    counts = list(zip(parts, times[1::2].tolist(), times[2::2].tolist(), strict=True))
+    clock = min((seconds / runs for part, seconds, runs in counts if runs and not part), default=0.0)
     kernels = [
-        KernelTime(part.name, _work(part), str(part.shape), _source(part), float(seconds), int(runs))
-        for part, (seconds, runs) in zip(parts, times[1:].reshape(-1, 2), strict=True)
+        KernelTime(
+            part.name,
+            _work(part),
+            str(part.shape),
+            _source(part),
+            max(seconds - clock * runs, 0.0),
+            int(runs),
+            part.metadata.caller or None,
+        )
+        for part, seconds, runs in counts
+        if part
     ]
     return Profile(tuple(sorted(kernels, key=lambda each: -each.seconds)))
 

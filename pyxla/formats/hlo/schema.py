@@ -122,7 +122,7 @@ _MESSAGES: dict[str, Fields] = {
         "stack_frames": (4, "repeated StackFrame"),
     },
     "FileLocation": _numbered("int32", file_name_id=1, line=3),
-    "StackFrame": _numbered("int32", file_location_id=1),
+    "StackFrame": _numbered("int32", file_location_id=1, parent_frame_id=2),
     "OpMetadata": {
         **_numbered("string", op_type=1, op_name=2, source_file=3),
         **_numbered("int32", source_line=4, stack_frame_id=15),
