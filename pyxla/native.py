@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from pathlib import Path
 from typing import Any
 
-import cffi
+import _cffi_backend
 import numpy as np
 import numpy.typing as npt
 
@@ -17,16 +18,28 @@ _HERE = Path(__file__).parent
 WORTH_CHECKING = 1 << 26
 """Asking the system how much memory is left costs more than a block smaller than this is likely to."""
 
-ffi: Any = cffi.FFI()
+ffi: Any = _cffi_backend.FFI()
+_PATH = str(_HERE / "libpyxla.so")
 try:
-    ffi.cdef(re.sub(r"(?m)^#.*", "", (_HERE / "pyxla.h").read_text(encoding="utf-8")))
     # The library stays loaded to the end, since a block may be freed after this module is gone.
-    lib: Any = ffi.dlopen(str(_HERE / "libpyxla.so"), system.LOAD_FOR_GOOD)
+    _library: Any = _cffi_backend.load_library(_PATH, system.LOAD_FOR_GOOD)
 except OSError as error:
     raise ImportError(f"libpyxla is not built: install pyxla with pip, or run `make -C c` ({error})") from error
+_allocate = _library.load_function(ffi.typeof("int(*)(size_t, size_t, void **)"), "pyxla_allocate")
+_free = _library.load_function(ffi.typeof("void(*)(void *)"), "pyxla_free")
 
 _BYTE = np.dtype(np.uint8)
 _OUT_POINTER = ffi.typeof("void **")
+
+
+@functools.cache
+def binding() -> tuple[Any, Any]:
+    """The types and the functions of the whole header. Reading it takes tens of milliseconds, so it waits."""
+    import cffi
+
+    types = cffi.FFI()
+    types.cdef(re.sub(r"(?m)^#.*", "", (_HERE / "pyxla.h").read_text(encoding="utf-8")))
+    return types, types.dlopen(_PATH, system.LOAD_FOR_GOOD)
 
 
 class Allocation:
@@ -55,13 +68,14 @@ def allocate(size: int, alignment: int = 64) -> Allocation:
         raise ArgumentError(f"an alignment must be a positive power of two, not {alignment}")
     require_memory(size, "a block")
     block = ffi.new(_OUT_POINTER)
-    if status := lib.pyxla_allocate(size, alignment, block):
+    if status := _allocate(size, alignment, block):
         check(status, f"cannot allocate {size:,} bytes aligned to {alignment}")
-    return Allocation(ffi.gc(block[0], lib.pyxla_free, size), size)
+    return Allocation(ffi.gc(block[0], _free, size), size)
 
 
 def check(status: int, what: str) -> None:
     """Turn a status of libpyxla into an error that begins with `what`."""
+    _, lib = binding()
     if status != lib.PYXLA_OK:
         kind = OutOfMemoryError if status == lib.PYXLA_OUT_OF_MEMORY else ArgumentError
         raise kind(f"{what}: {ffi.string(lib.pyxla_status_message(status)).decode()}")

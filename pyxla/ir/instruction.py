@@ -128,7 +128,6 @@ class Computation:
         return f"<computation %{self.name}: {len(self.instructions)} instructions>"
 
 
-@dataclass(frozen=True)
 class Parameter(Storage, opcode="parameter", arity=0):
     """The computation's argument with this number."""
 

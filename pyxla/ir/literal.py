@@ -15,7 +15,7 @@ from pyxla.errors import ArgumentError, VerifyError
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.layout import Format, Layout
 from pyxla.ir.shape import Shape
-from pyxla.native import ffi, lib
+from pyxla.native import ffi
 
 Index = int | Sequence[int]
 
@@ -73,11 +73,16 @@ class Literal:
         if len(source) != shape.byte_size:
             raise ArgumentError(f"{shape} takes {shape.byte_size} bytes, not {len(source)}")
         literal = Literal(shape)
-        _relayout(shape, source, literal.shape, ffi.from_buffer(literal._block.view))
+        if shape.is_array and shape.is_row_major:
+            literal._block.view[:] = np.frombuffer(ffi.buffer(source), np.uint8)
+        else:
+            _relayout(shape, source, literal.shape, ffi.from_buffer(literal._block.view))
         return literal
 
     def to_bytes(self, layout: Layout | None = None) -> bytes:
         """The array's bytes under a dense layout, row-major by default. Padding is zero."""
+        if layout is None and self.shape.is_array:
+            return self._block.view.tobytes()
         shape = Shape(self.shape.element_type, self.shape.dimensions, layout)
         try:
             shape.check()  # libpyxla cannot see how many dimensions a layout names
@@ -122,7 +127,7 @@ class Literal:
         """The element at a flat or multi-dimensional index. An `element_type`, if given, must be the literal's."""
         element_type = element_type or self.shape.element_type
         value = np.zeros(1, element_type.dtype)
-        self._access(lib.pyxla_array_get, index, element_type, value)
+        self._access(native.binding()[1].pyxla_array_get, index, element_type, value)
         return value[0]
 
     def set(self, index: Index, value: Any, element_type: ElementType | None = None) -> None:
@@ -135,7 +140,7 @@ class Literal:
             raise ArgumentError(f"{value!r} is not a value of type {element_type}") from error
         if not (element_type.is_float or element_type.is_complex) and int(converted[0]) != value:
             raise ArgumentError(f"{value!r} is not a value of type {element_type}")
-        self._access(lib.pyxla_array_set, index, element_type, converted)
+        self._access(native.binding()[1].pyxla_array_set, index, element_type, converted)
 
     def _access(self, function: Any, index: Index, element_type: ElementType, value: npt.NDArray[Any]) -> None:
         what = f"cannot access {element_type} element {index} of {self.shape}"
@@ -143,10 +148,10 @@ class Literal:
         dimensions = shape.dimensions if np.ndim(index) else (shape.size,)
         if len(positions) != len(dimensions):
             raise ArgumentError(f"{what}: the index must have {len(dimensions)} dimensions")
-        flat = ffi.new("int64_t *")
+        (types, lib), flat = native.binding(), ffi.new("int64_t *")
         native.check(lib.pyxla_flat_index(len(positions), dimensions, positions, flat), what)
         count = block.size // (shape.element_type.byte_width or 1)
-        array = ffi.new("pyxla_array *", (block.pointer, count, shape.element_type.proto))
+        array = types.new("pyxla_array *", (block.pointer, count, shape.element_type.proto))
         native.check(function(array, element_type.proto, flat[0], ffi.from_buffer(value.view(np.uint8))), what)
 
     def __reduce__(self) -> builtins.tuple[Any, ...]:
@@ -170,6 +175,7 @@ def _integers(index: Any) -> list[int]:
 
 
 def _relayout(source_shape: Shape, source: Any, target_shape: Shape, target: Any) -> None:
+    types, lib = native.binding()
     owned: list[Any] = []  # A C struct does not keep alive what it points to.
 
     def describe(shape: Shape) -> Any:
@@ -182,7 +188,7 @@ def _relayout(source_shape: Shape, source: Any, target_shape: Shape, target: Any
         ranks = ffi.new("int64_t[]", [len(tile.dimensions) for tile in layout.tiles])
         sizes = ffi.new("int64_t[]", [size for tile in layout.tiles for size in tile.dimensions])
         owned.extend((order, ranks, sizes))
-        return ffi.new("pyxla_layout *", (order, len(layout.tiles), ranks, sizes, bits))
+        return types.new("pyxla_layout *", (order, len(layout.tiles), ranks, sizes, bits))
 
     origin = describe(source_shape), source, len(source)
     destination = describe(target_shape), target, len(target)

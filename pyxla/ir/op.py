@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import MISSING, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from pyxla.errors import VerifyError
 from pyxla.ir.shape import Shape
@@ -29,21 +29,34 @@ def attribute(text: str, proto: str | None = None, default: Any = MISSING) -> An
     return dataclasses.field(default=default, metadata={"text": text, "proto": proto or text})
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True)
 class Op:
     """The base of all operations. A subclass names its opcode and, unless any number will do, its operand count."""
 
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
     _opcode: ClassVar[str] = ""
     _arity: ClassVar[int | None] = None
     _callee_fields: ClassVar[tuple[str, ...]] = ()
 
-    def __init_subclass__(cls, opcode: str = "", arity: int | None = None) -> None:
+    def __init_subclass__(cls, opcode: str = "", arity: int | None = None, kw_only: bool = False) -> None:
+        # Writing the other methods for each class would take a good part of the time that importing pyxla does.
+        if cls.__annotations__ or not dataclasses.is_dataclass(cls):
+            dataclass(frozen=True, eq=False, repr=False, kw_only=kw_only)(cls)
         cls._opcode, cls._arity = opcode, arity
         # Annotations are still text here, so a field holds callees if its type's text names Computation.
         own = (name for name, kind in cls.__annotations__.items() if "Computation" in str(kind))
         cls._callee_fields = (*cls._callee_fields, *own)
         if opcode:
             OPS[opcode] = cls
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self.__dict__.values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
 
     @property
     def opcode(self) -> str:

@@ -35,7 +35,6 @@ class Branch:
     arms: Sequence[Several]
 
 
-@dataclass(frozen=True)
 class Result(Op):
     """One result of an open region. It has no operands: what it needs depends on what else is needed."""
 

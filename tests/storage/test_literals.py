@@ -1,5 +1,7 @@
 import gc
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ ARRAY_TYPES = [element_type for element_type in ElementType if element_type.is_a
 
 @pytest.mark.parametrize("element_type", ARRAY_TYPES, ids=str)
 def test_every_type_is_written_and_read_by_either_index(element_type):
-    assert native.lib.pyxla_type_size(element_type.proto) == element_type.dtype.itemsize
+    assert native.binding()[1].pyxla_type_size(element_type.proto) == element_type.dtype.itemsize
     value = -1 if element_type.is_signed else 1
     literal = Literal(Shape(element_type, (2, 3)))
     literal.set((1, 1), value)
@@ -87,3 +89,11 @@ def test_a_refused_insertion_leaves_the_pool_as_it_was():
         with pytest.raises(pyxla.ArgumentError):
             pool.insert(*arguments)
     assert list(pool) == ["a"] and bytes(pool.find("a")) == b"\1"
+
+
+def test_plain_literals_need_no_c_parser():
+    script = (
+        "import sys, pyxla; x = pyxla.Literal.of([1.5, 2.5]); y = pyxla.Literal.from_bytes(x.shape, x.to_bytes());"
+        "assert y.view().tolist() == [1.5, 2.5] and 'pycparser' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
 from pyxla.ir.op import Ints, Op, Shapes, attribute
@@ -12,8 +10,7 @@ from pyxla.ir.shape import Shape
 Groups = tuple[Ints, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Collective(Op):
+class Collective(Op, kw_only=True):
     """Every process must reach it, so it counts as an effect. Its result's shape depends on how many they are."""
 
     channel_id: int = attribute("channel_id", default=0)
@@ -23,56 +20,48 @@ class Collective(Op):
         return True
 
 
-@dataclass(frozen=True, kw_only=True)
-class GroupCollective(Collective):
+class GroupCollective(Collective, kw_only=True):
     """An exchange within each of `groups`; with none, among all."""
 
     groups: Groups = attribute("replica_groups", default=())
     use_global_device_ids: bool = attribute("use_global_device_ids", default=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class AllReduce(GroupCollective, opcode="all-reduce"):
+class AllReduce(GroupCollective, opcode="all-reduce", kw_only=True):
     """Each operand, reduced over the group."""
 
     reducer: Computation = attribute("to_apply", "called_computation_ids")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReduceScatter(GroupCollective, opcode="reduce-scatter"):
+class ReduceScatter(GroupCollective, opcode="reduce-scatter", kw_only=True):
     """Of each operand reduced over the group, member i gets part i along `dimension`."""
 
     reducer: Computation = attribute("to_apply", "called_computation_ids")
     dimension: int = attribute("dimensions")
 
 
-@dataclass(frozen=True, kw_only=True)
-class AllGather(GroupCollective, opcode="all-gather"):
+class AllGather(GroupCollective, opcode="all-gather", kw_only=True):
     """The members' operands, joined along `dimension`."""
 
     dimension: int = attribute("dimensions")
 
 
-@dataclass(frozen=True, kw_only=True)
-class AllToAll(GroupCollective, opcode="all-to-all"):
+class AllToAll(GroupCollective, opcode="all-to-all", kw_only=True):
     """Part j of member i becomes part i of member j: parts along the one of `dimensions`, or else the operands."""
 
     dimensions: Ints = attribute("dimensions", default=())
 
 
-@dataclass(frozen=True, kw_only=True)
-class CollectiveBroadcast(GroupCollective, opcode="collective-broadcast"):
+class CollectiveBroadcast(GroupCollective, opcode="collective-broadcast", kw_only=True):
     """The operand of the group's first member; zeros outside every group."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class CollectivePermute(Collective, opcode="collective-permute"):
+class CollectivePermute(Collective, opcode="collective-permute", kw_only=True):
     """Each (source, target) pair sends the operand; a process that is no target gets zeros."""
 
     pairs: Groups = attribute("source_target_pairs", default=())
 
 
-@dataclass(frozen=True)
 class ReplicaId(Op, opcode="replica-id", arity=0):
     """Which replica this process is."""
 
@@ -80,7 +69,6 @@ class ReplicaId(Op, opcode="replica-id", arity=0):
         return Shape(ElementType.U32)
 
 
-@dataclass(frozen=True)
 class PartitionId(Op, opcode="partition-id", arity=0):
     """Which partition this process is."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pyxla.errors import VerifyError
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
@@ -29,7 +27,6 @@ def _without(shape: Shape, axis: int) -> Shape:
     return shape.with_dimensions(shape.dimensions[:axis] + shape.dimensions[axis + 1 :])
 
 
-@dataclass(frozen=True)
 class Scan(Op, opcode="scan"):
     """For the operands (inputs..., carries...): a loop along `dimension`, which gives (outputs..., last carries...).
 
@@ -62,7 +59,6 @@ class Scan(Op, opcode="scan"):
         return Shape.tuple(outputs + carries) if declared.is_tuple else one_or_tuple(outputs + carries)
 
 
-@dataclass(frozen=True)
 class TupleSelect(Op, opcode="tuple-select", arity=3):
     """The second operand if the first, a scalar, is true; else the third. Only old dumps have it."""
 
@@ -74,7 +70,6 @@ class TupleSelect(Op, opcode="tuple-select", arity=3):
         return on_true.without_layout()
 
 
-@dataclass(frozen=True)
 class RaggedDot(Op, opcode="ragged-dot", arity=3):
     """For (lhs, rhs, group sizes): a dot for each run of that many indices along the left operand's ragged dimension.
 
@@ -118,7 +113,6 @@ class RaggedDot(Op, opcode="ragged-dot", arity=3):
         return result.with_dimensions((groups, *result.dimensions)) if axis in self.lhs_contracting else result
 
 
-@dataclass(frozen=True)
 class ScaledDot(Op, opcode="scaled-dot", arity=4):
     """For (lhs, rhs, left scales, right scales): the dot of the two, each cut into equal blocks with a scale apiece."""
 

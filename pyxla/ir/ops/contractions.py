@@ -13,7 +13,6 @@ from pyxla.ir.traits import Contraction
 _DOT = "dot_dimension_numbers."
 
 
-@dataclass(frozen=True)
 class Dot(Contraction, opcode="dot", arity=2):
     """Products summed over the contracting dimensions, in the declared element type.
 
@@ -58,7 +57,6 @@ class ConvolutionDimensions:
     output_spatial: Ints
 
 
-@dataclass(frozen=True)
 class Convolution(Contraction, opcode="convolution", arity=2):
     """The dot product of the kernel, the second operand, with each position of a window over the first.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pyxla.errors import VerifyError
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
@@ -21,7 +19,6 @@ OperandAliases = tuple[tuple[Ints, int, Ints], ...]
 """Results that take over an operand's storage: (path in the result, operand number, path in the operand)."""
 
 
-@dataclass(frozen=True)
 class Tuple(Storage, opcode="tuple"):
     """Its operands, bundled. It has no storage of its own."""
 
@@ -29,7 +26,6 @@ class Tuple(Storage, opcode="tuple"):
         return Shape.tuple(operands)
 
 
-@dataclass(frozen=True)
 class GetTupleElement(Storage, opcode="get-tuple-element", arity=1):
     """One element of a tuple."""
 
@@ -41,7 +37,6 @@ class GetTupleElement(Storage, opcode="get-tuple-element", arity=1):
         return operands[0].elements[self.index]
 
 
-@dataclass(frozen=True)
 class Call(Op, opcode="call"):
     """The result of another computation."""
 
@@ -51,7 +46,6 @@ class Call(Op, opcode="call"):
         return require_call(self.function, operands)
 
 
-@dataclass(frozen=True)
 class Fusion(Op, opcode="fusion"):
     """A call that runs as one kernel: the instructions inside have no storage in the plan.
 
@@ -72,7 +66,6 @@ class Fusion(Op, opcode="fusion"):
         return require_call(self.function, operands)
 
 
-@dataclass(frozen=True)
 class While(Op, opcode="while", arity=1):
     """The operand, put through `body` for as long as `condition` holds of it."""
 
@@ -84,7 +77,6 @@ class While(Op, opcode="while", arity=1):
         return require_call(self.body, operands, operands[0])
 
 
-@dataclass(frozen=True)
 class Conditional(Op, opcode="conditional"):
     """Branch i applied to operand i + 1, for the i that the first operand picks.
 
@@ -103,7 +95,6 @@ class Conditional(Op, opcode="conditional"):
         return self.branches[0].root.shape
 
 
-@dataclass(frozen=True)
 class CustomCall(Op, opcode="custom-call"):
     """An operation that a plugin supplies under the name `target`. `config` is its own to read."""
 
@@ -118,7 +109,6 @@ class CustomCall(Op, opcode="custom-call"):
         return self.side_effect
 
 
-@dataclass(frozen=True)
 class OptimizationBarrier(Storage, opcode="opt-barrier", arity=1):
     """Its operand, which rewrites may not look through."""
 
@@ -126,7 +116,6 @@ class OptimizationBarrier(Storage, opcode="opt-barrier", arity=1):
         return operands[0]
 
 
-@dataclass(frozen=True)
 class AfterAll(Op, opcode="after-all"):
     """A token that follows all its operands."""
 
@@ -134,7 +123,6 @@ class AfterAll(Op, opcode="after-all"):
         return Shape(ElementType.TOKEN)
 
 
-@dataclass(frozen=True)
 class AddDependency(Op, opcode="add-dependency", arity=2):
     """The first operand, once the second, a token, is there."""
 
@@ -142,7 +130,6 @@ class AddDependency(Op, opcode="add-dependency", arity=2):
         return operands[0]
 
 
-@dataclass(frozen=True)
 class Unknown(Op):
     """An operation that pyxla reads, prints and plans, but cannot run. Its attributes are the instruction's extras."""
 

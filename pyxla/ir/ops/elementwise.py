@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyxla.errors import VerifyError
@@ -69,7 +68,6 @@ def _require_scalar_or_like(what: str, shape: Shape, like: Shape) -> None:
         raise VerifyError(f"{what} has the shape {shape}, but must be a scalar or have the dimensions of {like}")
 
 
-@dataclass(frozen=True)
 class Elementwise(Pointwise):
     """One of the functions in `ELEMENTWISE`, which have no attributes."""
 
@@ -110,7 +108,6 @@ class Elementwise(Pointwise):
 OPS.update(dict.fromkeys(ELEMENTWISE, Elementwise))
 
 
-@dataclass(frozen=True)
 class Compare(Pointwise, opcode="compare", arity=2):
     """EQ, NE, LT, LE, GT or GE. The kind TOTALORDER orders floats by their bits: -NaN < -0 < +0 < +NaN."""
 
@@ -125,7 +122,6 @@ class Compare(Pointwise, opcode="compare", arity=2):
         return operands[0].with_type(ElementType.PRED)
 
 
-@dataclass(frozen=True)
 class Select(Pointwise, opcode="select", arity=3):
     """The second operand where the first is true, else the third."""
 
@@ -139,7 +135,6 @@ class Select(Pointwise, opcode="select", arity=3):
         return choices[0].without_layout()
 
 
-@dataclass(frozen=True)
 class Clamp(Pointwise, opcode="clamp", arity=3):
     """`minimum(maximum(low, x), high)` for the operands (low, x, high)."""
 
@@ -152,7 +147,6 @@ class Clamp(Pointwise, opcode="clamp", arity=3):
         return operand.without_layout()
 
 
-@dataclass(frozen=True)
 class Convert(Pointwise, opcode="convert", arity=1):
     """The same values in the declared element type. Casts from floats to integers saturate."""
 
@@ -161,7 +155,6 @@ class Convert(Pointwise, opcode="convert", arity=1):
         return operands[0].with_type(declared.element_type)
 
 
-@dataclass(frozen=True)
 class StochasticConvert(Pointwise, opcode="stochastic-convert", arity=2):
     """A conversion that rounds up where the second operand, random bits, is below the fraction."""
 
@@ -170,7 +163,6 @@ class StochasticConvert(Pointwise, opcode="stochastic-convert", arity=2):
         return operands[0].with_type(declared.element_type)
 
 
-@dataclass(frozen=True)
 class BitcastConvert(Pointwise, opcode="bitcast-convert", arity=1):
     """The same bits in the declared element type. A narrower type adds a last dimension; a wider one takes it."""
 
@@ -189,7 +181,6 @@ class BitcastConvert(Pointwise, opcode="bitcast-convert", arity=1):
         return Shape(target, dimensions)
 
 
-@dataclass(frozen=True)
 class ReducePrecision(Pointwise, opcode="reduce-precision", arity=1):
     """Each value rounded as a float with these fields would hold it, without subnormals."""
 
@@ -202,7 +193,6 @@ class ReducePrecision(Pointwise, opcode="reduce-precision", arity=1):
         return operands[0].without_layout()
 
 
-@dataclass(frozen=True)
 class Map(Op, opcode="map"):
     """A scalar function, applied at each index."""
 

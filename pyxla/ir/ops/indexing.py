@@ -71,7 +71,6 @@ class Windows:
         return tuple(dimensions)
 
 
-@dataclass(frozen=True)
 class Gather(Movement, opcode="gather", arity=2):
     """Windows of the first operand at the starts in the second. One that overhangs is moved back inside."""
 
@@ -103,7 +102,6 @@ class Gather(Movement, opcode="gather", arity=2):
         return operand.with_dimensions(self.windows.dimensions(operand, indices, window))
 
 
-@dataclass(frozen=True)
 class Scatter(Update, opcode="scatter"):
     """For the operands (arrays..., indices, updates...): the arrays, each window combined with its update.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyxla.errors import VerifyError
@@ -40,7 +39,6 @@ class Padding(NamedTuple):
     interior: int = 0
 
 
-@dataclass(frozen=True)
 class Constant(Storage, opcode="constant", arity=0):
     """A fixed value; None if the file left it out as `{...}`."""
 
@@ -50,7 +48,6 @@ class Constant(Storage, opcode="constant", arity=0):
         return declared if self.literal is None else self.literal.shape
 
 
-@dataclass(frozen=True)
 class Iota(Fusible, opcode="iota", arity=0):
     """Each element is its own index along `dimension`."""
 
@@ -61,7 +58,6 @@ class Iota(Fusible, opcode="iota", arity=0):
         return declared
 
 
-@dataclass(frozen=True)
 class Copy(Op, opcode="copy", arity=1):
     """The same value in storage of its own, perhaps with another layout."""
 
@@ -69,7 +65,6 @@ class Copy(Op, opcode="copy", arity=1):
         return operands[0].without_layout()
 
 
-@dataclass(frozen=True)
 class Bitcast(Storage, opcode="bitcast", arity=1):
     """The operand's storage, read with the declared shape and layout."""
 
@@ -78,7 +73,6 @@ class Bitcast(Storage, opcode="bitcast", arity=1):
         return declared
 
 
-@dataclass(frozen=True)
 class Reshape(View, opcode="reshape", arity=1):
     """The same elements in row-major order, with the declared dimensions."""
 
@@ -89,7 +83,6 @@ class Reshape(View, opcode="reshape", arity=1):
         return operands[0].with_dimensions(declared.dimensions)
 
 
-@dataclass(frozen=True)
 class Broadcast(View, opcode="broadcast", arity=1):
     """Dimension i of the operand is dimension `dimensions[i]` of the result; along the others it repeats."""
 
@@ -104,7 +97,6 @@ class Broadcast(View, opcode="broadcast", arity=1):
         return operand.with_dimensions(declared.dimensions)
 
 
-@dataclass(frozen=True)
 class Transpose(View, opcode="transpose", arity=1):
     """Dimension i of the result is dimension `permutation[i]` of the operand."""
 
@@ -118,7 +110,6 @@ class Transpose(View, opcode="transpose", arity=1):
         return operand.with_dimensions(tuple(operand.dimensions[d] for d in self.permutation))
 
 
-@dataclass(frozen=True)
 class Reverse(View, opcode="reverse", arity=1):
     """The operand backwards along `dimensions`."""
 
@@ -130,7 +121,6 @@ class Reverse(View, opcode="reverse", arity=1):
         return operands[0].without_layout()
 
 
-@dataclass(frozen=True)
 class Slice(View, opcode="slice", arity=1):
     """A fixed range of each dimension."""
 
@@ -146,7 +136,6 @@ class Slice(View, opcode="slice", arity=1):
         return operand.with_dimensions(tuple(len(range(*each)) for each in self.ranges))
 
 
-@dataclass(frozen=True)
 class Concatenate(Movement, opcode="concatenate"):
     """The operands one after another along `dimension`."""
 
@@ -166,7 +155,6 @@ class Concatenate(Movement, opcode="concatenate"):
         return first.with_dimensions((*before, sum(each.dimensions[axis] for each in operands), *after))
 
 
-@dataclass(frozen=True)
 class Pad(Movement, opcode="pad", arity=2):
     """The first operand, with the second, a scalar, around and between its elements."""
 
@@ -194,7 +182,6 @@ def _require_window(operand: Shape, sizes: Ints, starts: Shapes) -> None:
             raise VerifyError(f"a start index has the shape {start}, but must be an integer scalar")
 
 
-@dataclass(frozen=True)
 class DynamicSlice(View, opcode="dynamic-slice"):
     """A window of the first operand that starts at the others, moved back inside if it overhangs."""
 
@@ -208,7 +195,6 @@ class DynamicSlice(View, opcode="dynamic-slice"):
         return operands[0].with_dimensions(self.sizes)
 
 
-@dataclass(frozen=True)
 class DynamicUpdateSlice(Movement, Update, opcode="dynamic-update-slice"):
     """The first operand, with the second written at the others, moved back inside if it overhangs."""
 
@@ -222,7 +208,6 @@ class DynamicUpdateSlice(Movement, Update, opcode="dynamic-update-slice"):
         return operand.without_layout()
 
 
-@dataclass(frozen=True)
 class GetDimensionSize(Op, opcode="get-dimension-size", arity=1):
     """The size of one dimension of the operand."""
 

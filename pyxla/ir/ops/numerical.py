@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pyxla.errors import VerifyError
 from pyxla.ir.op import (
     Ints,
@@ -26,7 +24,6 @@ def _require_square(shape: Shape) -> None:
         raise VerifyError(f"the shape {shape} must hold square matrices of floats")
 
 
-@dataclass(frozen=True)
 class Cholesky(Op, opcode="cholesky", arity=1):
     """The triangular factor of each positive definite matrix; NaN for one that is not."""
 
@@ -37,7 +34,6 @@ class Cholesky(Op, opcode="cholesky", arity=1):
         return operands[0].without_layout()
 
 
-@dataclass(frozen=True)
 class TriangularSolve(Op, opcode="triangular-solve", arity=2):
     """The x with `op(a) x = b`, or `x op(a) = b`, where op is NO_TRANSPOSE, TRANSPOSE or ADJOINT."""
 
@@ -56,7 +52,6 @@ class TriangularSolve(Op, opcode="triangular-solve", arity=2):
         return b.without_layout()
 
 
-@dataclass(frozen=True)
 class Fft(Op, opcode="fft", arity=1):
     """FFT, IFFT, RFFT or IRFFT over the last dimensions, whose sizes in the signal are `lengths`."""
 
@@ -77,7 +72,6 @@ class Fft(Op, opcode="fft", arity=1):
         return Shape(element.real_type if self.kind == "IRFFT" else element, batch + lengths)
 
 
-@dataclass(frozen=True)
 class RngBitGenerator(Op, opcode="rng-bit-generator", arity=1):
     """The next state, and random bits of the declared shape: rng_default, rng_three_fry or rng_philox."""
 
@@ -90,7 +84,6 @@ class RngBitGenerator(Op, opcode="rng-bit-generator", arity=1):
         return Shape.tuple([operands[0], declared.elements[1]])
 
 
-@dataclass(frozen=True)
 class Rng(Op, opcode="rng", arity=2):
     """Random numbers from a hidden state: rng_uniform between the operands, or rng_normal with them as moments."""
 
@@ -107,7 +100,6 @@ class Rng(Op, opcode="rng", arity=2):
         return declared
 
 
-@dataclass(frozen=True)
 class _BatchNorm(Op):
     epsilon: float = attribute("epsilon")
     feature_index: int = attribute("feature_index")
@@ -122,7 +114,6 @@ class _BatchNorm(Op):
         return features
 
 
-@dataclass(frozen=True)
 class BatchNormInference(_BatchNorm, opcode="batch-norm-inference", arity=5):
     """For (x, scale, offset, mean, variance): x normalized."""
 
@@ -131,7 +122,6 @@ class BatchNormInference(_BatchNorm, opcode="batch-norm-inference", arity=5):
         return operands[0].without_layout()
 
 
-@dataclass(frozen=True)
 class BatchNormTraining(_BatchNorm, opcode="batch-norm-training", arity=3):
     """For (x, scale, offset): x normalized by its own mean and variance, then those two."""
 
@@ -140,7 +130,6 @@ class BatchNormTraining(_BatchNorm, opcode="batch-norm-training", arity=3):
         return Shape.tuple([operands[0].without_layout(), features, features])
 
 
-@dataclass(frozen=True)
 class BatchNormGrad(_BatchNorm, opcode="batch-norm-grad", arity=5):
     """For (x, scale, mean, variance, gradient of the output): the gradients of x, scale and offset."""
 

@@ -69,7 +69,6 @@ def _reduced_types(reducer: Computation, operands: Shapes) -> list[ElementType]:
     return [each.element_type for each in scalars]
 
 
-@dataclass(frozen=True)
 class Reduce(Reducing, opcode="reduce"):
     """For the operands (arrays..., initial values...): the arrays combined along `dimensions`, in any order.
 
@@ -87,7 +86,6 @@ class Reduce(Reducing, opcode="reduce"):
         return one_or_tuple([Shape(each, kept) for each in types])
 
 
-@dataclass(frozen=True)
 class ReduceWindow(Reducing, opcode="reduce-window"):
     """A reduction of each position of a sliding window. Padding and holes hold the initial value."""
 
@@ -99,7 +97,6 @@ class ReduceWindow(Reducing, opcode="reduce-window"):
         return one_or_tuple([Shape(each, _window_positions(self.window, operands[0])) for each in types])
 
 
-@dataclass(frozen=True)
 class SelectAndScatter(Op, opcode="select-and-scatter", arity=3):
     """For (operand, source, initial): each source element is combined into the element that its window selects."""
 
@@ -118,7 +115,6 @@ class SelectAndScatter(Op, opcode="select-and-scatter", arity=3):
         return operand.with_type(source.element_type)
 
 
-@dataclass(frozen=True)
 class Sort(Op, opcode="sort"):
     """The operands sorted together along `dimension`. `less` takes two elements of each operand in turn."""
 
@@ -135,7 +131,6 @@ class Sort(Op, opcode="sort"):
         return one_or_tuple([each.without_layout() for each in operands])
 
 
-@dataclass(frozen=True)
 class TopK(Op, opcode="topk", arity=1):
     """The k largest (or smallest) along the last dimension in total order, and their indices. Ties keep their order."""
 
