@@ -19,6 +19,7 @@ _ROUTINES = (
     *(householder.TRIDIAGONALIZE, householder.HESSENBERG),
     *(spectral.EIGH, spectral.SVD, spectral.SCHUR, spectral.EIGENVECTORS),
     *(ordering.ARGSORT, ordering.SMALLEST, ordering.TOP_K, scan.SCAN, fourier.FFT, fourier.RFFT, fourier.IRFFT),
+    sparse.CSR_TIMES_DENSE,
 )
 
 # LAPACK's names for real matrices, and for complex ones where they differ.

@@ -55,6 +55,7 @@ class Routine(NamedTuple):
     `signature` has a word for each operand, with a letter for each dimension after the batch: "mm mn" takes a square
     matrix and another with as many rows. `plan(dtype, **sizes, **options)` is given the element type and the value of
     each letter. `reference(*operands, **options)` is given one element of the batch or, if `takes_batch`, all of it.
+    A word that starts with "#" is an operand of s32 indices.
     """
 
     name: str
@@ -117,10 +118,11 @@ class Routine(NamedTuple):
         if dtype not in self.dtypes:
             raise UnsupportedError(f"{self.name} works on {', '.join(map(str, self.dtypes))}, not on {dtype}")
         sizes: dict[str, int] = {}
-        for word, shape in zip(words, shapes, strict=True):
+        typed = [(ElementType.S32 if word[0] == "#" else dtype, word.lstrip("#")) for word in words]
+        for (own, word), shape in zip(typed, shapes, strict=True):
             sizes = dict(zip(word, shape.dimensions[len(batch) :], strict=False)) | sizes
-            if not shape.compatible(Shape(dtype, (*batch, *(sizes.get(letter, -1) for letter in word)))):
-                wanted = ", ".join(f"{dtype}[...,{','.join(each)}]" for each in words)
+            if not shape.compatible(Shape(own, (*batch, *(sizes.get(letter, -1) for letter in word)))):
+                wanted = ", ".join(f"{each}[...,{','.join(letters)}]" for each, letters in typed)
                 raise VerifyError(f"{self.name} takes {wanted}, not {', '.join(map(str, shapes))}")
         return self.plan(dtype, **sizes, **options), batch
 
