@@ -54,8 +54,9 @@ class Sources:
 
     def _flush(self, waiting: list[Function], target: Target, files: int = 1) -> None:
         for group in partition(waiting, files, _SMALLEST_FILE):
-            has_loops = any(each.is_loop for each in group)
-            flags = self._compiler.general_flags if has_loops else self._compiler.kernel_flags
+            flags = self._compiler.kernel_flags
+            if any(each.is_loop for each in group):
+                flags = self._compiler.general_flags + self._compiler.loop_flags
             if any(name.startswith("add_products") for each in group for name in each.needs):
                 flags += self._compiler.dot_product_flags
             self._give(Source(file_text(group, target), [*flags, *target.flags]))

@@ -32,6 +32,12 @@ _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-v
 _FOR_KERNELS = ("-O1", "-fexpensive-optimizations")
 # These analyses of gcc's find nothing in a kernel, and only take time.
 _FRUITLESS = ("tree-bit-ccp", "tree-pta", "tree-dse", "dse", "tree-reassoc", "tree-sink", "tree-slsr")
+# A loop of inlined kernels does gain from -O2, though not from these parts, which take a quarter of its time.
+_FRUITLESS_IN_LOOPS = (
+    *("tree-bit-ccp", "tree-pta", "dse", "tree-reassoc", "tree-slsr", "tree-vrp", "gcse", "rerun-cse-after-loop"),
+    *("cse-follow-jumps", "ipa-icf", "code-hoisting", "tree-tail-merge", "crossjumping", "store-merging"),
+    *(["schedule-insns2"] if platform.machine() == "x86_64" else []),  # those processors reorder for themselves
+)
 # Less bookkeeping for error messages, and fewer collections of garbage.
 _FASTER_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
 # At -O2 gcc clamps an index in a vector register, and the way there and back takes longer than the clamp.
@@ -54,6 +60,7 @@ class Compiler:
     kernel_flags: tuple[str, ...] = _FOR_KERNELS  # for a file of kernels alone
     dot_product_flags: tuple[str, ...] = ()  # besides, for kernels that use runtime/dot_products.h
     general_flags: tuple[str, ...] = ("-O2",)  # for one with loops of small kernels, or a plugin's C
+    loop_flags: tuple[str, ...] = ()  # besides, for those loops
     link_flags: tuple[str, ...] = ("-lm",)
     base_flags: tuple[str, ...] = ()  # for a target that names no processor
     spellings: tuple[tuple[str, str], ...] = ()  # gcc's flags that it knows by another name, each with that name
@@ -79,6 +86,7 @@ class Compiler:
                 kernel_flags=(*_FOR_KERNELS, *_FASTER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
                 dot_product_flags=("-fno-tree-coalesce-vars",),  # or accumulators that assembly updates are spilled
                 general_flags=("-O2", *_FASTER_GCC, *_SCALARS_STAY),
+                loop_flags=tuple(f"-fno-{each}" for each in _FRUITLESS_IN_LOOPS),
                 link_flags=("-fno-use-linker-plugin", "-lm"),
                 linker=shutil.which("ld") if len(command) == 1 else None,
                 can_stand_by=True,
