@@ -158,3 +158,19 @@ def test_constant_weights_are_packed_beforehand(options):
         (twice, "f32[8,64]"),
     ]
     check_compiled(together(cases), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_matrix_times_a_vector(threads):
+    def dequantized(build, x, w, scales):
+        rows, groups, size = w.shape.dimensions
+        wide = build.subtract(build.convert(w, ElementType.F32), 2)
+        matrix = build.multiply(wide, build.broadcast(scales, w.shape.dimensions, [0, 1]))
+        return build.dot(x, build.reshape(matrix, (rows, groups * size)), ([1], [1]))
+
+    cases = [product(1, 531, 301, flipped=(False, True)), product(403, 410, 1, "f64")]
+    cases += [
+        (dequantized, f"f32[1,{groups * size}] s8[{rows},{groups},{size}] f32[{rows},{groups}]")
+        for rows, groups, size in [(303, 18, 32), (301, 25, 20), (290, 4, 128), (290, 1, 515)]
+    ]
+    check_compiled(together(cases), copy=fenced, threads=threads)

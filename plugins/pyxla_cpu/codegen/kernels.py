@@ -32,7 +32,7 @@ from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scalar
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
 from pyxla_cpu.schedule.loops import Steps
-from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul
+from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul, lower_matvec
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.pairs import lower_pairs
 from pyxla_cpu.schedule.prefetch import fetch_next_task
@@ -168,6 +168,8 @@ class Kernels:
         elif matmul := as_matmul(nest, self._target):
             threads = self._threads if steps and matmul.cost >= self._target.parallel_cost else 1
             lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
+        elif matvec := lower_matvec(nest, self._target, steps):
+            lowered = matvec
         else:
             schedule = choose_schedule(nest, self._target)
             if self._is_cold and schedule.interleaved and [*schedule.unroll_factors] == [schedule.vector]:

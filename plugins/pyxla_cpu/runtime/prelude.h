@@ -92,7 +92,10 @@ SCALAR_TYPE(f64, double);
 #define RESIZE(V, instruction, x) __extension__({ V resized; __asm__(instruction " %1, %0" : "=v"(resized) : "v"(x)); resized; })
 #if defined(__AVX2__) && defined(__x86_64__) && !defined(__clang__)
 #define RESIZE_AVX2(V, instruction, x, portably) RESIZE(V, instruction, x)
+/* Straight from memory, an extension takes no shuffle. */
+#define EXTEND_AVX2(V, instruction, x, portably) __extension__({ V wide; __asm__(instruction " %1, %0" : "=v"(wide) : "vm"(x)); wide; })
 #else
+#define EXTEND_AVX2(V, instruction, x, portably) (portably)
 #define RESIZE_AVX2(V, instruction, x, portably) (portably)
 #endif
 #if HAS_MASKS(64)

@@ -18,7 +18,7 @@ def _resizes(vector_bytes: int) -> Conversions:
     for old, new, lanes in ((old, new, lanes) for old in integers for new in integers for lanes in (4, 8, 16, 32)):
         narrow, wide = sorted([old.byte_width * lanes, new.byte_width * lanes])
         extension = "" if new.bits < old.bits else "sx" if old.is_signed else "zx"
-        macro, needed_bytes = ("RESIZE_AVX2", 32) if extension and wide == 32 else ("RESIZE_AVX512", 64)
+        macro, needed_bytes = ("EXTEND_AVX2", 32) if extension and wide == 32 else ("RESIZE_AVX512", 64)
         if 8 <= narrow < wide and wide in (32, 64) and needed_bytes <= vector_bytes:
             instruction = f"vpmov{extension}{letters[old.bits]}{letters[new.bits]}"
             found[old, new, lanes] = f'{macro}({{V}}, "{instruction}", {{x}}, {{portably}})'

@@ -14,10 +14,11 @@ variables in `lhs` alone; the others are a batch. Then:
 Constant weights come in panels already (`pyxla.optimize.packed_weights`), and are read where they are.
 
 `recognition` sorts the variables, `blocking` chooses the sizes, and `lowering` writes the loops. `words` has what is
-particular to narrow integers, and `prefetch` fetches the next block meanwhile.
+particular to narrow integers, and `prefetch` fetches the next block meanwhile. `matvec` is for a single row.
 """
 
 from pyxla_cpu.schedule.matmul.lowering import lower_matmul
+from pyxla_cpu.schedule.matmul.matvec import lower_matvec
 from pyxla_cpu.schedule.matmul.recognition import as_matmul
 
-__all__ = ["as_matmul", "lower_matmul"]
+__all__ = ["as_matmul", "lower_matmul", "lower_matvec"]
