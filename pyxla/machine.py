@@ -17,6 +17,9 @@ CORE_TYPES = frozenset(
 )
 """The types that every machine computes in. Expansion spells all others with these."""
 
+SMALL_WEIGHT = 64
+"""Two products of that and a byte fit in 16 bits. Quantizers call keeping to it "reduced range"."""
+
 _MOST_LANES = 16  # more would make every shuffle and tail of a kernel of bytes four times as long to write
 
 _COSTS = {
@@ -41,6 +44,8 @@ class DotProduct(NamedTuple):
     accumulator: ElementType
     depth: int
     instruction: str
+    registers: int = 0  # that it needs besides its operands, if it is really a few instructions
+    needs_small_rhs: bool = False  # it saturates, unless no element's magnitude is above `SMALL_WEIGHT`
 
 
 @dataclass(frozen=True)
@@ -90,14 +95,19 @@ class Machine:
         """The instructions that an elementwise function takes, for one vector."""
         return self.costs.get(function, 1)
 
-    def dot_product(self, lhs: ElementType, rhs: ElementType, accumulator: ElementType) -> DotProduct | None:
+    def dot_product(
+        self, lhs: ElementType, rhs: ElementType, accumulator: ElementType, rhs_is_small: bool = False
+    ) -> DotProduct | None:
         """The best instruction that this machine has for a contraction of these types. It may take wider ones."""
         usable = (x for x in self.dot_products if x.feature in self.features and x.accumulator is accumulator)
-        return next((x for x in usable if _holds(x.lhs, lhs) and _holds(x.rhs, rhs)), None)
+        exact = (x for x in usable if rhs_is_small or not x.needs_small_rhs)
+        return next((x for x in exact if _holds(x.lhs, lhs) and _holds(x.rhs, rhs)), None)
 
-    def word_terms(self, lhs: ElementType, rhs: ElementType, accumulator: ElementType = ElementType.S32) -> int:
+    def word_terms(
+        self, lhs: ElementType, rhs: ElementType, accumulator: ElementType, rhs_is_small: bool = False
+    ) -> int:
         """How many terms of such a contraction one instruction adds to an accumulator, in either order."""
-        found = self.dot_product(lhs, rhs, accumulator), self.dot_product(rhs, lhs, accumulator)
+        found = self.dot_product(lhs, rhs, accumulator, rhs_is_small), self.dot_product(rhs, lhs, accumulator)
         return max(each.depth if each else 1 for each in found)
 
 

@@ -31,6 +31,7 @@ class Array:
     values: Sequence[Any] | None = None
     task: Var | None = None
     fields: int = 1
+    has_small_weights: bool = False  # see `pyxla.machine.SMALL_WEIGHT`
 
     @property
     def byte_size(self) -> int:

@@ -17,7 +17,7 @@ import numpy as np
 
 from pyxla.ir import Computation, Instruction, Literal, Module, map_computations, ops
 from pyxla.ir.rewrite import Copier, replace_instructions
-from pyxla.machine import Machine
+from pyxla.machine import SMALL_WEIGHT, Machine
 
 
 class _Layout(NamedTuple):
@@ -33,16 +33,28 @@ def pack_constant_weights(module: Module, machine: Machine) -> Module:
     return map_computations(module, partial(_pack, machine=machine)) if machine.vector_bytes else module
 
 
-def terms_in_a_word(contraction: Instruction, machine: Machine) -> int:
+def has_small_weights(x: Instruction) -> bool:
+    """Whether it is a constant of signed bytes on which no dot product saturates."""
+    return isinstance(x.op, ops.Constant) and x.op.literal is not None and _are_small(x.op.literal.view())
+
+
+def _are_small(values: np.ndarray) -> bool:
+    if values.dtype != np.int8:
+        return False
+    return bool(values.min(initial=0) >= -SMALL_WEIGHT and values.max(initial=0) <= SMALL_WEIGHT)
+
+
+def terms_in_a_word(contraction: Instruction, machine: Machine, rhs_is_small: bool = False) -> int:
     lhs, rhs = (each.shape.element_type for each in contraction.operands)
-    return machine.word_terms(lhs, rhs, contraction.shape.element_type)
+    return machine.word_terms(lhs, rhs, contraction.shape.element_type, rhs_is_small)
 
 
 def _pack(computation: Computation, machine: Machine) -> Computation:
     chosen: dict[Instruction, tuple[np.ndarray, _Layout]] = {}
     for weights in {each.operands[1] for each in computation.instructions if isinstance(each.op, ops.Contraction)}:
         if weights.shape.size > machine.packed_elements and (values := _values(weights, computation)) is not None:
-            layout, *others = {_layout(user, weights, machine) for user in computation.users[weights]}
+            is_small = _are_small(values)
+            layout, *others = {_layout(user, weights, is_small, machine) for user in computation.users[weights]}
             if layout and not others:
                 chosen[weights] = values, layout
     return replace_instructions(computation, chosen, lambda copier, weights: _in_panels(copier, *chosen[weights]))
@@ -61,7 +73,7 @@ def _values(x: Instruction, computation: Computation) -> np.ndarray | None:
     return None
 
 
-def _layout(user: Instruction, weights: Instruction, machine: Machine) -> _Layout | None:
+def _layout(user: Instruction, weights: Instruction, is_small: bool, machine: Machine) -> _Layout | None:
     """None unless all rows meet the same matrix, whose columns are the result's last and fill whole panels."""
     match user.op:
         case ops.Dot(lhs_batch=()) as op if user.operands[0] is not weights:
@@ -76,7 +88,7 @@ def _layout(user: Instruction, weights: Instruction, machine: Machine) -> _Layou
     if not axes or not columns:
         return None
     k, sizes = tuple(axis for _, axis in sorted(zip(places, axes, strict=True))), weights.shape.dimensions
-    lanes, depth = machine.lanes(user.shape.element_type.byte_width), terms_in_a_word(user, machine)
+    lanes, depth = machine.lanes(user.shape.element_type.byte_width), terms_in_a_word(user, machine, is_small)
     widths = (lanes * vectors for vectors in (machine.panel_vectors, 2))
     panel = next((each for each in widths if sizes[columns[-1]] % each == 0), None)
     return _Layout(k, tuple(columns), panel, depth) if panel and sizes[k[-1]] % depth == 0 else None

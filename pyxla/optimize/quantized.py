@@ -20,6 +20,7 @@ from pyxla.analysis.patterns import uniform_value
 from pyxla.formulas.term import Term
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
 from pyxla.machine import Machine
+from pyxla.optimize.packed_weights import has_small_weights
 
 _S8, _U8, _S32 = ElementType.S8, ElementType.U8, ElementType.S32
 
@@ -43,7 +44,7 @@ def _narrowed(build: Builder, contraction: Instruction, machine: Machine) -> Ins
     if not lhs or not rhs:
         return None
     if isinstance(rhs.array.op, ops.Constant) and not isinstance(lhs.array.op, ops.Constant):
-        lhs = _with_faster_sign(build, lhs, _dtype(rhs), machine)
+        lhs = _with_faster_sign(build, lhs, rhs.array, machine)
     operands, correction = [lhs.array, rhs.array], None
     for side, (weights, other) in enumerate([(lhs, rhs), (rhs, lhs)]):
         constant = weights.array.op
@@ -62,10 +63,11 @@ def _narrowed(build: Builder, contraction: Instruction, machine: Machine) -> Ins
     return build.subtract(result, correction) if correction else result
 
 
-def _with_faster_sign(build: Builder, x: _Bytes, weights: ElementType, machine: Machine) -> _Bytes:
+def _with_faster_sign(build: Builder, x: _Bytes, weights: Instruction, machine: Machine) -> _Bytes:
     own = _dtype(x)
     other, offset = (_U8, 128) if own is _S8 else (_S8, -128)
-    if machine.word_terms(other, weights) <= machine.word_terms(own, weights):
+    rest = weights.shape.element_type, _S32, has_small_weights(weights)
+    if machine.word_terms(other, *rest) <= machine.word_terms(own, *rest):
         return x
     flipped = Term(build, x.array).bitcast(_U8) ^ 128
     return _Bytes(flipped.bitcast(other).instruction, x.zero_point + offset)

@@ -24,9 +24,12 @@ def extreme(shape, seed=0):
     return np.where(noise.random(shape.dimensions) < 0.5, ends, values).astype(shape.element_type.dtype)
 
 
-def dot(left, right, contracting=(1, 0), is_constant=False, zero_point=0):
+def dot(left, right, contracting=(1, 0), is_constant=False, zero_point=0, limit=128):
     def program(build, x, w=None):
-        x, w = (build.convert(each, S32) for each in (x, w or build.constant(extreme(right, 1))))
+        x, w = (
+            build.convert(each, S32)
+            for each in (x, w or build.constant(extreme(right, 1).clip(-limit, min(limit, 127))))
+        )
         return build.dot(build.subtract(x, zero_point), w, ([contracting[0]], [contracting[1]]))
 
     return program, left if is_constant else f"{left} {right}"
@@ -56,6 +59,9 @@ def convolution(image, kernel, is_constant=False):
 SMALL = [
     dot("u8[13,40]", "s8[40,64]", is_constant=True),
     dot("s8[1,40]", "s8[64,40]", (1, 1), is_constant=True, zero_point=-3),
+    dot("u8[11,40]", "s8[40,64]", is_constant=True, limit=64),
+    dot("u8[11,40]", "s8[40,64]", is_constant=True, limit=65),
+    dot("s8[6,42]", "s8[42,30]", is_constant=True, limit=64),
     dot("s8[7,37]", "u8[37,21]"),
     dot("s8[38,9]", "s8[19,38]", (0, 1)),
     dot("u8[9,36]", "u8[36,8]"),
@@ -112,7 +118,7 @@ def test_vnni_assembles(target, extension, compiler, tmp_path, monkeypatch):
     require(compiler, "objdump")
     if b"x86_64" not in run(compiler, "-dumpmachine"):
         pytest.skip("the compiler is not for x86-64")
-    module = together([SMALL[0], SMALL[3]])
+    module = together([SMALL[0], SMALL[6]])
     folder = exported(module, tmp_path / "out", monkeypatch, target, extension)
     run(compiler, "-O1", *TARGETS[target].flags, "-c", *folder.glob("*.c"), cwd=tmp_path)
     code = run("objdump", "-d", *tmp_path.glob("*.o"))

@@ -16,6 +16,7 @@ from pyxla.provisional import (
     Region,
     Statement,
     Var,
+    has_small_weights,
     nests,
     sparse_kernel,
     storage_type,
@@ -101,7 +102,7 @@ class Kernels:
     def kernel(self, fusion: Instruction, is_cold: bool) -> KernelFunction:
         """One that `is_cold` has its long chains of operations written once, and not side by side."""
         assert isinstance(fusion.op, ops.Fusion)
-        key = structure(fusion.op.function), fusion.op.tasks, is_cold
+        key = structure(fusion.op.function), fusion.op.tasks, is_cold, *map(has_small_weights, fusion.operands)
         if key not in self._by_structure:
             self._is_cold = is_cold
             self._by_structure[key] = self._build(fusion)
@@ -133,7 +134,8 @@ class Kernels:
 
     def _build(self, fusion: Instruction) -> KernelFunction:
         operands = [
-            Array(f"in{n}", storage_type(x.shape.element_type), x.shape.size) for n, x in enumerate(fusion.operands)
+            Array(f"in{n}", storage_type(x.shape.element_type), x.shape.size, has_small_weights=has_small_weights(x))
+            for n, x in enumerate(fusion.operands)
         ]
         results = [
             Array(f"out{n}", storage_type(x.element_type), x.size) for n, (_, x) in enumerate(fusion.shape.leaves())

@@ -1,5 +1,5 @@
 /* Templates for the instructions that add a few products to each 32-bit lane of `total`. The same lane of `a` and of
- * `b` holds their factors: two of 16 bits, or four of 8. All wrap, and none saturates. A target's table names them. */
+ * `b` holds their factors: two of 16 bits, or four of 8. All wrap. A target's table names them. */
 
 INLINE V field_V(V words, int number, int bits, int is_signed) {
     U top = (U)words << (32 - bits * (number + 1));
@@ -28,6 +28,18 @@ INLINE V pmaddwd_V(V total, V a, V b) {
     return total;
 #else
     return add_products_V(total, a, b, 16, 1, 1);
+#endif
+}
+
+/* Only for bytes of `b` from -64 to 64: the sums of two products saturate at 16 bits. */
+INLINE V vpmaddubsw_V(V total, V a, V b) {
+#if defined(__AVX2__) && HAS_AVX(BYTES)
+    V sums, ones = SPLAT(V, 0x10001);
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(total), "=&v"(sums) : "v"(a), "v"(b), "v"(ones));
+    return total;
+#else
+    return add_products_V(total, a, b, 8, 0, 1);
 #endif
 }
 

@@ -32,8 +32,8 @@ def _resizes(vector_bytes: int) -> Conversions:
     return found
 
 
-# pmaddubsw would take bytes, but it saturates.
-_PMADDWD = DotProduct("sse2", _S16, _S16, _S32, 2, "pmaddwd")
+_PMADDWD = DotProduct("sse2", _S16, _S16, _S32, 2, "pmaddwd", registers=1)
+_VPMADDUBSW = DotProduct("avx2", _U8, _S8, _S32, 4, "vpmaddubsw", registers=2, needs_small_rhs=True)
 
 SSE = Target("sse", features=("sse2",), dot_products=(_PMADDWD,), flags=("-msse2", "-mfpmath=sse"), architectures=_X86)
 
@@ -47,6 +47,7 @@ AVX2 = Target(
     dot_products=(
         DotProduct("avx_vnni", _U8, _S8, _S32, 4, "vex_vpdpbusd"),
         DotProduct("avx_vnni", _S16, _S16, _S32, 2, "vex_vpdpwssd"),
+        _VPMADDUBSW,
         _PMADDWD._replace(feature="avx2"),
     ),
     flags=("-march=haswell",),
@@ -65,6 +66,7 @@ AVX512 = Target(
     dot_products=(
         DotProduct("avx512_vnni", _U8, _S8, _S32, 4, "vpdpbusd"),
         DotProduct("avx512_vnni", _S16, _S16, _S32, 2, "vpdpwssd"),
+        _VPMADDUBSW,
         _PMADDWD._replace(feature="avx512bw"),
     ),
     flags=("-march=skylake-avx512", "-mprefer-vector-width=512"),

@@ -124,7 +124,7 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
 def _choose_tile(matmul: Matmul, target: Target) -> Tile:
     """The fastest whose accumulators leave registers for a row of the right operand and an element of the left."""
     runs = dict.fromkeys([volume(matmul.rows[-1:]), volume(matmul.rows)])
-    registers = target.registers - (matmul.depth == 2)  # products of pairs may need one before they are added
+    registers = target.registers - (matmul.words.registers if matmul.words else 0)
     tiles = [
         Tile(rows, vectors, run)
         for vectors in ([matmul.stored_panel // matmul.width] if matmul.stored_panel else [2, 4, 3, 1])

@@ -1,10 +1,10 @@
 """Lowers a large matrix times a vector, where K runs along the matrix's rows: each step of a language model.
 
-    for each few rows:
-        for each vector or group of K:
-            fetch a part of the next rows                  <- in the order of memory, which is one stream, not several
-            accumulators += dequantized matrix * vector    <- quantized weights are widened in registers
-        sum each accumulator's lanes, and do the nest's stores
+for each few rows:
+    for each vector or group of K:
+        fetch a part of the next rows                  <- in the order of memory, which is one stream, not several
+        accumulators += dequantized matrix * vector    <- quantized weights are widened in registers
+    sum each accumulator's lanes, and do the nest's stores
 """
 
 from __future__ import annotations

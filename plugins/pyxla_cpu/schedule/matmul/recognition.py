@@ -74,8 +74,8 @@ def as_matmul(nest: Nest, target: Target) -> Matmul | None:
         return None
     accumulator = nest.reduction.results[0].type
     width = target.lanes(accumulator.byte_width)
-    lhs_type, rhs_type = (each.dtype for each in _factors(nest))
-    words = choose_words(lhs_type, rhs_type, accumulator, target)
+    left, right = _factors(nest)
+    words = choose_words(left, right, accumulator, target)
     depth = words.depth if words else 1
     stored_panel = _stored_panel(nest, depth, width, target)
     nest = _with_whole_k(nest, depth)
@@ -88,7 +88,7 @@ def as_matmul(nest: Nest, target: Target) -> Matmul | None:
     batch = [each for each in others if each not in rows]
     while width > _FEWEST_LANES and width >= 2 * columns.extent:
         width //= 2
-    types = lhs_type, rhs_type, accumulator
+    types = left.dtype, right.dtype, accumulator
     matmul = Matmul(nest, lhs, rhs, *types, batch, rows, columns, _k(nest), width, words, stored_panel)
     return matmul if _fills_tiles(matmul) else None
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from pyxla import ElementType
-from pyxla.provisional import Apply, Const, Index, Lane, Load, Scalar, arithmetic
+from pyxla.provisional import Apply, Const, Factor, Index, Lane, Load, Scalar, arithmetic
 from pyxla_cpu.targets import Target
 
 _WORD = ElementType.S32
@@ -25,7 +25,8 @@ class Words:
     rhs_type: ElementType
     depth: int
     instruction: str
-    is_swapped: bool  # whether the instruction takes the right operand first
+    registers: int = 0  # that it needs besides its operands
+    is_swapped: bool = False  # whether the instruction takes the right operand first
 
     def multiply_add(self, total: Scalar, lhs: Scalar, rhs: Scalar) -> Scalar:
         return Apply(self.instruction, _WORD, total, *((rhs, lhs) if self.is_swapped else (lhs, rhs)))
@@ -46,13 +47,13 @@ class Words:
         return reduce(partial(arithmetic.apply, "or"), placed)
 
 
-def choose_words(lhs: ElementType, rhs: ElementType, accumulator: ElementType, target: Target) -> Words | None:
+def choose_words(left: Factor, right: Factor, accumulator: ElementType, target: Target) -> Words | None:
     """For the fastest of the target's instructions that holds every value of both types."""
     if not target.vector_bytes or accumulator is not _WORD:
         return None
-    found = []
-    if straight := target.dot_product(lhs, rhs, accumulator):
-        found.append(Words(straight.lhs, straight.rhs, straight.depth, straight.instruction, is_swapped=False))
-    if swapped := target.dot_product(rhs, lhs, accumulator):
+    found, is_small = [], isinstance(right.value, Load) and right.value.array.has_small_weights
+    if straight := target.dot_product(left.dtype, right.dtype, accumulator, is_small):
+        found.append(Words(straight.lhs, straight.rhs, straight.depth, straight.instruction, straight.registers))
+    if swapped := target.dot_product(right.dtype, left.dtype, accumulator):
         found.append(Words(swapped.rhs, swapped.lhs, swapped.depth, swapped.instruction, is_swapped=True))
     return max(found, key=lambda each: each.depth, default=None)
