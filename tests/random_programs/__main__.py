@@ -92,6 +92,7 @@ def lower_thresholds(factor):
         "pyxla.optimize.",
         "pyxla.fusion.",
         "pyxla_cpu.schedule.",
+        "pyxla_cpu.codegen.inlining",
         "pyxla_cpu.codegen.kernels",
         "pyxla_cpu.codegen.program",
     )

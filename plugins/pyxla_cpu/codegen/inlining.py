@@ -17,15 +17,13 @@ from pyxla_cpu.targets import Target
 INLINED_UNROLLING = 240  # statements; only arrays that are read at known offsets stay in registers
 _REGION = 6  # statements around even the least kernel
 _INLINED_WORK = 4096  # instructions on scalars
-_LARGEST_LOOP, _LARGEST_PIECE = (
-    4000,
-    1500,
-)  # statements: of a whole loop, and of each function that a larger one becomes
+_LARGEST_LOOP = 4000  # statements, of a loop that is one function with all that is inside it
+_LARGEST_PIECE = 1500  # the same for an inner loop of a larger one
 
 _TINY_KERNEL, _LONG_KERNEL = 12, 32  # instructions
-_COLD_SHARE = 0.05
+_COLD_SHARE = 0.05  # of the work, which may run about half as fast
 _WORK_OF_A_CALL = 64 << 10  # vector instructions that take about as long as a call from Python does
-_LIKELY_STEPS = 8
+_LIKELY_STEPS = 8  # of a loop; too few only makes fewer kernels cold
 
 
 def inlined_into(loop: Instruction, target: Target, is_piece: bool) -> set[Instruction]:
@@ -91,7 +89,5 @@ def _size(kernel: Instruction, target: Target) -> float:
     """About how many statements it is unrolled to. A product brings loads and shuffles with it."""
     instructions = kernel.callees[0].instructions
     work = sum(own_count(each, target.vector_bytes, stores=each is instructions[-1]) for each in instructions)
-    products = sum(
-        own_count(each, target.vector_bytes) for each in instructions if isinstance(each.op, ops.Contraction)
-    )
+    products = sum(own_count(x, target.vector_bytes) for x in instructions if isinstance(x.op, ops.Contraction))
     return _REGION + max(len(instructions), min(2 * work + 6 * products, INLINED_UNROLLING))
