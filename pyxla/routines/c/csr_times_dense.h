@@ -22,33 +22,39 @@ INLINED vector scaled(scalar factor, vector x) {
 #endif
 }
 
-/* The vector at x, of which the lanes from `end` on are zeros. */
-HELPER vector load_before(const scalar *x, const scalar *end) {
-    vector v = {0};
-    __builtin_memcpy(&v, x, (size_t)(end - x) * sizeof(scalar));
-    return v;
-}
+INLINED const scalar *dense_row(sparse_row row, idx entry) { return row.dense + clamped(row.columns[entry], row.k - 1) * row.n; }
 
-/* `count` vectors of a result's row, from `column` on. A single one may overhang the row. */
+/* `count` vectors of a result's row, from `column` on. */
 INLINED void sum_vectors(sparse_row row, scalar *y, idx column, int count) {
-    const scalar *const end = row.dense + row.k * row.n;
     vector sums[MOST_VECTORS] = {{0}};
     for (idx entry = row.first; entry < row.last; entry++) {
-        const scalar *const x = row.dense + clamped(row.columns[entry], row.k - 1) * row.n + column;
-        const int fits = count > 1 || __builtin_expect(end - x >= LANES, 1);
+        const scalar *const x = dense_row(row, entry) + column;
 #pragma GCC unroll 4
-        for (int i = 0; i < count; i++)
-            sums[i] += scaled(row.values[entry], fits ? *vector_at(x + i * LANES) : load_before(x, end));
-    }
-    if (row.n - column < LANES) {
-        const vector sum = sums[0];
-#pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) /* one copy of a varying size takes far longer */
-            if (i < row.n - column) __builtin_memcpy(y + column + i, (const char *)&sum + i * sizeof(scalar), sizeof(scalar));
-        return;
+        for (int i = 0; i < count; i++) sums[i] += scaled(row.values[entry], *vector_at(x + i * LANES));
     }
 #pragma GCC unroll 4
     for (int i = 0; i < count; i++) *vector_at(y + column + i * LANES) = sums[i];
+}
+
+/* Fewer elements than fill a vector. One copy of a varying size would be a call, which spills every register. */
+INLINED void copy_lanes(void *to, const void *from, idx count) {
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES - 1; i++)
+        if (i < count) __builtin_memcpy((scalar *)to + i, (const scalar *)from + i, sizeof(scalar));
+}
+
+/* The end of a result's row, which is shorter than a vector. Lanes beyond it are read too, while they stay in the matrix. */
+HELPER void sum_tail(const sparse_row *given, scalar *y, idx column) {
+    const sparse_row row = *given;
+    const scalar *const end = row.dense + row.k * row.n;
+    vector sum = {0}, lanes = {0};
+    for (idx entry = row.first; entry < row.last; entry++) {
+        const scalar *x = dense_row(row, entry) + column;
+        if (__builtin_expect(end - x < LANES, 0)) copy_lanes(&lanes, x, end - x), x = (const scalar *)&lanes;
+        sum += scaled(row.values[entry], *vector_at(x));
+    }
+    lanes = sum;
+    copy_lanes(y + column, &lanes, row.n - column);
 }
 
 INLINED void multiply_row(sparse_row row, scalar *y) {
@@ -68,7 +74,8 @@ INLINED void multiply_row(sparse_row row, scalar *y) {
     idx column = 0;
     for (; column + MOST_VECTORS * LANES <= row.n; column += MOST_VECTORS * LANES) sum_vectors(row, y, column, MOST_VECTORS);
     for (; column + 2 * LANES <= row.n; column += 2 * LANES) sum_vectors(row, y, column, 2);
-    for (; column < row.n; column += LANES) sum_vectors(row, y, column, 1);
+    for (; column + LANES <= row.n; column += LANES) sum_vectors(row, y, column, 1);
+    if (column < row.n) sum_tail(&row, y, column);
 }
 
 HELPER void csr_times_dense(const pyxla_call *call) {
