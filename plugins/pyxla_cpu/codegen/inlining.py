@@ -6,12 +6,12 @@ time that grows faster than the function, where kernels that are called are shor
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from pyxla import Module
 from pyxla.plugin import Computation, Instruction, ops
-from pyxla.provisional import instruction_count, own_count
+from pyxla.provisional import instruction_count, own_count, structure
 from pyxla_cpu.targets import Target
 
 INLINED_UNROLLING = 240  # statements; only arrays that are read at known offsets stay in registers
@@ -38,12 +38,14 @@ def inlined_into(loop: Instruction, target: Target, is_piece: bool) -> set[Instr
     return {each for each in own if (room := room - sizes[each]) >= 0}
 
 
-def is_tiny(instruction: Instruction) -> bool:
-    """Whether it is a kernel that takes the C compiler less time than an empty function does."""
-    if not _is_small(instruction):
-        return False
-    function = instruction.callees[0]
-    return len(function.instructions) <= _TINY_KERNEL and instruction_count(function) <= _TINY_KERNEL
+def tiny_kernels(instructions: Iterable[Instruction]) -> set[Instruction]:
+    """Those that take the C compiler less time than an empty function does, unless several would share one."""
+    alike: dict[object, list[Instruction]] = {}
+    for each in filter(_is_small, instructions):
+        function = each.callees[0]
+        if len(function.instructions) <= _TINY_KERNEL and instruction_count(function) <= _TINY_KERNEL:
+            alike.setdefault(structure(function), []).append(each)
+    return {each for group in alike.values() if len(group) <= 2 for each in group}
 
 
 def cold_kernels(module: Module, target: Target) -> set[Instruction]:

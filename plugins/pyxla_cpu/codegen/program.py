@@ -33,7 +33,7 @@ from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.codegen.frames import Frame
-from pyxla_cpu.codegen.inlining import cold_kernels, inlined_into, is_tiny
+from pyxla_cpu.codegen.inlining import cold_kernels, inlined_into, tiny_kernels
 from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, Listings, describe, record_size
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
@@ -154,7 +154,7 @@ class _Generator:
         if len(instructions) <= _LONGEST_PART:
             return self._statements(instructions, frame)
         calls = []
-        self._inlined.update(filter(is_tiny, instructions))
+        self._inlined.update(tiny_kernels(instructions))
         for start in range(0, len(instructions), _LONGEST_PART):
             inner = self._frame()
             body = self._statements(instructions[start : start + _LONGEST_PART], inner)
