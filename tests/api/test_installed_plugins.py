@@ -88,4 +88,5 @@ def test_a_plugin_imports_only_what_is_public_or_provisional(plugin):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "pyxla":
                 assert node.module in ("pyxla", "pyxla.plugin", "pyxla.provisional")
-                assert {each.name for each in node.names} <= set(importlib.import_module(node.module).__all__)
+                module = importlib.import_module(node.module)  # all of the provisional one is on offer
+                assert {each.name for each in node.names} <= set(getattr(module, "__all__", vars(module)))

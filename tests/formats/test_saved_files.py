@@ -222,9 +222,9 @@ def test_a_folder_of_another_kind_is_named(tmp_path):
         (lambda folder: pyxla.load(PROTO), "to read text or bytes, use parse"),
         (lambda folder: pyxla.parse(folder / "m.hlo"), "to read a file, use load"),
         (lambda folder: pyxla.parse(os.fspath(folder / "m.hlo")), "to read a file, use load"),
-        (lambda folder: pyxla.load(folder / "m.hlo", format="onnx"), "no format called 'onnx'; there are hlo, proto"),
+        (lambda folder: pyxla.load(folder / "m.hlo", format="caffe"), "no format called 'caffe'; there are hlo, proto"),
         (lambda folder: pyxla.load(folder / "m.hlo", format="proto"), "not in the format 'proto'"),
-        (lambda folder: pyxla.load(folder / "m.hlo", inputs={}), "takes the options inputs"),
+        (lambda folder: pyxla.load(folder / "m.hlo", inputs={}), "takes the option inputs"),
     ],
 )
 def test_a_wrong_call_says_what_would_be_right(call, message, tmp_path):

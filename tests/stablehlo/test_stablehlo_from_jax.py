@@ -151,7 +151,7 @@ def test_bytecode_and_exported_files():
 
 def test_bytecode_without_jaxlib_says_what_to_install(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(pyxla.UnsupportedError, match=r"pip install 'pyxla-compiler\[jax\]'"):
+    with pytest.raises(pyxla.UnsupportedError, match="install pyxla with its `jax` extra"):
         stablehlo.read_bytecode(b"ML\xefR")
 
 

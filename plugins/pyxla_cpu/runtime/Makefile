@@ -2,7 +2,8 @@
 CFLAGS ?= -O2
 STRICT = -std=c11 -Wall -Wextra -Wconversion -pedantic
 LIBPYXLA = ../../../c
-SOURCES = executable.c numpy_call.c pool.c prebuilt.o $(LIBPYXLA)/allocate.c
+PREBUILT = $(LIBPYXLA)/build/prebuilt.o
+SOURCES = executable.c numpy_call.c pool.c $(PREBUILT) $(LIBPYXLA)/allocate.c
 
 # Renamed into place, so that a process that has the old library open keeps a whole one.
 libpyxla_run.so: $(SOURCES) executable.h enter.h pool.h frame.h float_mode.h system.h
@@ -11,9 +12,10 @@ libpyxla_run.so: $(SOURCES) executable.h enter.h pool.h frame.h float_mode.h sys
 	mv $@.new $@
 
 # Integers wrap, arrays change their types, and loops are vectorized.
-prebuilt.o: prebuilt.c prebuilt.h frame.h
+$(PREBUILT): prebuilt.c prebuilt.h frame.h
+	mkdir -p $(@D)
 	$(CC) $(STRICT) $(CFLAGS) -O3 -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math -fPIC -c $< -o $@
 
 .PHONY: clean
 clean:
-	rm -f libpyxla_run.so prebuilt.o
+	rm -f libpyxla_run.so $(PREBUILT)
