@@ -12,7 +12,8 @@
 #include "enter.h"
 #include "pyxla.h"
 
-enum { ALIGNMENT = 128, /* two cache lines, which processors fetch as a pair */ MOST_IDLE_ARENAS = 64 };
+enum { ALIGNMENT = 128 }; /* two cache lines, which processors fetch as a pair */
+enum { MOST_IDLE_ARENAS = 64, BYTES_ON_STACK = 256 };
 
 struct pyxla_executable {
     atomic_long references;
@@ -167,14 +168,16 @@ static void mark(const pyxla_frame *frame, int number) {
 
 int pyxla_execute(pyxla_executable *self, const void *const *arguments, void *const *results) {
     const pyxla_description *own = &self->description;
-    size_t temp_bytes = aligned(own->temp_bytes);
-    arena *memory = take_arena(self, temp_bytes + own->scratch_bytes * (size_t)own->threads);
-    if (memory == NULL) {
+    size_t temp_bytes = aligned(own->temp_bytes), bytes = temp_bytes + own->scratch_bytes * (size_t)own->threads;
+    _Alignas(ALIGNMENT) char few[BYTES_ON_STACK];
+    arena *memory = bytes > sizeof few ? take_arena(self, bytes) : NULL;
+    if (memory == NULL && bytes > sizeof few) {
         pyxla_set_error("there is no memory for the program's temporary arrays");
         return PYXLA_NO_MEMORY;
     }
+    char *start = memory != NULL ? memory->start : few;
     call this = {
-        .frame = {.arena = memory->start, .scratch = memory->start + temp_bytes, .scratch_bytes = own->scratch_bytes,
+        .frame = {.arena = start, .scratch = start + temp_bytes, .scratch_bytes = own->scratch_bytes,
                   .arguments = arguments, .results = results, .constants = own->constants, .context = own->context,
                   .parallel = pyxla_parallel, .threads = own->threads, .teams = own->teams,
                   .host = own->host != NULL ? call_host : NULL, .mark = mark, .times = own->times},
@@ -183,7 +186,7 @@ int pyxla_execute(pyxla_executable *self, const void *const *arguments, void *co
     };
     if (own->times != NULL) own->times[0] = pyxla_seconds();
     int status = pyxla_run_program(self->program, &this.frame, own->flush_subnormals);
-    return_arena(memory);
+    if (memory != NULL) return_arena(memory);
     if (status != PYXLA_DONE && !this.host_failed) {
         pyxla_set_error(status > 0 ? own->failures[status - 1] : "the program declined to start");
     }
