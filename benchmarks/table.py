@@ -27,4 +27,4 @@ class Table:
 
     def write(self, name: str) -> None:
         block = re.compile(rf"(?s)(?<=<!-- generated: {name} -->\n).*?(?=<!-- end -->)")
-        PAGE.write_text(block.sub(lambda _: "\n".join([*self._lines, ""]), PAGE.read_text()))
+        PAGE.write_text(block.sub(lambda _: "\n".join([*self._lines, ""]), PAGE.read_text(), count=1))
