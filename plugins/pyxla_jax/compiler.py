@@ -51,6 +51,7 @@ class Program:
     callback_count: int
 
     def compilation(self, callbacks: Sequence[Callable[..., Any]] | None = None) -> Compilation:
+        """Keeping the callbacks would keep all that they hold. To explain the program, any function stands in."""
         module = self.source.read([print] * self.callback_count if callbacks is None else callbacks)
         return Compilation(module, self.options.target, self.options.threads, self.options.assume_finite)
 

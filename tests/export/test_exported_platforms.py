@@ -43,6 +43,13 @@ def test_the_makefile_builds_a_dll(module, tmp_path):
     assert "pthread" not in tables
 
 
+def stored_weights(folder):
+    """The bytes that the assembler is to include: the elements of W, in the order of the microkernel's panels."""
+    stored = (folder / "model_weights.c.bin").read_bytes()
+    np.testing.assert_array_equal(np.sort(np.frombuffer(stored, W.dtype)), np.sort(W, axis=None))
+    return stored
+
+
 def test_it_links_for_macos(module, tmp_path):
     pytest.importorskip("ziglang")
     pyxla.export(module, tmp_path, target="neon", threads=2)
@@ -59,7 +66,7 @@ def test_it_links_for_macos(module, tmp_path):
         "-o",
         tmp_path / "example.out",
     )
-    assert W.tobytes() in (tmp_path / "example.out").read_bytes()
+    assert stored_weights(tmp_path) in (tmp_path / "example.out").read_bytes()
 
 
 @pytest.mark.parametrize("triple", ["wasm32", "arm64-apple-macos", "x86_64-w64-windows-gnu"])
@@ -68,4 +75,4 @@ def test_the_assembler_includes_weights_where_c_cannot(triple, module, tmp_path)
     pyxla.export(module, tmp_path)
     source, built = tmp_path / "model_weights.c", tmp_path / "weights.o"
     run("clang", f"--target={triple}", "-ffreestanding", *STRICT, "-c", source, "-o", built)
-    assert W.tobytes() in built.read_bytes()
+    assert stored_weights(tmp_path) in built.read_bytes()
