@@ -44,7 +44,7 @@ def lower(
     see the module once it is expanded. `watch` is shown each stage's name and result.
     """
     stages: dict[str, Pass] = {
-        "expand": partial(expand, strict=strict, keep_structure=True),
+        "expand": partial(expand, strict=strict, keep_structure=True, native_types=machine.native_types),
         **passes,
         "simplify": partial(simplify, machine=machine),
         "keep_bytes_narrow": partial(keep_bytes_narrow, machine=machine),

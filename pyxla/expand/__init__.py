@@ -8,7 +8,7 @@ choosing by the type of each instruction's op. What a rule builds is expanded in
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pyxla import registry
 from pyxla.errors import UnsupportedError
@@ -33,7 +33,7 @@ from pyxla.expand.select_and_scatter import expand_select_and_scatter
 from pyxla.expand.sorting import expand_sorting
 from pyxla.formulas.compound import COMPOUND_OPS, write_out
 from pyxla.interpreter.runnable import require_runnable
-from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
+from pyxla.ir import Builder, ElementType, Instruction, Module, Op, Rule, ops, rewrite
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import classes_with
 from pyxla.ir.ops.control import HOST_CALLBACK
@@ -42,11 +42,14 @@ from pyxla.machine import CORE_TYPES
 __all__ = ["expand"]
 
 
-def expand(module: Module, *, strict: bool = True, keep_structure: bool = False) -> Module:
+def expand(
+    module: Module, *, strict: bool = True, keep_structure: bool = False, native_types: Collection[ElementType] = ()
+) -> Module:
     """The same program in the core set, or an UnsupportedError that names the instruction in the way.
 
     Without `strict`, which is enough for planning, what cannot be expanded stays as it is, and so do collectives.
     With `keep_structure`, logistic stays, and contractions keep their integer or bf16 operands as narrow as they are.
+    Conversions between f32 and the `native_types` stay too.
     """
     module = regularize(module)
     if strict:
@@ -54,7 +57,7 @@ def expand(module: Module, *, strict: bool = True, keep_structure: bool = False)
     rule = _Expander(strict, keep_structure)
     module = inline(module, rule, strict)
     if rule.saw_other_types:
-        module = rewrite(lower_narrow_types(lower_complex(module), keep_structure), rule)
+        module = rewrite(lower_narrow_types(lower_complex(module), keep_structure, native_types), rule)
     if strict:
         require_core(module)
     return module

@@ -55,9 +55,15 @@ def _objection(instruction: Instruction) -> str | None:
         return None
     if isinstance(op, ops.Fusible) and op.opcode not in COMPOSED_FUNCTIONS and has_core_types(instruction):
         return None
-    if is_structure(instruction) or (op == ops.BitcastConvert() and instruction.shape.element_type is ElementType.BF16):
+    if is_structure(instruction) or _converts_half(instruction):
         return None
     return f"pyxla cannot compile {op.opcode} for {_signature(instruction)}"
+
+
+def _converts_half(instruction: Instruction) -> bool:
+    """What `lower` leaves of 16-bit floats: the operands of contractions, and a machine's own conversions."""
+    halves = (x.shape.element_type in (ElementType.F16, ElementType.BF16) for x in (instruction, *instruction.operands))
+    return isinstance(instruction.op, ops.Convert | ops.BitcastConvert) and any(halves)
 
 
 def _signature(instruction: Instruction) -> str:

@@ -8,7 +8,7 @@ once, at its end.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -27,16 +27,19 @@ _ACCUMULATING = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 _FIRST_INDEX: dict[type[Op], int] = {ops.DynamicSlice: 1, ops.Gather: 1, ops.DynamicUpdateSlice: 2}
 
 
-def lower_narrow_types(module: Module, keep_structure: bool = False) -> Module:
+def lower_narrow_types(
+    module: Module, keep_structure: bool = False, native_types: Collection[ElementType] = ()
+) -> Module:
     """The same program, with narrow types only where the outside sees them. Lower complex types first."""
-    return _Bits(keep_structure).apply(module)
+    return _Bits(keep_structure, native_types).apply(module)
 
 
 class _Bits(Representation):
     types = frozenset(each for each in ElementType if each.is_array and each.bits < (32 if each.is_float else 8))
 
-    def __init__(self, keep_structure: bool) -> None:
+    def __init__(self, keep_structure: bool, native_types: Collection[ElementType]) -> None:
         super().__init__()
+        self._native = native_types
         self._contracted = {ElementType.BF16, ElementType.F32} if keep_structure else set()
 
     def part_shapes(self, shape: Shape) -> list[Shape]:
@@ -69,10 +72,10 @@ class _Bits(Representation):
         match op:
             case ops.Iota(dimension):
                 counter = ElementType.S32 if instruction.shape.dimensions[dimension] < 2**31 else ElementType.S64
-                return encode(_emit(build, instruction, [], counter), dtype)
+                return self._encode(_emit(build, instruction, [], counter), dtype)
             case ops.Convert():
                 (value,) = self._values(instruction, stored)
-                return encode(value, dtype) if dtype in self.types else value.convert(dtype)
+                return self._encode(value, dtype) if dtype in self.types else value.convert(dtype)
             case ops.BitcastConvert():
                 bits = regroup(to_bits(stored[0]), instruction.operands[0].shape.element_type.bits, dtype.bits)
                 return bits if dtype in self.types else from_bits(bits, dtype)
@@ -83,7 +86,7 @@ class _Bits(Representation):
                     bits.bitcast(x.shape.element_type) for bits, x in zip(stored, instruction.operands, strict=True)
                 ]
                 total = _emit(build, instruction, factors, ElementType.F32)
-                return encode(total, dtype) if dtype in self.types else total
+                return self._encode(total, dtype) if dtype in self.types else total
             case ops.ReducePrecision() if dtype in _HALVES:
                 return reduce_precision(stored[0], dtype, op)
             case ops.Elementwise("negate") if dtype in _HALVES:
@@ -91,14 +94,14 @@ class _Bits(Representation):
             case ops.Elementwise("abs") if dtype in _HALVES:
                 return stored[0] & 0x7FFF
             case ops.Elementwise(function) if dtype.is_integer and (result := _on_few_bits(function, dtype, stored)):
-                return encode(result, dtype)
+                return self._encode(result, dtype)
         values = self._values(instruction, stored)
         if isinstance(op, ops.StochasticConvert) and (spare := 8 - instruction.operands[1].shape.element_type.bits) > 0:
             values[1] = (values[1] << spare) | ((1 << spare) - 1)
         if dtype not in self.types:
             return _emit(build, instruction, values, dtype)
         result = _emit(build, instruction, values, wide_type(dtype))
-        return encode(saturate(result, dtype) if isinstance(op, ops.StochasticConvert) else result, dtype)
+        return self._encode(saturate(result, dtype) if isinstance(op, ops.StochasticConvert) else result, dtype)
 
     def _combine(self, build: Builder, instruction: Instruction, stored: list[Term]) -> Parts:
         op, dtype, values = instruction.op, instruction.shape.element_type, self._values(instruction, stored)
@@ -106,7 +109,7 @@ class _Bits(Representation):
         if dtype in self.types and function in _ACCUMULATING and _may_collide(instruction):
             op = op.map_callees(lambda _: build.reducer(function, wide_type(dtype)))
             total = build.emit(op, *(each.instruction for each in values), name=instruction.name)
-            return [encode(Term(build, total), dtype).instruction]
+            return [self._encode(Term(build, total), dtype).instruction]
         if isinstance(op, ops.Scatter):
             stored[len(stored) // 2] = values[len(stored) // 2]  # the indices
         return self.combine_parts(build, instruction, [each.instruction for each in stored])
@@ -122,8 +125,15 @@ class _Bits(Representation):
                 scalar = build.constant(widen(np.asarray(value)))
                 values.append(Term(build, build.broadcast(scalar, operand.shape.dimensions)))
             else:
-                values.append(decode(bits, dtype))
+                values.append(
+                    bits.bitcast(dtype).convert(ElementType.F32) if dtype in self._native else decode(bits, dtype)
+                )
         return values
+
+    def _encode(self, x: Term, dtype: ElementType) -> Term:
+        if dtype in self._native:
+            return x.convert(ElementType.F32).convert(dtype).bitcast(unsigned(dtype.bits))
+        return encode(x, dtype)
 
 
 def _emit(build: Builder, like: Instruction, operands: Sequence[Term], dtype: ElementType) -> Term:

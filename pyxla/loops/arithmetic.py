@@ -26,6 +26,10 @@ def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
             return select(*operands)
         case ops.ReducePrecision():  # to its own precision; any other has been expanded
             return Apply("rounded", result, *operands)
+        case ops.Convert() if instruction.shape.element_type is ElementType.F16:
+            return Apply("to_f16", result, *operands)
+        case ops.Convert() if instruction.operands[0].shape.element_type is ElementType.F16:
+            return Apply("from_f16", result, *operands)
         case ops.Convert():
             return convert(operands[0], result)
     assert isinstance(instruction.op, ops.BitcastConvert), instruction

@@ -181,8 +181,8 @@ class Shuffle(Scalar):
 
 
 def storage_type(dtype: ElementType) -> ElementType:
-    """Kernels move the bf16 operands of a contraction as their bits."""
-    return ElementType.U16 if dtype is ElementType.BF16 else dtype
+    """Kernels move 16-bit floats as their bits."""
+    return ElementType.U16 if dtype.is_float and dtype.bits == 16 else dtype
 
 
 def load(array: Array, offset: Index) -> Scalar:

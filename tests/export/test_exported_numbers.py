@@ -96,6 +96,28 @@ def test_the_makefile_builds_for_the_target(name, tmp_path):
     check(results)
 
 
+@pytest.mark.parametrize(("machine", "target"), [("make", "avx2"), ("clang-sanitized", "avx2"), ("aarch64", "neon")])
+def test_every_f16_and_every_tie_between_two_converts_as_in_numpy(machine, target, tmp_path):
+    halves = np.arange(2**16 + 3).astype(np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        wide = halves.astype(np.float32)
+        ties = np.append(wide[:-1] / 2 + wide[1:] / 2, np.float32([65520, 1e30]))
+        floats = np.concatenate([wide, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+        expected = wide, floats.astype(np.float16), halves[9] * halves[0x4321]
+    function = pyxla.jit(lambda x, y: (x.astype(np.float32), y.astype(np.float16), x[9] * x[0x4321]))
+    pyxla.export(function.lower(halves, floats), tmp_path / "out", target=target)
+    if machine != "make":
+        got = run_as_program(tmp_path / "out", [halves, floats], expected, machine)
+    elif TARGETS[target] in runnable_targets():
+        got = [np.empty(each.shape, each.dtype) for each in expected]
+        assert Loaded(tmp_path / "out").run(halves, floats, *got) == 0
+    else:
+        pytest.skip(f"this machine has no {target}")
+    for ours, theirs in zip(got, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+        np.testing.assert_array_equal(np.signbit(ours), np.signbit(theirs))
+
+
 def test_code_for_the_widest_vectors_builds_for_a_narrower_machine(tmp_path):
     def program(x, y):
         powers = x.sum(1, keepdims=True) ** (y[0] > 4).astype(x.dtype)

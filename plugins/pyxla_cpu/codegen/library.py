@@ -1,9 +1,10 @@
 """The types and functions that generated C uses, each written out once for every type and width that needs it.
 
 The functions are templates in `runtime/vector*.h`. There `T` is the element type; `V`, `M` and `U` are vectors of it,
-of signed and of unsigned integers of its size; `D` is as many bytes of f64; `LANES`, `BYTES`, `BITS` and `MANTISSA` are
-numbers; and a name that ends in `_V` is the function for `V`. Routines leave their types to the preprocessor, but here
-one file needs a function at many widths, and each use has to bring in just the functions that it calls.
+of signed and of unsigned integers of its size; `D` is as many bytes of f64, and `H` as many lanes of u16; `LANES`,
+`BYTES`, `BITS` and `MANTISSA` are numbers; and a name that ends in `_V` is the function for `V`. Routines leave their
+types to the preprocessor, but here one file needs a function at many widths, and each use has to bring in just the
+functions that it calls.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import numpy as np
 from pyxla import ElementType
 
 RUNTIME = Path(__file__).parent.parent / "runtime"
-_PLACEHOLDER = re.compile(r"\b(\w+_)?([TVMUD]|LANES|BYTES|BITS|MANTISSA)\b")
+_PLACEHOLDER = re.compile(r"\b(\w+_)?([TVMUDH]|LANES|BYTES|BITS|MANTISSA)\b")
 
 
 @cache
@@ -61,7 +62,7 @@ class Library:
         bits = element_type.bits
         words = {"T": element_type, "LANES": width, "BYTES": bits // 8 * width, "BITS": bits}
         words["MANTISSA"] = np.finfo(element_type.dtype).nmant if element_type.is_float else 0
-        vectors = {"V": element_type, "M": signed(bits), "U": unsigned(bits), "D": ElementType.F64}
+        vectors = {"V": element_type, "M": signed(bits), "U": unsigned(bits), "D": ElementType.F64, "H": unsigned(16)}
         own = _defined_name(template)
 
         def spell(match: re.Match[str]) -> str:
@@ -69,7 +70,7 @@ class Library:
             prefix, word = match[1] or "", match[2]
             if word not in vectors:
                 return f"{prefix}{words[word]}" if word == "T" or not prefix else match[0]
-            lanes = width * bits // vectors[word].bits
+            lanes = width if word == "H" else width * bits // vectors[word].bits
             if prefix and prefix != own + "_":
                 self.function(prefix[:-1], vectors[word], lanes)
             return prefix + self.type(vectors[word], lanes)

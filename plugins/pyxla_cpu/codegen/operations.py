@@ -134,6 +134,8 @@ class Operations:
             self.library.definitions.setdefault("pair", runtime_text("pairs.h"))
             text = f"{function}({', '.join(each.text for each in operands)})"
             return self.define(text, result, PAIRED_WIDTHS[function], *operands)
+        if function in ("to_f16", "from_f16"):
+            return self._convert_half(function, operands[0], result)
         if function == "bitcast":
             return self._bitcast(operands[0], result)
         operands = self.alike(operands, taking, width)
@@ -181,6 +183,12 @@ class Operations:
         if instruction := self.target.conversions.get((x.type, target, x.width)):
             text = instruction.format(V=self.library.type(target, x.width), x=x.text, portably=text)
         return self.define(text, target, x.width, x)
+
+    def _convert_half(self, function: str, x: Value, target: ElementType) -> Value:
+        width = x.width if x.width > 1 else NARROWEST_VECTOR_BYTES // F32.byte_width
+        vector = self.widened(x, x.type, width)
+        result = self.define(f"{self.library.function(function, F32, width)}({vector.text})", target, width, vector)
+        return result if x.width > 1 else self.shuffle(result, result, [0])
 
     def _bitcast(self, x: Value, target: ElementType) -> Value:
         width = x.width * x.type.byte_width // target.byte_width

@@ -99,3 +99,42 @@ INLINE V atan_tail_V(V z) {
     V square = z * z;
     return (-0.3333333176f + z * 0.1999954022f) + square * ((-0.1426394636f + z * 0.1074363163f) + square * -0.06451597259f);
 }
+
+/* From the bits of f16. Both ways quieten a NaN and keep its payload. Eight bytes reach a register as an f64. */
+INLINE V from_f16_V(H x) {
+    V wide;
+#if defined(__F16C__) && HAS_AVX(BYTES) && BYTES > 16
+    __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(x));
+#elif defined(__F16C__) && BYTES == 16
+    __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(BITCAST(f64, H, x)));
+#elif defined(__aarch64__) && BYTES == 16
+    __asm__("fcvtl %0.4s, %1.4h" : "=w"(wide) : "w"(x));
+#else
+    M bits = __builtin_convertvector(x, M), size = bits & 0x7fff;
+    M normal = ((size << 13) + 0x38000000) | ((size >= 0x7c00) & 0x7f800000) | ((size > 0x7c00) & 0x400000);
+    M subnormal = (M)(__builtin_convertvector(size, V) * 0x1p-24f);
+    wide = (V)((U)SELECT(size < 0x400, subnormal, normal) | (U)(bits ^ size) << 16);
+#endif
+    return wide;
+}
+
+/* To the nearest f16, ties to even. */
+INLINE H to_f16_V(V x) {
+    H narrow;
+#if defined(__F16C__) && HAS_AVX(BYTES) && BYTES > 16
+    __asm__("vcvtps2ph $0, %1, %0" : "=v"(narrow) : "v"(x));
+#elif defined(__F16C__) && BYTES == 16
+    f64 bits;
+    __asm__("vcvtps2ph $0, %1, %0" : "=x"(bits) : "x"(x));
+    narrow = BITCAST(H, f64, bits);
+#elif defined(__aarch64__) && BYTES == 16
+    __asm__("fcvtn %0.4h, %1.4s" : "=w"(narrow) : "w"(x));
+#else
+    M size = (M)x & 0x7fffffff, subnormal = (M)((V)size + 0.5f) - 0x3f000000;
+    M normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+    M beyond = ((size > 0x7f800000) & ((size >> 13 & 0x3ff) | 0x200)) | 0x7c00;
+    M code = SELECT(size < 0x38800000, subnormal, SELECT(normal < 0x7c00, normal, beyond));
+    narrow = __builtin_convertvector(code | ((M)x >> 16 & 0x8000), H);
+#endif
+    return narrow;
+}
