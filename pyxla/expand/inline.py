@@ -6,12 +6,12 @@ calls are nested, and it offers every copy to a rule, so that expansion needs no
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pyxla.errors import UnsupportedError
 from pyxla.expand.layouts import expand_bitcast, plain_shape
 from pyxla.ir import Builder, Computation, Instruction, Metadata, Module, Rule, Shape, ops
+from pyxla.ir.graphs import Walk, run_nested
 from pyxla.ir.instruction import NO_METADATA
 from pyxla.ir.limits import MAX_INLINED_INSTRUCTIONS
 
@@ -53,21 +53,11 @@ def _require_bounded_growth(module: Module) -> None:
         sizes[computation] = size
 
 
-def _from(old: Instruction, metadata: Metadata | None = None, caller: str = "") -> Metadata:
-    """The metadata for a copy of `old`, which remembers it for the memory report."""
-    kept, origin = metadata or old.metadata, old.metadata.origin or old
-    return Metadata(kept.op_type, kept.op_name, kept.source_file, kept.source_line, origin, kept.caller or caller)
-
-
-@dataclass(slots=True)
-class _Frame:
-    """A computation that is being copied, for the sake of `call` in the frame below."""
-
-    computation: Computation
-    remaining: Iterator[Instruction]
-    values: dict[Instruction, Instruction]
-    call: Instruction | None = None
-    metadata: Metadata = NO_METADATA
+def _from(old: Instruction, outer: Metadata = NO_METADATA) -> Metadata:
+    """The metadata for a copy of `old`, which remembers it for the memory report. Often only the call knows a line."""
+    kept, origin = outer if outer.source_file and not old.metadata.source_file else old.metadata, old.metadata.origin
+    caller = kept.caller or outer.caller
+    return Metadata(kept.op_type, kept.op_name, kept.source_file, kept.source_line, origin or old, caller)
 
 
 class _Inliner:
@@ -78,44 +68,33 @@ class _Inliner:
 
     def copy(self, computation: Computation) -> None:
         build = Builder(computation.name, self._rule)
-        parameters = {
+        values = {
             each: build.keep(Instruction(each.op, (), self._plain(each.shape), each.name, _from(each), each.line))
             for each in computation.parameters
         }
-        stack = [_Frame(computation, iter(computation.instructions), parameters)]
-        while True:
-            frame = stack[-1]
-            if callee_frame := self._copy_until_call(build, frame):
-                stack.append(callee_frame)
-                continue
-            result = frame.values[stack.pop().computation.root]
-            if frame.call is None:
-                self.copies[computation] = build.finish(result)
-                return
-            stack[-1].values[frame.call] = result
+        run_nested(self._add(build, computation, values, NO_METADATA))
+        self.copies[computation] = build.finish(values[computation.root])
 
-    def _copy_until_call(self, build: Builder, frame: _Frame) -> _Frame | None:
-        values, outer = frame.values, frame.metadata
-        for old in frame.remaining:
+    def _add(
+        self, build: Builder, computation: Computation, values: dict[Instruction, Instruction], outer: Metadata
+    ) -> Walk:
+        """Add the instructions of a computation whose parameters are in `values`. `outer` is its call's."""
+        for old in computation.instructions:
             if old in values:
                 continue
             op, operands = old.op, tuple([values[each] for each in old.operands])
-            # Often only the call knows the source line.
-            metadata = outer if outer.source_file and not old.metadata.source_file else old.metadata
-            if isinstance(op, _CALLS):
-                arguments = dict(zip(op.function.parameters, operands, strict=True))
-                return _Frame(
-                    op.function, iter(op.function.instructions), arguments, old, _from(old, metadata, outer.caller)
-                )
-            metadata = _from(old, metadata, outer.caller)
+            metadata = _from(old, outer)
             build.metadata, build.line = metadata, old.line
-            if isinstance(op, ops.Bitcast) and (moved := self._bitcast(build, old, operands[0])):
+            if isinstance(op, _CALLS):
+                inner = dict(zip(op.function.parameters, operands, strict=True))
+                yield self._add(build, op.function, inner, metadata)
+                values[old] = inner[op.function.root]
+            elif isinstance(op, ops.Bitcast) and (moved := self._bitcast(build, old, operands[0])):
                 values[old] = moved
-                continue
-            extras = old.extras if isinstance(op, ops.Unknown) else ()
-            new = Instruction(op, operands, self._plain(old.shape), old.name, metadata, old.line, extras)
-            values[old] = build.append(new.map_callees(self.copies.__getitem__) if new.callees else new)
-        return None
+            else:
+                extras = old.extras if isinstance(op, ops.Unknown) else ()
+                new = Instruction(op, operands, self._plain(old.shape), old.name, metadata, old.line, extras)
+                values[old] = build.append(new.map_callees(self.copies.__getitem__) if new.callees else new)
 
     def _bitcast(self, build: Builder, old: Instruction, x: Instruction) -> Instruction | None:
         """No rule can do this, since it takes the layouts that the copy has lost."""

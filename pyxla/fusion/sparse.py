@@ -7,19 +7,20 @@ connected within one phase is a candidate.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from functools import partial
 
 from pyxla.analysis.patterns import term_count
 from pyxla.fusion.clusters import map_sequences
 from pyxla.fusion.outline import Outliner
 from pyxla.ir import Builder, Computation, Instruction, Module, ops
+from pyxla.ir.graphs import components
 from pyxla.ir.rewrite import Copier
 from pyxla.loops.scalar import Array
 from pyxla.loops.sparse import SPARSE_FUSION, can_unroll, sparse_kernel
 from pyxla.machine import CORE_TYPES, Machine
 
 _LARGEST_ARRAY = 1 << 17  # elements, times the terms of each
+_LONGEST_SUM = 1024  # terms, which are looked at one by one
 _MOST_ELEMENTS = 1 << 24  # in all the arrays of a candidate; more would take many seconds to look at
 _MOST_INSTRUCTIONS = 20_000  # of a kernel; gcc's time grows faster than a function's length
 _LEAST_COST = 100
@@ -32,7 +33,8 @@ def fuse_sparse(module: Module, machine: Machine) -> Module:
 
 def _fuse(computation: Computation, machine: Machine) -> Computation:
     known, members, phases = _classify(computation)
-    chosen = [each for each in _connected(members, phases) if _repays(computation, known, each, machine)]
+    edges = [(x, each) for each in members for x in each.operands if x in members and phases[x] == phases[each]]
+    chosen = [each for each in components(members, edges) if _repays(computation, known, each, machine)]
     if not chosen:
         return computation
     outliner, inside = Outliner(computation, known), {each for candidate in chosen for each in candidate}
@@ -52,9 +54,7 @@ def _classify(computation: Computation) -> tuple[set[Instruction], dict[Instruct
     latest_effect = 0
     for each in computation.instructions:
         are_known = [operand in known for operand in each.operands]
-        is_literal = (
-            isinstance(each.op, ops.Constant) and each.op.literal is not None and each.shape.element_type in CORE_TYPES
-        )
+        is_literal = isinstance(each.op, ops.Constant) and each.op.literal and each.shape.element_type in CORE_TYPES
         if (is_literal or can_unroll(each, are_known)) and all(map(_is_small, [each, *each.operands])):
             known.add(each) if all(are_known) else members.setdefault(each)
         phase = max((phases[x] + (x in members and each not in members) for x in each.operands), default=0)
@@ -65,30 +65,11 @@ def _classify(computation: Computation) -> tuple[set[Instruction], dict[Instruct
 
 
 def _is_small(instruction: Instruction) -> bool:
-    return 0 < _elements(instruction) <= _LARGEST_ARRAY
+    return 0 < _elements(instruction) <= _LARGEST_ARRAY and term_count(instruction) <= _LONGEST_SUM
 
 
 def _elements(instruction: Instruction) -> int:
     return instruction.shape.size * term_count(instruction)
-
-
-def _connected(members: dict[Instruction, None], phases: dict[Instruction, int]) -> list[list[Instruction]]:
-    leaders = {each: each for each in members}
-
-    def leader(each: Instruction) -> Instruction:
-        while leaders[each] is not each:
-            leaders[each] = leaders[leaders[each]]
-            each = leaders[each]
-        return each
-
-    for each in members:
-        for operand in each.operands:
-            if operand in members and phases[operand] == phases[each]:
-                leaders[leader(each)] = leader(operand)
-    groups = defaultdict(list)
-    for each in members:
-        groups[leader(each)].append(each)
-    return list(groups.values())
 
 
 def _results(computation: Computation, candidate: list[Instruction]) -> list[Instruction]:

@@ -4,9 +4,13 @@ In reading order:
 
     element_type, layout, shape, literal       values and their types; shape_text and shape_proto read and write them
     op, traits, ops/, instruction, module      programs
-    verifier, builder, rewrite                 checking, making and changing them
+    require, verifier, builder, rewrite        checking, making and changing them
     irregular, asynchronous                    what dumps hold beyond the rules, in regular instructions
+    graphs, limits                             walks without recursion; how large a program may be
 """
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
 
 from pyxla.ir import ops
 from pyxla.ir.builder import Builder, Operand, Rule
@@ -15,31 +19,7 @@ from pyxla.ir.instruction import Computation, Extra, Instruction, Metadata
 from pyxla.ir.layout import Layout, Tile
 from pyxla.ir.literal import Literal
 from pyxla.ir.module import Alias, Module, Variable
-from pyxla.ir.op import Op
-from pyxla.ir.rewrite import map_computations, rewrite, rewrite_computation
+from pyxla.ir.op import Ints, Op
+from pyxla.ir.rewrite import Copier, map_computations, replace_instructions, rewrite, rewrite_computation
 from pyxla.ir.shape import Shape
 from pyxla.ir.verifier import verify
-
-__all__ = [
-    "Alias",
-    "Builder",
-    "Computation",
-    "ElementType",
-    "Extra",
-    "Instruction",
-    "Layout",
-    "Literal",
-    "Metadata",
-    "Module",
-    "Op",
-    "Operand",
-    "Rule",
-    "Shape",
-    "Tile",
-    "Variable",
-    "map_computations",
-    "ops",
-    "rewrite",
-    "rewrite_computation",
-    "verify",
-]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pyxla.ir.graphs import postorder
 from pyxla.ir.op import Op
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Storage
@@ -118,7 +119,7 @@ class Computation:
 
     @cached_property
     def callees(self) -> tuple[Computation, ...]:
-        return tuple(dict.fromkeys(callee for each in self.instructions for callee in each.callees))
+        return tuple(dict.fromkeys([callee for each in self.instructions for callee in each.callees]))
 
     @cached_property
     def has_effect(self) -> bool:
@@ -136,15 +137,4 @@ class Parameter(Storage, opcode="parameter", arity=0):
 
 def callees_first(roots: Iterable[Computation]) -> list[Computation]:
     """The computations that `roots` reach, each once and after all that it calls."""
-    order: dict[Computation, None] = {}
-    for root in roots:
-        stack = [(root, iter(root.callees))]
-        while stack:
-            computation, callees = stack[-1]
-            callee = next((each for each in callees if each not in order), None)
-            if callee is None:
-                order[computation] = None
-                stack.pop()
-            else:
-                stack.append((callee, iter(callee.callees)))
-    return list(order)
+    return postorder(roots, lambda each: each.callees)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import MISSING, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
-from pyxla.errors import VerifyError
 from pyxla.ir.shape import Shape
 
 if TYPE_CHECKING:
@@ -31,22 +30,26 @@ def attribute(text: str, proto: str | None = None, default: Any = MISSING) -> An
 
 @dataclass_transform(frozen_default=True)
 class Op:
-    """The base of all operations. A subclass names its opcode and, unless any number will do, its operand count."""
+    """The base of all operations. A subclass names its opcode, and how many operands it takes or takes `at_least`."""
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
-    _opcode: ClassVar[str] = ""
-    _arity: ClassVar[int | None] = None
+    opcode: ClassVar[str]
+    arity: ClassVar[int | None] = None
+    at_least: ClassVar[int] = 0
+    has_effect: ClassVar[bool] = False  # it must run, once and in program order, even if nothing uses its result
     _callee_fields: ClassVar[tuple[str, ...]] = ()
 
-    def __init_subclass__(cls, opcode: str = "", arity: int | None = None, kw_only: bool = False) -> None:
+    def __init_subclass__(
+        cls, opcode: str = "", arity: int | None = None, at_least: int = 0, kw_only: bool = False
+    ) -> None:
         # Writing the other methods for each class would take a good part of the time that importing pyxla does.
         if cls.__annotations__ or not dataclasses.is_dataclass(cls):
             dataclass(frozen=True, eq=False, repr=False, kw_only=kw_only)(cls)
-        cls._opcode, cls._arity = opcode, arity
         # Annotations are still text here, so a field holds callees if its type's text names Computation.
         own = (name for name, kind in cls.__annotations__.items() if "Computation" in str(kind))
         cls._callee_fields = (*cls._callee_fields, *own)
         if opcode:
+            cls.opcode, cls.arity, cls.at_least = opcode, arity, at_least
             OPS[opcode] = cls
 
     def __eq__(self, other: object) -> bool:
@@ -57,19 +60,6 @@ class Op:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
-
-    @property
-    def opcode(self) -> str:
-        return self._opcode
-
-    @property
-    def arity(self) -> int | None:
-        return self._arity
-
-    @property
-    def has_effect(self) -> bool:
-        """Whether it must run, once and in program order, even if nothing uses its result."""
-        return False
 
     @property
     def callees(self) -> tuple[Computation, ...]:
@@ -101,45 +91,6 @@ def classes_with(*traits: type[Op]) -> list[type[Op]]:
 
 def braces(values: Iterable[object]) -> str:
     return "{" + ",".join(map(str, values)) + "}"
-
-
-def require_arrays(shapes: Iterable[Shape]) -> None:
-    for shape in shapes:
-        if not shape.is_array:
-            raise VerifyError(f"expected an array, found the shape {shape}")
-
-
-def require_compatible(what: str, found: Shape, expected: Shape) -> None:
-    if not found.compatible(expected):
-        raise VerifyError(f"{what} has the shape {found}, but must have {expected}")
-
-
-def require_same_dimensions(shapes: Shapes) -> None:
-    require_arrays(shapes)
-    for shape in shapes[1:]:
-        if shape.dimensions != shapes[0].dimensions:
-            raise VerifyError(f"the operands' shapes {shapes[0]} and {shape} must have the same dimensions")
-
-
-def require_axes(key: str, axes: Sequence[int], shape: Shape) -> None:
-    if len(set(axes)) != len(axes) or not all(0 <= axis < shape.rank for axis in axes):
-        raise VerifyError(f"{key}={braces(axes)} must name different dimensions of {shape}")
-
-
-def require_one_each(key: str, values: Sequence[object], shape: Shape) -> None:
-    if len(values) != shape.rank:
-        raise VerifyError(f"{key} has {len(values)} entries, but {shape} has {shape.rank} dimensions")
-
-
-def require_call(callee: Computation, arguments: Shapes, result: Shape | None = None) -> Shape:
-    """Check a call of `callee`, and give what it returns."""
-    if len(callee.parameters) != len(arguments):
-        raise VerifyError(f"%{callee.name} has {len(callee.parameters)} parameters, but is given {len(arguments)}")
-    for number, (parameter, argument) in enumerate(zip(callee.parameters, arguments, strict=True)):
-        require_compatible(f"parameter {number} of %{callee.name}", parameter.shape, argument)
-    if result is not None:
-        require_compatible(f"the result of %{callee.name}", callee.root.shape, result)
-    return callee.root.shape
 
 
 def span(count: int, step: int) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from pyxla.ir.builder import Builder, Rule
+from pyxla.ir.graphs import postorder
 from pyxla.ir.instruction import Computation, Instruction
 from pyxla.ir.module import Module
 
@@ -15,22 +16,26 @@ def rewrite(module: Module, rule: Rule) -> Module:
 
     What the rule builds is offered to it in turn, so a rule must make progress.
     """
-    return map_computations(module, lambda computation: rewrite_computation(computation, rule))
+    return map_computations(module, rule=rule)
 
 
-def rewrite_computation(computation: Computation, rule: Rule) -> Computation:
-    """`rewrite` for one computation, leaving its callees as they are."""
+def rewrite_computation(
+    computation: Computation, rule: Rule | None, callees: Mapping[Computation, Computation] = {}
+) -> Computation:
+    """`rewrite` for one computation. `callees` has the replacements of those that have changed."""
     build = Builder(computation.name, rule)
     replaced: dict[Instruction, Instruction] = {}
+    changed, redirects = replaced.keys(), not callees.keys().isdisjoint(computation.callees if callees else ())
     for old in computation.instructions:
         new = old
-        if old.after or not replaced.keys().isdisjoint(old.operands):
+        if old.after or not changed.isdisjoint(old.operands):
             new = old.with_operands(tuple([replaced.get(each, each) for each in old.operands]))
+        if redirects and old.callees:
+            new = new.map_callees(lambda callee: callees.get(callee, callee))
         build.metadata, build.line = old.metadata, old.line
         if (new := build.append(new)) is not old:
             replaced[old] = new
-    result = build.finish(replaced.get(computation.root, computation.root))
-    return result if replaced or len(result.instructions) != len(computation.instructions) else computation
+    return build.finish(replaced.get(computation.root, computation.root)) if replaced else computation
 
 
 class Copier:
@@ -42,15 +47,9 @@ class Copier:
 
     def copy(self, instruction: Instruction) -> Instruction:
         """Its copy. If there is none yet, it is made now, after those of its operands."""
-        copies, stack = self.copies, [instruction]
-        while stack:
-            old = stack.pop()
-            if old in copies:
-                continue
-            if missing := [each for each in old.operands if each not in copies]:
-                stack += [old, *reversed(missing)]
-            else:
-                copies[old] = self.build.append(old.with_operands(tuple([copies[each] for each in old.operands])))
+        copies = self.copies
+        for old in postorder([instruction], lambda each: each.operands, copies):
+            copies[old] = self.build.append(old.with_operands(tuple([copies[each] for each in old.operands])))
         return copies[instruction]
 
 
@@ -67,27 +66,22 @@ def replace_instructions(
     copier = Copier(Builder(computation.name))
     for old in computation.instructions:
         if old in chosen:
+            copier.build.metadata, copier.build.line = old.metadata, old.line
             copier.copies[old] = replacement(copier, old)
         else:
             copier.copy(old)
     return copier.build.finish(copier.copies[computation.root])
 
 
-def map_computations(module: Module, change: Callable[[Computation], Computation]) -> Module:
-    """Put each computation through `change`, after its callees. A module that does not change is given back."""
+def map_computations(
+    module: Module, change: Callable[[Computation], Computation] = lambda same: same, rule: Rule | None = None
+) -> Module:
+    """Put each computation through `rule` and `change`, after its callees. An unchanged module is given back."""
     changed: dict[Computation, Computation] = {}
     for old in module.computations:
-        new = old
-        if not changed.keys().isdisjoint(old.callees):
-            new = rewrite_computation(old, lambda build, each: _redirect(build, each, changed))
-        if (new := change(new)) is not old:
+        is_stale = not changed.keys().isdisjoint(old.callees)
+        if (new := change(rewrite_computation(old, rule, changed) if rule or is_stale else old)) is not old:
             changed[old] = new
     if module.entry not in changed:
         return module
     return replace(module, entry=changed[module.entry], unused=(), is_scheduled=False)
-
-
-def _redirect(build: Builder, instruction: Instruction, changed: dict[Computation, Computation]) -> Instruction | None:
-    if changed.keys().isdisjoint(instruction.callees):
-        return None
-    return build.keep(instruction.map_callees(lambda callee: changed.get(callee, callee)))

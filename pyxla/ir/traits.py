@@ -8,7 +8,7 @@ class Storage(Op):
 
 
 class Fusible(Op):
-    """A kernel can compute it, by its rule in `pyxla.loops`."""
+    """Its operands are arrays, and a kernel can compute it by its rule in `pyxla.loops`."""
 
 
 class Pointwise(Fusible):

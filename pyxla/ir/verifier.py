@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.instruction import Computation, Instruction, Parameter
 from pyxla.ir.limits import MAX_CALL_DEPTH
 from pyxla.ir.module import Module
 from pyxla.ir.op import Op, Shapes
 from pyxla.ir.shape import Shape
+from pyxla.ir.traits import Fusible
 
 _KEPT = 400  # characters at each end of a long message
 
@@ -16,6 +18,10 @@ def infer(op: Op, operands: Shapes, declared: Shape) -> Shape:
     """The shape of `op` on these operands, or a `VerifyError` without a place."""
     if op.arity is not None and op.arity != len(operands):
         raise VerifyError(f"{op.opcode} takes {op.arity} operand(s), not {len(operands)}")
+    if len(operands) < op.at_least:
+        raise VerifyError(f"{op.opcode} takes at least {op.at_least} operand(s), not {len(operands)}")
+    if isinstance(op, Fusible):
+        require.arrays(operands)
     return op.infer(operands, declared)
 
 

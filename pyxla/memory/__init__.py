@@ -4,24 +4,11 @@
 orders the instructions, `copies` makes working in place safe, and `assignment` gives out addresses.
 """
 
-from pyxla.memory.alias_analysis import AliasAnalysis, Buffer
-from pyxla.memory.assignment import Location, Space
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
+from pyxla.memory.alias_analysis import AliasAnalysis
+from pyxla.memory.assignment import Space
 from pyxla.memory.constant_pool import ConstantPool
-from pyxla.memory.dataflow import Position
-from pyxla.memory.liveness import Value
 from pyxla.memory.plan import MemoryAnalysis, Plan, plan_memory
 from pyxla.memory.report import MemoryReport
-
-__all__ = [
-    "AliasAnalysis",
-    "Buffer",
-    "ConstantPool",
-    "Location",
-    "MemoryAnalysis",
-    "MemoryReport",
-    "Plan",
-    "Position",
-    "Space",
-    "Value",
-    "plan_memory",
-]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pyxla.errors import ArgumentError
 from pyxla.ir import Instruction, Module
+from pyxla.ir.graphs import components
 from pyxla.ir.op import Ints, braces
 from pyxla.memory.dataflow import Position
 from pyxla.memory.editing import separate_callees
@@ -60,22 +61,8 @@ class AliasAnalysis:
         self.module = separate_callees(module)
         self.timeline = timeline = Timeline(self.module)
         self.values = tuple([value for value in timeline.values if value.role is not Role.RESULT])
-
-        # Union-find: the values of a buffer lead to one of them.
-        leaders = list(range(len(timeline.values)))
-
-        def leader(number: int) -> int:
-            while leaders[number] != number:
-                leaders[number] = leaders[leaders[number]]
-                number = leaders[number]
-            return number
-
-        for one, other in [*timeline.donated.items(), *((tie.source, tie.target) for tie in timeline.ties)]:
-            leaders[leader(other.id)] = leader(one.id)
-        members: dict[int, list[Value]] = {}
-        for value in self.values:
-            members.setdefault(leader(value.id), []).append(value)
-        self.buffers = tuple([Buffer(number, tuple(values)) for number, values in enumerate(members.values())])
+        ties = [*timeline.donated.items(), *((tie.source, tie.target) for tie in timeline.ties)]
+        self.buffers = tuple([Buffer(number, tuple(each)) for number, each in enumerate(components(self.values, ties))])
         self._buffers = {value: buffer for buffer in self.buffers for value in buffer.values}
 
     def value_at(self, instruction: Instruction | str, path: Ints = ()) -> Value:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pyxla.errors import UnsupportedError
 from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.ir.graphs import Walk, run_nested
 from pyxla.ir.instruction import callees_first
 from pyxla.ir.op import Ints
 from pyxla.memory.dataflow import control_flow, steps_into
@@ -28,16 +29,9 @@ def separate_callees(module: Module) -> Module:
             f"{module.name} is too large to plan: with each call written out, "
             f"it has more than {MAX_INSTRUCTIONS:,} instructions"
         )
-    # `control_flow` lists a shared callee once for each call, breadth first. So in reverse, the clones that a caller
-    # needs are the oldest that no other has taken.
     clones: list[Computation] = []
-    taken = 0
-    for computation in reversed(control_flow(module.entry)):
-        count = sum(len(steps_into(each)) for each in computation.instructions)
-        own = clones[taken : taken + count]
-        taken += count
-        clones.append(_clone(computation, own))
-    return replace(module, entry=clones[-1])
+    run_nested(_clone(module.entry, clones))
+    return replace(module, entry=clones.pop())
 
 
 def _shares_instructions(entry: Computation) -> bool:
@@ -52,12 +46,13 @@ def _shares_instructions(entry: Computation) -> bool:
     return False
 
 
-def _clone(computation: Computation, callees: list[Computation]) -> Computation:
-    """A computation of new instructions, which take their callees from the end of the list."""
+def _clone(computation: Computation, clones: list[Computation]) -> Walk:
+    """Push a computation of new instructions on `clones`. Each has its own clones of what it steps into."""
     new: dict[Instruction, Instruction] = {}
     for each in computation.instructions:
-        new[each] = _rewired(each, new, lambda _: callees.pop())
-    return replace(computation, instructions=tuple(new.values()), root=new[computation.root])
+        yield from (_clone(callee, clones) for callee in reversed(steps_into(each)))
+        new[each] = _rewired(each, new, lambda _: clones.pop())
+    clones.append(replace(computation, instructions=tuple(new.values()), root=new[computation.root]))
 
 
 def _rewired(
@@ -69,22 +64,16 @@ def _rewired(
     return Instruction(op, operands, old.shape, old.name, old.metadata, old.line, old.extras, after)
 
 
-def reorder(module: Module, orders: dict[Computation, Sequence[Instruction]]) -> Module:
-    """The module with the instructions of these computations in another order."""
-    return _edit(module, orders, ())
+def edit(
+    module: Module, *, orders: Mapping[Computation, Sequence[Instruction]] = {}, copies: Iterable[Site] = ()
+) -> Module:
+    """The module with these computations in another order, and a copy of the array at each of these sites.
 
-
-def copy_at(module: Module, sites: Iterable[Site]) -> Module:
-    """The module with a copy of the array at each site: just before its user, or last in its computation."""
-    return _edit(module, {}, sites)
-
-
-def _edit(module: Module, orders: dict[Computation, Sequence[Instruction]], sites: Iterable[Site]) -> Module:
+    A copy goes just before its user, or last in its computation.
+    """
     wanted: dict[Instruction | Computation, dict[int, list[Ints]]] = {}  # the paths to copy, by user and operand
-    for user, operand, path in sites:
+    for user, operand, path in copies:
         wanted.setdefault(user, {}).setdefault(operand, []).append(path)
-    if not wanted and not orders:
-        return module
     edited: dict[Computation, Computation] = {}
     for computation in reversed(control_flow(module.entry)):
         new: dict[Instruction, Instruction] = {}

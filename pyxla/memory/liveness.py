@@ -8,12 +8,13 @@ branch that does not read it.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pyxla.ir import Computation, Instruction, Module, Shape, ops
+from pyxla.ir.graphs import Walk, run_nested
 from pyxla.ir.op import Ints
 from pyxla.memory.dataflow import VIEWS, Dataflow, Position
 from pyxla.memory.donations import pair_donations
@@ -21,8 +22,6 @@ from pyxla.memory.sharing import lines_up, read_pointwise, updated_in_place
 
 # A copy in a loop is dearer than one before it, and a copy in a branch is cheaper than one around it.
 _LOOP_WEIGHT, _BRANCH_WEIGHT = 3, -1
-
-T = TypeVar("T")
 
 
 class Role(enum.Enum):
@@ -100,7 +99,7 @@ class Timeline:
             for parameter in entry.parameters
             for position in self.flow.made_by(parameter)
         ]
-        self._walk_all(entry)
+        run_nested(self._walk(entry))
         results = {path: self._new(Position(entry.root, path), Role.RESULT) for path, _ in entry.root.shape.leaves()}
         self._hand_over(entry, results)
         self.results = list(results.values())
@@ -141,25 +140,16 @@ class Timeline:
         if (found := self._expendable.get(instruction)) is None:
             found = self._expendable[instruction] = {}
             operands = [instruction.operands[number] for number in read_pointwise(instruction)]
-            if operands:
-                reads = _counts([self._values[origin] for origin in self.flow.read_by(instruction)])
-                for operand, times in _counts(operands).items():
-                    # It may be read twice, as in x * x, but not also in another way or under another shape.
-                    if operand.shape.is_array and reads[value := self.value(operand)] == times:
-                        found[value] = operand.shape
+            reads = [self._values[origin] for origin in self.flow.read_by(instruction)]
+            for operand in operands:
+                # It may be read twice, as in x * x, but not also in another way or under another shape.
+                if operand.shape.is_array and reads.count(value := self.value(operand)) == operands.count(operand):
+                    found[value] = operand.shape
         return found
 
-    # The walk. A method that reaches a callee yields it, so that deep nesting needs no deep Python stack.
+    # The walk
 
-    def _walk_all(self, entry: Computation) -> None:
-        walks = [self._walk(entry)]
-        while walks:
-            if (callee := next(walks[-1], None)) is None:
-                walks.pop()
-            else:
-                walks.append(self._walk(callee))
-
-    def _walk(self, computation: Computation) -> Iterator[Computation]:
+    def _walk(self, computation: Computation) -> Walk:
         for instruction in computation.instructions:
             op = instruction.op
             if type(op) in VIEWS or type(op) is ops.Parameter:
@@ -168,11 +158,11 @@ class Timeline:
                 for position in self.flow.made_by(instruction):
                     self._define(position, Role.CONSTANT)
             elif type(op) is ops.While:
-                yield from self._loop(instruction, op)
+                yield self._loop(instruction, op)
             elif type(op) is ops.Conditional:
-                yield from self._conditional(instruction, op)
+                yield self._conditional(instruction, op)
             elif type(op) is ops.Call:
-                yield from self._call(instruction, op)
+                yield self._call(instruction, op)
             else:
                 self._kernel(instruction)
 
@@ -190,39 +180,39 @@ class Timeline:
                 self._define(position)
         self._read(reads + made)
 
-    def _loop(self, loop: Instruction, op: ops.While) -> Iterator[Computation]:
+    def _loop(self, loop: Instruction, op: ops.While) -> Walk:
         (operand,) = loop.operands
         state = {position.path: self._new(position) for position in self.flow.made_by(loop)}
         starts = self._tie_all(loop, operand, state)
         self._weight += _LOOP_WEIGHT
         self._enter(op.condition, loop.operands, state)
-        yield op.condition
+        yield self._walk(op.condition)
         self._move([self.flow.origin(op.condition.root)])
         self._keep(starts)
         self._enter(op.body, loop.operands, state)
-        yield op.body
+        yield self._walk(op.body)
         self._hand_over(op.body, state)
         self._weight -= _LOOP_WEIGHT
         self._read(origin for path, origin in self.flow.origins(operand) if path not in state)
         for value in state.values():
             self._bind(value.position, value)
 
-    def _conditional(self, conditional: Instruction, op: ops.Conditional) -> Iterator[Computation]:
+    def _conditional(self, conditional: Instruction, op: ops.Conditional) -> Walk:
         results = {position.path: self._new(position) for position in self.flow.made_by(conditional)}
         self._move(self.flow.read_by(conditional))
         self._weight += _BRANCH_WEIGHT
         for branch, operand in zip(op.branches, conditional.operands[1:], strict=True):
             self._enter(branch, [operand], {})
-            yield branch
+            yield self._walk(branch)
             self._hand_over(branch, results)
         self._weight -= _BRANCH_WEIGHT
         for value in results.values():
             self._bind(value.position, value)
 
-    def _call(self, call: Instruction, op: ops.Call) -> Iterator[Computation]:
+    def _call(self, call: Instruction, op: ops.Call) -> Walk:
         self._enter(op.function, call.operands, {})
         self._read(self.flow.read_by(call))
-        yield op.function
+        yield self._walk(op.function)
         self._move(origin for _, origin in self.flow.origins(op.function.root))
         for position in self.flow.made_by(call):
             self._bind(position, self.value(op.function.root, position.path))
@@ -306,11 +296,3 @@ def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
             start = first
         end = max(end, last)
     return [*merged, (start, end)]
-
-
-def _counts(items: list[T]) -> dict[T, int]:
-    """As `collections.Counter`, which is several times slower on a few items."""
-    counts = dict.fromkeys(items, 0)
-    for each in items:
-        counts[each] += 1
-    return counts

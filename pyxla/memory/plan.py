@@ -10,7 +10,7 @@ from pyxla.memory.alias_analysis import AliasAnalysis, Buffer
 from pyxla.memory.assignment import Assignment, Location, assign, memory_space
 from pyxla.memory.copies import moved_state, needed_copies, successors
 from pyxla.memory.dataflow import Dataflow
-from pyxla.memory.editing import copy_at, reorder, separate_callees
+from pyxla.memory.editing import edit, separate_callees
 from pyxla.memory.liveness import Value
 from pyxla.memory.report import MemoryReport
 from pyxla.memory.schedule import schedule
@@ -87,13 +87,14 @@ def plan_memory(module: Module, *, reschedule: bool) -> Plan:
     original, module = module, separate_callees(replace(module, is_scheduled=True, unused=()))
     flow = Dataflow(module.entry)
     if moved := list(moved_state(flow, successors(module, flow))):
-        module = copy_at(module, moved)
+        module = edit(module, copies=moved)
         flow = Dataflow(module.entry)
     if reschedule:
         recycled = successors(module, flow)
-        module = reorder(module, {each: schedule(each, flow, recycled.get(each, {})) for each in flow.computations})
+        orders = {each: schedule(each, flow, recycled.get(each, {})) for each in flow.computations}
+        module = edit(module, orders=orders)
     analysis = AliasAnalysis(module)
     if sites := needed_copies(analysis.timeline):
-        analysis = AliasAnalysis(copy_at(module, sites))
+        analysis = AliasAnalysis(edit(module, copies=sites))
     assignment = assign(analysis.timeline, _EFFORT_TO_COMPILE if reschedule else _EFFORT)
     return Plan(analysis.module, reschedule, analysis, assignment, original=original)

@@ -10,9 +10,10 @@ Three wishes shape it, the strongest first:
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from pyxla.ir import Computation, Instruction, ops
+from pyxla.ir.graphs import postorder
 from pyxla.memory.copies import Successors
 from pyxla.memory.dataflow import VIEWS, Dataflow, Position
 from pyxla.memory.sharing import Link, updated_in_place
@@ -100,7 +101,7 @@ class _Graph:
         for needs in self.needs:
             heights.append(1 + max([heights[need] for need in needs], default=0))
         ends = [node for node, users in enumerate(self.needed_by) if not users]
-        return self._ranks(ends, [sorted(needs, key=heights.__getitem__, reverse=True) for needs in self.needs])
+        return postorder(ends, lambda node: sorted(self.needs[node], key=heights.__getitem__, reverse=True))
 
     def as_written(self) -> list[int]:
         """The program's own order, except that what is made from parameters and constants alone waits for a user."""
@@ -111,34 +112,17 @@ class _Graph:
             computed.append(from_computed or self.takes[node] > 0)
             if (from_computed and self.takes[node]) or not self.needed_by[node]:
                 goals.append(node)
-        return self._ranks(goals, self.needs)
-
-    @staticmethod
-    def _ranks(goals: Iterable[int], needs: list[list[int]]) -> list[int]:
-        """Each node's place in the order that reaches the goals one after another, and does nothing sooner."""
-        ranks, count = [-1] * len(needs), 0
-        stack = [(-1, iter(goals))]
-        while stack:
-            node, pending = stack[-1]
-            for need in pending:
-                if ranks[need] < 0:
-                    stack.append((need, iter(needs[need])))
-                    break
-            else:
-                stack.pop()
-                if stack:
-                    ranks[node], count = count, count + 1
-        return ranks
+        return postorder(goals, self.needs.__getitem__)
 
 
 class _Run:
     """List scheduling over one base order. It leaves the `order`, and the `peak` of live bytes under it."""
 
-    def __init__(self, graph: _Graph, ranks: list[int]) -> None:
-        self._graph, self._ranks = graph, ranks
+    def __init__(self, graph: _Graph, base: list[int]) -> None:
+        self._graph, self._ranks = graph, {node: rank for rank, node in enumerate(base)}
         self.order: list[int] = []
         self.peak = self._live = 0
-        self._done = [False] * len(ranks)
+        self._done = [False] * len(base)
         self._missing = [len(needs) for needs in graph.needs]
         self._unread = {array: len(readers) for array, readers in graph.readers.items()}
         self._growth = graph.takes.copy()  # of the live bytes, if the node ran now
@@ -163,9 +147,9 @@ class _Run:
             for node, arrays in graph.overwrites.items()
         }
 
-        for node in reversed(range(len(ranks))):
+        for node in reversed(range(len(base))):
             self._offer(node)
-        while len(self.order) < len(ranks):
+        while len(self.order) < len(base):
             if self._urgent:
                 self._emit(self._urgent.pop())
             elif self._ready:

@@ -14,10 +14,7 @@ class Collective(Op, kw_only=True):
     """Every process must reach it, so it counts as an effect. Its result's shape depends on how many they are."""
 
     channel_id: int = attribute("channel_id", default=0)
-
-    @property
-    def has_effect(self) -> bool:
-        return True
+    has_effect = True
 
 
 class GroupCollective(Collective, kw_only=True):

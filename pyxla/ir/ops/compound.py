@@ -3,20 +3,10 @@
 from __future__ import annotations
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
-from pyxla.ir.op import (
-    Ints,
-    Op,
-    Shapes,
-    attribute,
-    braces,
-    one_or_tuple,
-    require_arrays,
-    require_axes,
-    require_call,
-    require_compatible,
-)
+from pyxla.ir.op import Ints, Op, Shapes, attribute, braces, one_or_tuple
 from pyxla.ir.ops.contractions import Dot
 from pyxla.ir.shape import Shape
 
@@ -39,18 +29,18 @@ class Scan(Op, opcode="scan"):
     is_reverse: bool = attribute("is_reverse", default=False)
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays(operands)
+        require.arrays(operands)
         if not 0 <= self.carry_count < len(operands):
             raise VerifyError(f"num_carries={self.carry_count} must leave an input among {len(operands)} operands")
         inputs, axis = operands[: len(operands) - self.carry_count], self.dimension
         carries = [each.without_layout() for each in operands[len(inputs) :]]
         for each in inputs:
-            require_axes("dimensions", [axis], each)
+            require.axes("dimensions", [axis], each)
             if each.dimensions[axis] != inputs[0].dimensions[axis]:
                 raise VerifyError(f"the inputs {inputs[0]} and {each} must be equally long in dimension {axis}")
-        returned = require_call(self.body, [*(_without(each, axis) for each in inputs), *carries])
+        returned = require.call(self.body, [*(_without(each, axis) for each in inputs), *carries])
         results = returned.elements if returned.is_tuple else (returned,)
-        require_arrays(results)
+        require.arrays(results)
         rows = results[: max(len(results) - len(carries), 0)]
         if not Shape.tuple(results[len(rows) :]).compatible(Shape.tuple(carries)) or any(x.rank < axis for x in rows):
             raise VerifyError(f"%{self.body.name} gives {returned}, not slices and then {Shape.tuple(carries)}")
@@ -64,9 +54,9 @@ class TupleSelect(Op, opcode="tuple-select", arity=3):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         condition, on_true, on_false = operands
-        require_compatible("the condition", condition, Shape(ElementType.PRED))
-        require_compatible("the third operand", on_false, on_true)
-        require_arrays(leaf for _, leaf in on_true.leaves())
+        require.compatible("the condition", condition, Shape(ElementType.PRED))
+        require.compatible("the third operand", on_false, on_true)
+        require.arrays(leaf for _, leaf in on_true.leaves())
         return on_true.without_layout()
 
 
@@ -98,7 +88,7 @@ class RaggedDot(Op, opcode="ragged-dot", arity=3):
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         lhs, rhs, sizes = operands
         result = self.dot.infer([lhs, rhs], declared)
-        require_axes("lhs_ragged_dims", self.lhs_ragged, lhs)
+        require.axes("lhs_ragged_dims", self.lhs_ragged, lhs)
         if len(self.lhs_ragged) != 1 or not sizes.rank or not sizes.element_type.is_integer:
             raise VerifyError("ragged-dot needs one ragged dimension, and integers as its group sizes")
         (axis,), (*leading, groups) = self.lhs_ragged, sizes.dimensions

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
-from pyxla.ir.op import Ints, Shapes, attribute, braces, require_arrays, require_axes
+from pyxla.ir import require
+from pyxla.ir.op import Ints, Shapes, attribute, braces
 from pyxla.ir.ops.reductions import Window
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Contraction
@@ -32,9 +33,9 @@ class Dot(Contraction, opcode="dot", arity=2):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         lhs, rhs = operands
-        require_arrays([lhs, rhs, declared])
-        require_axes("the left batch and contracting dimensions", self.lhs_batch + self.lhs_contracting, lhs)
-        require_axes("the right batch and contracting dimensions", self.rhs_batch + self.rhs_contracting, rhs)
+        require.arrays([lhs, rhs, declared])
+        require.axes("the left batch and contracting dimensions", self.lhs_batch + self.lhs_contracting, lhs)
+        require.axes("the right batch and contracting dimensions", self.rhs_batch + self.rhs_contracting, rhs)
         for left, right in (self.lhs_batch, self.rhs_batch), (self.lhs_contracting, self.rhs_contracting):
             if [lhs.dimensions[d] for d in left] != [rhs.dimensions[d] for d in right]:
                 raise VerifyError(f"dimensions {braces(left)} of {lhs} must equal dimensions {braces(right)} of {rhs}")
@@ -70,7 +71,7 @@ class Convolution(Contraction, opcode="convolution", arity=2):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         image, kernel = operands
-        require_arrays([image, kernel, declared])
+        require.arrays([image, kernel, declared])
         d, rank = self.dimensions, len(self.window) + 2
         output_order = (d.output_batch, d.output_feature, *d.output_spatial)
         orders = (

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
-from pyxla.ir.op import Ints, Op, Shapes, attribute, require_call, require_compatible
+from pyxla.ir.op import Ints, Op, Shapes, attribute
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Storage
 
@@ -43,7 +44,7 @@ class Call(Op, opcode="call"):
     function: Computation = attribute("to_apply", "called_computation_ids")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        return require_call(self.function, operands)
+        return require.call(self.function, operands)
 
 
 class Fusion(Op, opcode="fusion"):
@@ -63,7 +64,7 @@ class Fusion(Op, opcode="fusion"):
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         if self.tasks and not all(0 <= each < len(operands) for each in self.overwritable):
             raise VerifyError(f"overwritable must name some of the fusion's {len(operands)} operands")
-        return require_call(self.function, operands)
+        return require.call(self.function, operands)
 
 
 class While(Op, opcode="while", arity=1):
@@ -73,8 +74,8 @@ class While(Op, opcode="while", arity=1):
     body: Computation = attribute("body", "called_computation_ids")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_call(self.condition, operands, Shape(ElementType.PRED))
-        return require_call(self.body, operands, operands[0])
+        require.call(self.condition, operands, Shape(ElementType.PRED))
+        return require.call(self.body, operands, operands[0])
 
 
 class Conditional(Op, opcode="conditional"):
@@ -89,9 +90,9 @@ class Conditional(Op, opcode="conditional"):
         if not self.branches or len(operands) != len(self.branches) + 1:
             raise VerifyError(f"a conditional with {len(self.branches)} branches cannot take {len(operands)} operands")
         if len(self.branches) != 2 or not operands[0].compatible(Shape(ElementType.PRED)):
-            require_compatible("the branch index", operands[0], Shape(ElementType.S32))
+            require.compatible("the branch index", operands[0], Shape(ElementType.S32))
         for branch, operand in zip(self.branches, operands[1:], strict=True):
-            require_call(branch, [operand], self.branches[0].root.shape)
+            require.call(branch, [operand], self.branches[0].root.shape)
         return self.branches[0].root.shape
 
 
@@ -105,7 +106,7 @@ class CustomCall(Op, opcode="custom-call"):
     aliases: OperandAliases = attribute("output_to_operand_aliasing", "output_operand_aliasing", ())
 
     @property
-    def has_effect(self) -> bool:
+    def has_effect(self) -> bool:  # type: ignore[override]
         return self.side_effect
 
 
@@ -136,9 +137,7 @@ class Unknown(Op):
     spelling: str
 
     @property
-    def opcode(self) -> str:
+    def opcode(self) -> str:  # type: ignore[override]
         return self.spelling
 
-    @property
-    def has_effect(self) -> bool:
-        return True
+    has_effect = True

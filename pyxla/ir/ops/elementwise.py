@@ -6,18 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
-from pyxla.ir.op import (
-    OPS,
-    Ints,
-    Op,
-    Shapes,
-    attribute,
-    require_arrays,
-    require_call,
-    require_same_dimensions,
-)
+from pyxla.ir.op import OPS, Ints, Op, Shapes, attribute
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Pointwise
 
@@ -80,15 +72,15 @@ class Elementwise(Pointwise):
             )
 
     @property
-    def opcode(self) -> str:
+    def opcode(self) -> str:  # type: ignore[override]
         return self.function
 
     @property
-    def arity(self) -> int:
+    def arity(self) -> int:  # type: ignore[override]
         return ELEMENTWISE[self.function].arity
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_same_dimensions(operands)
+        require.same_dimensions(operands)
         _require_same_type(operands)
         first, domain = operands[0], ELEMENTWISE[self.function].domain
         if not _DOMAINS[domain](first.element_type):
@@ -115,7 +107,7 @@ class Compare(Pointwise, opcode="compare", arity=2):
     kind: str = attribute("type", "comparison_type", default="")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_same_dimensions(operands)
+        require.same_dimensions(operands)
         _require_same_type(operands)
         if self.direction not in ("EQ", "NE", "LT", "LE", "GT", "GE"):
             raise VerifyError(f"direction={self.direction} must be EQ, NE, LT, LE, GT or GE")
@@ -127,7 +119,7 @@ class Select(Pointwise, opcode="select", arity=3):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         condition, *choices = operands
-        require_same_dimensions(choices)
+        require.same_dimensions(choices)
         _require_same_type(choices)
         if condition.element_type is not ElementType.PRED:
             raise VerifyError(f"the condition has the shape {condition}, but must hold pred")
@@ -139,7 +131,6 @@ class Clamp(Pointwise, opcode="clamp", arity=3):
     """`minimum(maximum(low, x), high)` for the operands (low, x, high)."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays(operands)
         _require_same_type(operands)
         low, operand, high = operands
         _require_scalar_or_like("the lower bound", low, operand)
@@ -151,7 +142,7 @@ class Convert(Pointwise, opcode="convert", arity=1):
     """The same values in the declared element type. Casts from floats to integers saturate."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays([*operands, declared])
+        require.arrays([*operands, declared])
         return operands[0].with_type(declared.element_type)
 
 
@@ -159,7 +150,7 @@ class StochasticConvert(Pointwise, opcode="stochastic-convert", arity=2):
     """A conversion that rounds up where the second operand, random bits, is below the fraction."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_same_dimensions([*operands, declared])
+        require.same_dimensions([*operands, declared])
         return operands[0].with_type(declared.element_type)
 
 
@@ -167,7 +158,7 @@ class BitcastConvert(Pointwise, opcode="bitcast-convert", arity=1):
     """The same bits in the declared element type. A narrower type adds a last dimension; a wider one takes it."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays([*operands, declared])
+        require.arrays([*operands, declared])
         (operand,), target = operands, declared.element_type
         old, new, dimensions = operand.element_type.bits, target.bits, operand.dimensions
         if max(old, new) % min(old, new):
@@ -193,17 +184,15 @@ class ReducePrecision(Pointwise, opcode="reduce-precision", arity=1):
         return operands[0].without_layout()
 
 
-class Map(Op, opcode="map"):
+class Map(Op, opcode="map", at_least=1):
     """A scalar function, applied at each index."""
 
     function: Computation = attribute("to_apply", "called_computation_ids")
     dimensions: Ints = attribute("dimensions", default=())
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        if not operands:
-            raise VerifyError("map needs an operand")
-        require_same_dimensions(operands)
-        result = require_call(self.function, [Shape(each.element_type) for each in operands])
+        require.same_dimensions(operands)
+        result = require.call(self.function, [Shape(each.element_type) for each in operands])
         if not result.is_array or result.rank:
             raise VerifyError(f"%{self.function.name} must return a scalar, not {result}")
         return operands[0].with_type(result.element_type)

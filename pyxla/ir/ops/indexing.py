@@ -5,19 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.instruction import Computation
-from pyxla.ir.op import (
-    Ints,
-    Shapes,
-    attribute,
-    braces,
-    one_or_tuple,
-    require_arrays,
-    require_axes,
-    require_call,
-    require_one_each,
-    require_same_dimensions,
-)
+from pyxla.ir.op import Ints, Shapes, attribute, braces, one_or_tuple
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Movement, Update
 
@@ -53,9 +43,9 @@ class Windows:
             raise VerifyError(
                 f"the index vectors in {indices} must have an entry for each of {braces(self.start_dims)}"
             )
-        require_axes("the indexed and batching dimensions", self.start_dims + self.operand_batching_dims, operand)
-        require_axes("the collapsed and batching dimensions", self.collapsed_dims + self.operand_batching_dims, operand)
-        require_axes("the indices' batching dimensions", self.indices_batching_dims, indices)
+        require.axes("the indexed and batching dimensions", self.start_dims + self.operand_batching_dims, operand)
+        require.axes("the collapsed and batching dimensions", self.collapsed_dims + self.operand_batching_dims, operand)
+        require.axes("the indices' batching dimensions", self.indices_batching_dims, indices)
         ours = [operand.dimensions[d] for d in self.operand_batching_dims]
         if vector in self.indices_batching_dims or ours != [indices.dimensions[d] for d in self.indices_batching_dims]:
             raise VerifyError(f"the batching dimensions of {operand} and {indices} do not match")
@@ -92,8 +82,7 @@ class Gather(Movement, opcode="gather", arity=2):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         operand, indices = operands
-        require_arrays(operands)
-        require_one_each("slice_sizes", self.slice_sizes, operand)
+        require.one_each("slice_sizes", self.slice_sizes, operand)
         along = self.windows.operand_window_dims(operand.rank)
         for d, (size, whole) in enumerate(zip(self.slice_sizes, operand.dimensions, strict=True)):
             if d not in along and not 0 <= size <= min(whole, 1):
@@ -130,12 +119,12 @@ class Scatter(Update, opcode="scatter"):
         if len(operands) != 2 * count + 1 or not count:
             raise VerifyError(f"scatter needs arrays, indices, and as many updates; it has {len(operands)} operands")
         arrays, indices, updates = operands[:count], operands[count], operands[count + 1 :]
-        require_same_dimensions(arrays)
-        require_same_dimensions(updates)
-        require_axes("update_window_dims", self.update_window_dims, updates[0])
+        require.same_dimensions(arrays)
+        require.same_dimensions(updates)
+        require.axes("update_window_dims", self.update_window_dims, updates[0])
         window = tuple(updates[0].dimensions[d] for d in self.update_window_dims)
         if (expected := self.windows.dimensions(arrays[0], indices, window)) != updates[0].dimensions:
             raise VerifyError(f"the updates have the shape {updates[0]}, but need the dimensions {braces(expected)}")
         scalars = [Shape(each.element_type) for each in (*arrays, *updates)]
-        require_call(self.combiner, scalars, one_or_tuple(scalars[:count]))
+        require.call(self.combiner, scalars, one_or_tuple(scalars[:count]))
         return one_or_tuple([each.without_layout() for each in arrays])

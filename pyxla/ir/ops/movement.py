@@ -5,20 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.literal import Literal
-from pyxla.ir.op import (
-    Ints,
-    Op,
-    Shapes,
-    attribute,
-    braces,
-    require_arrays,
-    require_axes,
-    require_compatible,
-    require_one_each,
-    span,
-)
+from pyxla.ir.op import Ints, Op, Shapes, attribute, braces, span
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Fusible, Movement, Storage, Update, View
 
@@ -54,7 +44,7 @@ class Iota(Fusible, opcode="iota", arity=0):
     dimension: int = attribute("iota_dimension", "dimensions")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_axes("iota_dimension", [self.dimension], declared)
+        require.axes("iota_dimension", [self.dimension], declared)
         return declared
 
 
@@ -69,7 +59,7 @@ class Bitcast(Storage, opcode="bitcast", arity=1):
     """The operand's storage, read with the declared shape and layout."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays([*operands, declared])
+        require.arrays([*operands, declared])
         return declared
 
 
@@ -77,7 +67,7 @@ class Reshape(View, opcode="reshape", arity=1):
     """The same elements in row-major order, with the declared dimensions."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays([*operands, declared])
+        require.arrays([*operands, declared])
         if operands[0].size != declared.size:
             raise VerifyError(f"the shapes {operands[0]} and {declared} must have the same number of elements")
         return operands[0].with_dimensions(declared.dimensions)
@@ -90,8 +80,8 @@ class Broadcast(View, opcode="broadcast", arity=1):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         (operand,) = operands
-        require_arrays([operand, declared])
-        require_axes("dimensions", self.dimensions, declared)
+        require.arrays([operand, declared])
+        require.axes("dimensions", self.dimensions, declared)
         if tuple(declared.dimensions[d] for d in self.dimensions) != operand.dimensions:
             raise VerifyError(f"dimensions={braces(self.dimensions)} of {declared} must be those of {operand}")
         return operand.with_dimensions(declared.dimensions)
@@ -104,7 +94,6 @@ class Transpose(View, opcode="transpose", arity=1):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         (operand,) = operands
-        require_arrays(operands)
         if sorted(self.permutation) != list(range(operand.rank)):
             raise VerifyError(f"dimensions={braces(self.permutation)} must name each dimension of {operand} once")
         return operand.with_dimensions(tuple(operand.dimensions[d] for d in self.permutation))
@@ -116,8 +105,7 @@ class Reverse(View, opcode="reverse", arity=1):
     dimensions: Ints = attribute("dimensions")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays(operands)
-        require_axes("dimensions", self.dimensions, operands[0])
+        require.axes("dimensions", self.dimensions, operands[0])
         return operands[0].without_layout()
 
 
@@ -128,25 +116,21 @@ class Slice(View, opcode="slice", arity=1):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         (operand,) = operands
-        require_arrays(operands)
-        require_one_each("slice", self.ranges, operand)
+        require.one_each("slice", self.ranges, operand)
         for (start, limit, stride), size in zip(self.ranges, operand.dimensions, strict=True):
             if not 0 <= start <= limit <= size or stride < 1:
                 raise VerifyError(f"the range [{start}:{limit}:{stride}] is outside the bounds of {operand}")
         return operand.with_dimensions(tuple(len(range(*each)) for each in self.ranges))
 
 
-class Concatenate(Movement, opcode="concatenate"):
+class Concatenate(Movement, opcode="concatenate", at_least=1):
     """The operands one after another along `dimension`."""
 
     dimension: int = attribute("dimensions")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        if not operands:
-            raise VerifyError("concatenate needs an operand")
-        require_arrays(operands)
         first, axis = operands[0], self.dimension
-        require_axes("dimensions", [axis], first)
+        require.axes("dimensions", [axis], first)
         before, after = first.dimensions[:axis], first.dimensions[axis + 1 :]
         for each in operands:
             rest = each.element_type, each.rank, each.dimensions[:axis], each.dimensions[axis + 1 :]
@@ -162,9 +146,8 @@ class Pad(Movement, opcode="pad", arity=2):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         operand, value = operands
-        require_arrays(operands)
-        require_compatible("the padding value", value, Shape(operand.element_type))
-        require_one_each("padding", self.padding, operand)
+        require.compatible("the padding value", value, Shape(operand.element_type))
+        require.one_each("padding", self.padding, operand)
         pairs = zip(self.padding, operand.dimensions, strict=True)
         dimensions = tuple(low + span(size, interior + 1) + high for (low, high, interior), size in pairs)
         if any(size < 0 for size in dimensions) or any(each.interior < 0 for each in self.padding):
@@ -173,8 +156,8 @@ class Pad(Movement, opcode="pad", arity=2):
 
 
 def _require_window(operand: Shape, sizes: Ints, starts: Shapes) -> None:
-    require_one_each("the window", sizes, operand)
-    require_one_each("the list of start indices", starts, operand)
+    require.one_each("the window", sizes, operand)
+    require.one_each("the list of start indices", starts, operand)
     if not all(0 <= size <= whole for size, whole in zip(sizes, operand.dimensions, strict=True)):
         raise VerifyError(f"a window of {braces(sizes)} exceeds the dimensions of {operand}")
     for start in starts:
@@ -182,28 +165,22 @@ def _require_window(operand: Shape, sizes: Ints, starts: Shapes) -> None:
             raise VerifyError(f"a start index has the shape {start}, but must be an integer scalar")
 
 
-class DynamicSlice(View, opcode="dynamic-slice"):
+class DynamicSlice(View, opcode="dynamic-slice", at_least=1):
     """A window of the first operand that starts at the others, moved back inside if it overhangs."""
 
     sizes: Ints = attribute("dynamic_slice_sizes")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        if not operands:
-            raise VerifyError("dynamic-slice needs an operand")
-        require_arrays(operands)
         _require_window(operands[0], self.sizes, operands[1:])
         return operands[0].with_dimensions(self.sizes)
 
 
-class DynamicUpdateSlice(Movement, Update, opcode="dynamic-update-slice"):
+class DynamicUpdateSlice(Movement, Update, opcode="dynamic-update-slice", at_least=2):
     """The first operand, with the second written at the others, moved back inside if it overhangs."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        if len(operands) < 2:
-            raise VerifyError("dynamic-update-slice needs an operand and an update")
-        require_arrays(operands)
         operand, update, *starts = operands
-        require_compatible("the update", update, update.with_type(operand.element_type))
+        require.compatible("the update", update, update.with_type(operand.element_type))
         _require_window(operand, update.dimensions, starts)
         return operand.without_layout()
 
@@ -214,5 +191,5 @@ class GetDimensionSize(Op, opcode="get-dimension-size", arity=1):
     dimension: int = attribute("dimensions")
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_axes("dimensions", [self.dimension], operands[0])
+        require.axes("dimensions", [self.dimension], operands[0])
         return Shape(ElementType.S32)

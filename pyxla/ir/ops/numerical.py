@@ -3,16 +3,8 @@
 from __future__ import annotations
 
 from pyxla.errors import VerifyError
-from pyxla.ir.op import (
-    Ints,
-    Op,
-    Shapes,
-    attribute,
-    braces,
-    require_arrays,
-    require_axes,
-    require_compatible,
-)
+from pyxla.ir import require
+from pyxla.ir.op import Ints, Op, Shapes, attribute, braces
 from pyxla.ir.shape import Shape
 
 _SOLVE = "triangular_solve_options."
@@ -48,7 +40,7 @@ class TriangularSolve(Op, opcode="triangular-solve", arity=2):
         if self.transpose_a not in ("NO_TRANSPOSE", "TRANSPOSE", "ADJOINT") or b.rank != a.rank:
             raise VerifyError(f"cannot solve {a} against {b} with transpose_a={self.transpose_a}")
         size = b.dimensions[-2 if self.left_side else -1]
-        require_compatible("the matrix", a, b.with_dimensions((*b.dimensions[:-2], size, size)))
+        require.compatible("the matrix", a, b.with_dimensions((*b.dimensions[:-2], size, size)))
         return b.without_layout()
 
 
@@ -80,7 +72,7 @@ class RngBitGenerator(Op, opcode="rng-bit-generator", arity=1):
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         if len(declared.elements) != 2:
             raise VerifyError(f"the shape {declared} must be a tuple of a state and an array")
-        require_arrays([*operands, declared.elements[1]])
+        require.arrays([*operands, declared.elements[1]])
         return Shape.tuple([operands[0], declared.elements[1]])
 
 
@@ -88,15 +80,12 @@ class Rng(Op, opcode="rng", arity=2):
     """Random numbers from a hidden state: rng_uniform between the operands, or rng_normal with them as moments."""
 
     distribution: str = attribute("distribution")
-
-    @property
-    def has_effect(self) -> bool:
-        return True
+    has_effect = True
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        require_arrays([declared])
+        require.arrays([declared])
         for operand in operands:
-            require_compatible("a parameter of the distribution", operand, Shape(declared.element_type))
+            require.compatible("a parameter of the distribution", operand, Shape(declared.element_type))
         return declared
 
 
@@ -107,10 +96,10 @@ class _BatchNorm(Op):
     def _features(self, operand: Shape, per_feature: Shapes) -> Shape:
         if not operand.element_type.is_float:
             raise VerifyError(f"{self.opcode} needs floating-point elements, not {operand}")
-        require_axes("feature_index", [self.feature_index], operand)
+        require.axes("feature_index", [self.feature_index], operand)
         features = operand.with_dimensions((operand.dimensions[self.feature_index],))
         for each in per_feature:
-            require_compatible("a per-feature operand", each, features)
+            require.compatible("a per-feature operand", each, features)
         return features
 
 
@@ -135,5 +124,5 @@ class BatchNormGrad(_BatchNorm, opcode="batch-norm-grad", arity=5):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         features = self._features(operands[0], operands[1:4])
-        require_compatible("the gradient", operands[4], operands[0])
+        require.compatible("the gradient", operands[4], operands[0])
         return Shape.tuple([operands[0].without_layout(), features, features])

@@ -5,22 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
+from pyxla.ir import require
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
-from pyxla.ir.op import (
-    Ints,
-    Op,
-    Shapes,
-    attribute,
-    one_or_tuple,
-    require_arrays,
-    require_axes,
-    require_call,
-    require_compatible,
-    require_one_each,
-    require_same_dimensions,
-    span,
-)
+from pyxla.ir.op import Ints, Op, Shapes, attribute, one_or_tuple, span
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Reducing
 
@@ -52,7 +40,7 @@ Window = tuple[WindowDimension, ...]
 
 
 def _window_positions(window: Window, operand: Shape) -> Ints:
-    require_one_each("window", window, operand)
+    require.one_each("window", window, operand)
     return tuple(each.positions(extent) for each, extent in zip(window, operand.dimensions, strict=True))
 
 
@@ -61,11 +49,11 @@ def _reduced_types(reducer: Computation, operands: Shapes) -> list[ElementType]:
     count = len(operands) // 2
     if len(operands) != 2 * count or not count:
         raise VerifyError(f"a reduction needs arrays and as many initial values; it has {len(operands)} operands")
-    require_same_dimensions(operands[:count])
+    require.same_dimensions(operands[:count])
     scalars = [Shape(each.element_type) for each in operands[:count]]
     for initial, scalar in zip(operands[count:], scalars, strict=True):
-        require_compatible("an initial value", initial, scalar)
-    require_call(reducer, scalars * 2, one_or_tuple(scalars))
+        require.compatible("an initial value", initial, scalar)
+    require.call(reducer, scalars * 2, one_or_tuple(scalars))
     return [each.element_type for each in scalars]
 
 
@@ -81,7 +69,7 @@ class Reduce(Reducing, opcode="reduce"):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         types = _reduced_types(self.reducer, operands)
-        require_axes("dimensions", self.dimensions, operands[0])
+        require.axes("dimensions", self.dimensions, operands[0])
         kept = tuple(size for d, size in enumerate(operands[0].dimensions) if d not in self.dimensions)
         return one_or_tuple([Shape(each, kept) for each in types])
 
@@ -106,16 +94,16 @@ class SelectAndScatter(Op, opcode="select-and-scatter", arity=3):
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         operand, source, initial = operands
-        require_arrays(operands)
+        require.arrays(operands)
         scalar = Shape(source.element_type)
-        require_compatible("the source", source, source.with_dimensions(_window_positions(self.window, operand)))
-        require_compatible("the initial value", initial, scalar)
-        require_call(self.select, [Shape(operand.element_type)] * 2, _PRED)
-        require_call(self.scatter, [scalar] * 2, scalar)
+        require.compatible("the source", source, source.with_dimensions(_window_positions(self.window, operand)))
+        require.compatible("the initial value", initial, scalar)
+        require.call(self.select, [Shape(operand.element_type)] * 2, _PRED)
+        require.call(self.scatter, [scalar] * 2, scalar)
         return operand.with_type(source.element_type)
 
 
-class Sort(Op, opcode="sort"):
+class Sort(Op, opcode="sort", at_least=1):
     """The operands sorted together along `dimension`. `less` takes two elements of each operand in turn."""
 
     dimension: int = attribute("dimensions")
@@ -123,11 +111,9 @@ class Sort(Op, opcode="sort"):
     is_stable: bool = attribute("is_stable", default=False)
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
-        if not operands:
-            raise VerifyError("sort needs an operand")
-        require_same_dimensions(operands)
-        require_axes("dimensions", [self.dimension], operands[0])
-        require_call(self.less, [Shape(each.element_type) for each in operands for _ in range(2)], _PRED)
+        require.same_dimensions(operands)
+        require.axes("dimensions", [self.dimension], operands[0])
+        require.call(self.less, [Shape(each.element_type) for each in operands for _ in range(2)], _PRED)
         return one_or_tuple([each.without_layout() for each in operands])
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from pyxla.analysis.patterns import monoid_of, results_of
 from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import Computation, ElementType, Instruction, Op, Shape, ops
+from pyxla.ir.graphs import postorder
 from pyxla.machine import CORE_TYPES
 
 _MOST_TERMS = 200_000  # beyond that, finding the zeros takes seconds and the C compiler minutes
@@ -66,9 +67,8 @@ class Result(NamedTuple):
 def can_unroll(instruction: Instruction, is_known: Sequence[bool]) -> bool:
     """`is_known` says which of its operands depend on no argument."""
     op, shape = instruction.op, instruction.shape
-    if not shape.size or any(
-        each.shape.element_type not in CORE_TYPES for each in (instruction, *instruction.operands)
-    ):
+    types = [each.shape.element_type for each in (instruction, *instruction.operands)]
+    if not shape.size or not CORE_TYPES.issuperset(types):
         return False
     match op:
         case ops.DynamicSlice() | ops.Gather():
@@ -78,7 +78,7 @@ def can_unroll(instruction: Instruction, is_known: Sequence[bool]) -> bool:
         case ops.Reduce(reducer=reducer):
             return monoid_of(reducer) is not None
         case ops.Dot():
-            return all(each.shape.element_type is shape.element_type for each in instruction.operands)
+            return len(set(types)) == 1
     return isinstance(op, ops.Pointwise | ops.Movement | ops.Iota)
 
 
@@ -93,14 +93,7 @@ def unroll(function: Computation, rows: int) -> list[Result]:
 
 def ancestors(roots: Iterable[Term]) -> list[Term]:
     """The roots and all that they are computed from, operands first."""
-    stack = list(dict.fromkeys(roots))
-    seen = set(stack)
-    while stack:
-        for operand in stack.pop().operands:
-            if operand not in seen:
-                seen.add(operand)
-                stack.append(operand)
-    return sorted(seen, key=lambda each: each.number)
+    return sorted(postorder(roots, lambda each: each.operands), key=lambda each: each.number)
 
 
 class _Terms:

@@ -12,9 +12,9 @@ from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.formats.stablehlo.parser import SHARDING_OPERATIONS
 from pyxla.formats.stablehlo.rules.folds import closed_computation, promoted
 from pyxla.formats.stablehlo.site import Fields, Results, Site, rule
-from pyxla.ir import Instruction, Shape, ops
+from pyxla.ir import Instruction, Shape, ops, require
 from pyxla.ir.limits import MAX_DEVICES, MAX_RANK
-from pyxla.ir.op import Ints, require_axes
+from pyxla.ir.op import Ints
 
 _MESH_AXIS = re.compile(r'"([^"]*+)"\s*+=\s*+([1-9]\d{0,8})')
 
@@ -71,8 +71,8 @@ def _all_to_all(site: Site) -> Results:
     split, join = site.integer("split_dimension"), site.integer("concat_dimension")
     op, results = ops.AllToAll(dimensions=(split,), **_exchange(site)), []
     for x in site.operands:
-        require_axes("split_dimension", [split], x.shape)
-        require_axes("concat_dimension", [join], x.shape)
+        require.axes("split_dimension", [split], x.shape)
+        require.axes("concat_dimension", [join], x.shape)
         sizes = list(x.shape.dimensions)
         if count < 1 or sizes[split] % count:
             raise VerifyError(f"dimension {split} of {x.shape} cannot be split into {count} parts")

@@ -7,8 +7,8 @@ import re
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.formats.stablehlo.rules.folds import window
 from pyxla.formats.stablehlo.site import Results, Site, constant_ints, rule
-from pyxla.ir import ops
-from pyxla.ir.op import Ints, require_axes
+from pyxla.ir import ops, require
+from pyxla.ir.op import Ints
 
 
 def _dot_numbers(site: Site) -> tuple[Ints, Ints, Ints, Ints]:
@@ -73,7 +73,7 @@ def _convolution(site: Site) -> Results:
         site.integer("output_feature_dimension", 0),
         site.ints("output_spatial_dimensions", ()),
     )
-    require_axes("the kernel's spatial dimensions", dimensions.kernel_spatial, kernel.shape)
+    require.axes("the kernel's spatial dimensions", dimensions.kernel_spatial, kernel.shape)
     sizes = tuple(kernel.shape.dimensions[d] for d in dimensions.kernel_spatial)
     groups = site.integer("feature_group_count"), site.integer("batch_group_count")
     op = ops.Convolution(dimensions, window(site, sizes, "lhs_dilation", "rhs_dilation"), *groups)

@@ -10,9 +10,8 @@ from pyxla.formats.stablehlo.attributes import AttributeParser
 from pyxla.formats.stablehlo.scope import Scope
 from pyxla.formats.stablehlo.site import RULES, Fields, Results, Site, constant_ints, rule
 from pyxla.formats.stablehlo.syntax import Region
-from pyxla.ir import Computation, ElementType, Instruction, Shape, ops
+from pyxla.ir import Computation, ElementType, Instruction, Shape, ops, require
 from pyxla.ir.limits import MAX_RANK
-from pyxla.ir.op import require_axes, require_compatible
 
 Values = list[Instruction]
 
@@ -111,7 +110,7 @@ def _scan(site: Site) -> Results:
     stand_in = []
     if not count:
         if has_outputs := len(results) > len(operands):
-            require_axes("dimension", [axis], results[0])
+            require.axes("dimension", [axis], results[0])
         length = results[0].dimensions[axis] if has_outputs else site.integer("scan_dim_size")
         stand_in = [site.build.full(Shape(ElementType.PRED, (*[1] * axis, length)), False)]
         scope.build.parameter(Shape(ElementType.PRED, (1,) * axis))
@@ -138,7 +137,7 @@ def _custom_call(site: Site) -> Results:
         return disguised(replace(site, operation=replace(site.operation, name=f"stablehlo.{name}")))
     if target == "stablehlo.dynamic_top_k":
         x, k = site.arrays(2)
-        require_compatible("k", k.shape, Shape(k.shape.element_type))
+        require.compatible("k", k.shape, Shape(k.shape.element_type))
         return site.emit(ops.TopK(constant_ints(k, "k")[0]), [x])
     if target == "ApproxTopK" and len(functions) == 1:
         return _approximate_top_k(site, functions[0], config)

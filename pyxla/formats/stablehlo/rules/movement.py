@@ -7,8 +7,8 @@ from dataclasses import replace
 from pyxla.errors import UnsupportedError, VerifyError
 from pyxla.formats.stablehlo.constants import Dense
 from pyxla.formats.stablehlo.site import Results, Site, constant_ints, constant_list, from_the_front, one_each, rule
-from pyxla.ir import Builder, ElementType, Instruction, Literal, Shape, ops
-from pyxla.ir.op import Ints, require_arrays, require_axes, require_one_each, span
+from pyxla.ir import Builder, ElementType, Instruction, Literal, Shape, ops, require
+from pyxla.ir.op import Ints, span
 
 
 @rule("constant", "arith.constant", "chlo.constant", "sdy.constant")
@@ -42,8 +42,8 @@ def _static_twin(site: Site, count: int) -> Site:
 
 def broadcast_in_dim(build: Builder, x: Instruction, shape: Shape, placement: Ints) -> Instruction:
     """HLO's broadcast neither stretches a dimension of length 1 nor reorders dimensions, but StableHLO's does both."""
-    require_one_each("broadcast_dimensions", placement, x.shape)
-    require_axes("broadcast_dimensions", placement, shape)
+    require.one_each("broadcast_dimensions", placement, x.shape)
+    require.axes("broadcast_dimensions", placement, shape)
     sizes = x.shape.dimensions
     kept = [d for d, size in enumerate(sizes) if size != 1 or shape.dimensions[placement[d]] == 1]
     targets = [placement[d] for d in kept]
@@ -169,7 +169,7 @@ def _gather(site: Site) -> Results:
 @rule("torch_index_select")
 def _torch_index_select(site: Site) -> Results:
     (x, index), axis, batch = site.arrays(2), site.integer("dim"), site.integer("batch_dims")
-    require_arrays([site.shape])
+    require.arrays([site.shape])
     axis, batch = from_the_front(axis, x), from_the_front(batch, index)
     if not 0 <= batch <= axis < x.shape.rank:
         raise VerifyError(f"dim and batch_dims do not fit {x.shape}")
