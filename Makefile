@@ -35,6 +35,7 @@ lint: setup
 
 setup: native .venv/installed
 	@$(BIN)/python -m compileall -q pyxla plugins
+	@$(BIN)/python -m pyxla_cpu.build.installed
 
 native:
 	$(MAKE) -s -C c
@@ -50,4 +51,4 @@ clean:
 	$(MAKE) -C c clean
 	$(MAKE) -C plugins/pyxla_cpu/runtime clean
 	$(MAKE) -C plugins/pyxla_jax clean
-	rm -rf .venv .venv-newest dist
+	rm -rf .venv .venv-newest dist plugins/pyxla_cpu/build/objects

@@ -1,4 +1,4 @@
-"""The build hook that compiles the C libraries into a wheel."""
+"""The build hook that compiles the C libraries and the common routines into a wheel."""
 
 import compileall
 import os
@@ -24,12 +24,17 @@ def compiler_setting(named: str | None) -> list[str]:
 
 class NativeLibraries(BuildHookInterface):
     def dependencies(self) -> list[str]:
-        return [] if _HAS_COMPILER else ["ziglang"]
+        return list(self.metadata.core.dependencies) if _HAS_COMPILER else ["ziglang"]  # the first, to run pyxla
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if not shutil.which("make"):
             raise RuntimeError("building pyxla from source needs make; install it, or install pyxla from a wheel")
         subprocess.run(["make", "native", *compiler_setting(os.environ.get("CC"))], cwd=self.root, check=True)
+        if _HAS_COMPILER and not os.environ.get("CC"):  # they serve only the system's compiler
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join([".", "plugins", *sys.path])}
+            command = [sys.executable, "-m", "pyxla_cpu.build.installed"]
+            subprocess.run(command, cwd=self.root, env=environment, check=True)
+            build_data["artifacts"].append("/plugins/pyxla_cpu/build/objects/*.o")
         if version == "editable":  # pip byte-compiles only what it copies, and Python may have been told not to.
             for folder in "pyxla", "plugins":
                 compileall.compile_dir(Path(self.root, folder), quiet=1)

@@ -88,3 +88,4 @@ from pyxla.memory.sharing import read_pointwise
 from pyxla.optimize.packed_weights import has_small_weights
 from pyxla.optimize.while_loops.state import counter_of
 from pyxla.progress import progress
+from pyxla.routines.common import common_routines

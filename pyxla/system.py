@@ -22,8 +22,13 @@ LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
 
 LINK_SHARED = ("-shared",)
-LINK_ALONE = ("-z", "defs", "-z", "noexecstack") if sys.platform == "linux" else ()
-"""With these `ld` links without the compiler's driver, and fails if the code needs a library."""
+# Every Python process has these, and glibc has one version of each. Without a version, a name means the oldest.
+_IN_EVERY_PROCESS = ("memmove", "memset", "sin", "sinf", "cos", "cosf", "sincos", "sincosf", "tan", "tanf")
+_LEFT_TO_LOADER = [f"--ignore-unresolved-symbol={each}" for each in _IN_EVERY_PROCESS]
+LINK_ALONE = ("-z", "defs", "-z", "noexecstack", *_LEFT_TO_LOADER) if sys.platform == "linux" else ()
+"""With these `ld` links without the compiler's driver, and fails if the code needs more of a library."""
+LINK_ALONE_TEXT = 'void *memcpy(void *, const void *, __SIZE_TYPE__) __asm__("memmove");\n' if LINK_ALONE else ""
+"""C that spares a file `memcpy`, which has several versions. Its newest is the same code as `memmove`."""
 
 
 class Processor(NamedTuple):

@@ -10,10 +10,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pyxla import ArgumentError, Module
+from pyxla.plugin import ops
 from pyxla.provisional import Pass, Plan, Watch, lower, paused_collector, system
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import file_versions, fingerprint, is_self_contained, literals
+from pyxla_cpu.build.workers import prompt_threads
 from pyxla_cpu.runtime.numpy_call import NumpyProgram
 from pyxla_cpu.targets import Target, find_target, runnable_targets
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from pyxla_cpu.codegen.files import Function
     from pyxla_cpu.codegen.program import CProgram, Emit
     from pyxla_cpu.runtime.profile import Profile
+
+_SHORT = 40  # instructions, whose C is seldom more than one file
 
 
 def compile_module(
@@ -58,7 +62,7 @@ class Compilation:
         if content := cache.read(key):
             return Artifact.from_bytes(content, known)
         self.stand_by()
-        with contextlib.closing(self._new_build()) as build:
+        with contextlib.closing(self._new_build()) as build, prompt_threads():
             sources = self._new_sources(build.compile)
             program = self.generate(emit=sources.add)
             sources.finish(program.target)
@@ -67,8 +71,12 @@ class Compilation:
         return artifact
 
     def stand_by(self) -> None:
-        """Start the C compiler, for the first file of kernels."""
-        self._compiler.stand_by([*self._compiler.kernel_flags, *self.target.flags])
+        """Start the C compiler for the first files: of kernels, and of loops or else, in a long program, more kernels."""
+        instructions = [each for computation in self.module.computations for each in computation.instructions]
+        has_loop = any(isinstance(each.op, ops.While) for each in instructions)
+        self._compiler.stand_by(self._compiler.flags(self.target), 1 + (not has_loop and len(instructions) > _SHORT))
+        if has_loop:
+            self._compiler.stand_by(self._compiler.flags(self.target, is_loop=True))
 
     def generate(
         self, watch: Watch | None = None, profiled: bool = False, listed: bool = False, emit: Emit | None = None

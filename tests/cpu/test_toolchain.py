@@ -9,7 +9,7 @@ import pytest
 
 import hatch_build
 import pyxla
-from pyxla_cpu.build import standby, toolchain
+from pyxla_cpu.build import installed, standby, toolchain
 from pyxla_cpu.targets import TARGETS
 
 
@@ -70,13 +70,36 @@ def test_a_compiler_named_by_a_relative_path(tmp_path, monkeypatch):
 
 def test_a_routine_is_compiled_once_for_all_sizes(tmp_path, monkeypatch):
     monkeypatch.setenv("PYXLA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(toolchain, "INSTALLED_ROUTINES", tmp_path / "none")
     shared, compile_ = [], toolchain.Build._compile
-    monkeypatch.setattr(toolchain.Build, "_compile", lambda *given: shared.append(given[1].key) or compile_(*given))
+    monkeypatch.setattr(toolchain.Build, "_compile", lambda *given: shared.append(given[1].is_routine) or compile_(*given))
     for side in 50, 70:
         text = f"ENTRY e {{ x = f32[{side},{side}] parameter(0) \n ROOT y = cholesky(x), lower=true }}"
         factor = pyxla.compile(pyxla.parse(text))(4 * np.eye(side, dtype=np.float32))
         np.testing.assert_array_equal(np.tril(factor), 2 * np.eye(side))
     assert len([*filter(None, shared)]) == 1
+
+
+def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_path, monkeypatch):
+    monkeypatch.delenv("CC", raising=False)
+    for module in toolchain, installed:
+        monkeypatch.setattr(module, "INSTALLED_ROUTINES", tmp_path / "objects")
+    wanted = [each for each in installed.common_routines() if "f32" in each[0] and "cholesky" in each[0]]
+    monkeypatch.setattr(installed, "common_routines", lambda: wanted)
+    module = pyxla.parse("ENTRY e { x = f32[50,50] parameter(0) \n ROOT y = cholesky(x), lower=true }")
+    x = np.cov(np.random.default_rng(0).normal(size=(50, 200))).astype(np.float32)
+    monkeypatch.setenv("PYXLA_CACHE_DIR", str(tmp_path / "first"))
+    expected = pyxla.compile(module)(x)
+    installed.install()
+
+    monkeypatch.setenv("PYXLA_CACHE_DIR", str(tmp_path / "second"))
+    routines, compile_ = [], toolchain.Build._compile
+    monkeypatch.setattr(
+        toolchain.Build, "_compile", lambda *given: routines.append(given[1].is_routine) or compile_(*given)
+    )
+    np.testing.assert_array_equal(pyxla.compile(module)(x), expected)
+    np.testing.assert_allclose(np.tril(expected), np.linalg.cholesky(x), atol=1e-5)
+    assert routines == [False]
 
 
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")

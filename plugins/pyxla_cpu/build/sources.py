@@ -5,10 +5,10 @@ A function's flags depend on that function alone, since they can decide which mu
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from pyxla.provisional import system
 from pyxla_cpu.build.toolchain import Compiler, Source
 from pyxla_cpu.codegen.files import HIDDEN, Function, file_text, partition
 from pyxla_cpu.codegen.library import runtime_text
@@ -18,6 +18,13 @@ from pyxla_cpu.targets import Target
 # them, and stop growing, since nothing overlaps with the last.
 _SMALLEST_FILE, _LARGEST_FILE = 300, 2500
 _ONLY_BUILTINS = "#define PYXLA_ONLY_BUILTINS\n"
+_ROUTINE_PARAMETERS = "const pyxla_call *call"
+
+
+def routine_source(name: str, needs: Mapping[str, str], compiler: Compiler, target: Target) -> Source:
+    entry = Function(f"{name}_shared", _ROUTINE_PARAMETERS, [f"return {name}(call);"], needs, is_foreign=True)
+    text = system.LINK_ALONE_TEXT + _ONLY_BUILTINS + file_text([entry], target)
+    return Source(text, compiler.flags(target), is_routine=True)
 
 
 class Sources:
@@ -54,25 +61,20 @@ class Sources:
 
     def _flush(self, waiting: list[Function], target: Target, files: int = 1) -> None:
         for group in partition(waiting, files, _SMALLEST_FILE):
-            flags = self._compiler.kernel_flags
-            if any(each.is_loop for each in group):
-                flags = self._compiler.general_flags + self._compiler.loop_flags
-            if any(name.startswith("add_products") for each in group for name in each.needs):
-                flags += self._compiler.dot_product_flags
-            self._give(Source(file_text(group, target), [*flags, *target.flags]))
+            flags = self._compiler.flags(
+                target,
+                is_loop=any(each.is_loop for each in group),
+                has_dot_products=any(name.startswith("add_products") for each in group for name in each.needs),
+            )
+            self._give(Source(system.LINK_ALONE_TEXT + file_text(group, target), flags))
         waiting.clear()
 
     def _call_routine(self, function: Function, target: Target) -> Function:
         """The function without its routine, which takes its sizes at run time, and so is one file for all programs."""
-        name, parameters = function.routine, "const pyxla_call *call"
+        name = function.routine
         if name not in self._routines:
             self._routines.add(name)
-            entry = Function(f"{name}_shared", parameters, [f"return {name}(call);"], function.needs, is_foreign=True)
-            text, flags = _ONLY_BUILTINS + file_text([entry], target), [*self._compiler.kernel_flags, *target.flags]
-            key = hashlib.sha256(
-                repr((self._compiler.identity(), self._compiler.compile_command(flags), text)).encode()
-            )
-            self._give(Source(text, flags, key.hexdigest()))
+            self._give(routine_source(name, function.needs, self._compiler, target))
         needs = {"pyxla_call": _ONLY_BUILTINS + runtime_text("custom_call.h")}
-        needs[name] = f"{HIDDEN} int {name}_shared({parameters});\n#define {name} {name}_shared"
+        needs[name] = f"{HIDDEN} int {name}_shared({_ROUTINE_PARAMETERS});\n#define {name} {name}_shared"
         return replace(function, needs=needs, is_foreign=False)

@@ -16,7 +16,7 @@ from subprocess import DEVNULL, PIPE
 
 _LONGEST_WAIT_SECONDS = 2
 
-_waiting: dict[tuple[str, ...], Standby] = {}
+_waiting: dict[tuple[str, ...], list[Standby]] = {}
 _running: set[Standby] = set()
 
 
@@ -46,16 +46,20 @@ class Standby:
                 os.dup2(nothing.fileno(), self._process.stdin.fileno(), inheritable=False)
 
 
-def start(command: Sequence[str]) -> None:
-    if tuple(command) not in _waiting:
-        with contextlib.suppress(OSError, RuntimeError):  # no process or no thread is to be had
-            _waiting[tuple(command)] = standby = Standby(command)
+def start(command: Sequence[str], count: int) -> None:
+    waiting = _waiting.setdefault(tuple(command), [])
+    with contextlib.suppress(OSError, RuntimeError):  # no process or no thread is to be had
+        for _ in range(count - len(waiting)):
+            waiting.append(standby := Standby(command))
             standby.timer.start()
 
 
 def take(command: Sequence[str]) -> Standby | None:
-    if standby := _waiting.pop(tuple(command), None):
-        standby.timer.cancel()
+    try:
+        standby = _waiting[tuple(command)].pop(0)
+    except LookupError:
+        return None
+    standby.timer.cancel()
     return standby
 
 

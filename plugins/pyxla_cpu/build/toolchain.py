@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import importlib.util
 import os
 import platform
@@ -23,6 +24,7 @@ from pyxla import CompileError
 from pyxla.provisional import system
 from pyxla_cpu.build import cache, standby
 from pyxla_cpu.build.workers import Workers, finished
+from pyxla_cpu.targets import Target
 
 _ALWAYS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=fast", "-fno-math-errno")
 _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-vectorize", "-fno-strict-aliasing")
@@ -45,11 +47,18 @@ _SCALARS_STAY = ("-mno-stv",) if platform.machine() == "x86_64" else ()
 
 _LONGEST_MESSAGE = 2000  # bytes
 
+INSTALLED_ROUTINES = Path(__file__).with_name("objects")
+"""Where `installed.py` leaves object files, each named by its source's digest."""
+
 
 class Source(NamedTuple):
     text: str
     flags: Sequence[str]
-    key: str = ""  # of its object file in the cache
+    is_routine: bool = False  # so it is the same for all programs
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(repr((self.text, self.flags)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -104,10 +113,15 @@ class Compiler:
         base = () if any(each.startswith(("-march=", "-mcpu=")) for each in flags) else self.base_flags
         return [*self.command, *_ALWAYS, *_LEAN, *base, *(spellings.get(each, each) for each in flags), "-c"]
 
-    def stand_by(self, flags: Sequence[str]) -> None:
-        """Start the compiler ahead of a source with these flags."""
+    def flags(self, target: Target, *, is_loop: bool = False, has_dot_products: bool = False) -> list[str]:
+        """For a file of generated code."""
+        own = self.general_flags + self.loop_flags if is_loop else self.kernel_flags
+        return [*own, *(self.dot_product_flags if has_dot_products else ()), *target.flags]
+
+    def stand_by(self, flags: Sequence[str], count: int = 1) -> None:
+        """Start the compiler ahead of that many sources with these flags."""
         if self.can_stand_by:
-            standby.start(self.compile_command(flags))
+            standby.start(self.compile_command(flags), count)
 
 
 def find_compiler() -> Compiler:
@@ -135,15 +149,17 @@ class Build:
         self._objects: list[Future[bytes]] = []
 
     def compile(self, source: Source) -> None:
-        """A source with a `key` is compiled once, for all programs."""
-        if source.key and (found := cache.read(source.key)):
+        if source.is_routine and (found := _installed(source) or cache.read(self._key(source))):
             self._objects.append(finished(found))
         else:
             spare = standby.take(self._compiler.compile_command(source.flags))
             self._objects.append(self._pool.submit(self._compile, source, spare))
 
+    def objects(self) -> list[bytes]:
+        return [each.result() for each in self._objects]
+
     def link(self, flags: Sequence[str]) -> bytes:
-        files = {f"{number}.o": each.result() for number, each in enumerate(self._objects)}
+        files = {f"{number}.o": each for number, each in enumerate(self.objects())}
         arguments = [*system.LINK_SHARED, *files, "-o", "program.so"]
         if self._compiler.linker and system.LINK_ALONE and not flags:
             # The driver takes five times as long, to read the C library, which most programs do not call.
@@ -159,9 +175,19 @@ class Build:
         if not (compiled := spare and spare.compile(text)):
             command = [*self._compiler.compile_command(source.flags), "program.c", "-o", "program.o"]
             compiled = _run(command, {"program.c": text}, "program.o")
-        if source.key:
-            cache.write(source.key, compiled)
+        if source.is_routine:
+            cache.write(self._key(source), compiled)
         return compiled
+
+    def _key(self, source: Source) -> str:
+        command = self._compiler.compile_command(source.flags)
+        return hashlib.sha256(repr((self._compiler.identity(), command, source.text)).encode()).hexdigest()
+
+
+def _installed(source: Source) -> bytes | None:
+    """Whoever names a compiler gets that one's code."""
+    path = INSTALLED_ROUTINES / f"{source.digest}.o"
+    return path.read_bytes() if not os.environ.get("CC") and path.exists() else None
 
 
 def _run(command: Sequence[str], files: Mapping[str, bytes], output: str) -> bytes:

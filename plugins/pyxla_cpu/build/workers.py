@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
+
+_SWITCH_SECONDS = 2e-4
+
+
+@contextlib.contextmanager
+def prompt_threads() -> Iterator[None]:
+    """Starting a compiler takes a worker the GIL a dozen times, and a busy thread keeps it for 5 ms each time."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        if usual > 2 * _SWITCH_SECONDS:  # or else another thread's compile has set it, and will put it back
+            sys.setswitchinterval(usual)
 
 
 def finished(value: Value) -> Future[Value]:

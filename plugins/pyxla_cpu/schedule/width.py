@@ -22,6 +22,10 @@ def suited_target(module: Module, target: Target) -> Target:
         return target
     if _instructions(module, _NARROW) >= target.wide_vector_gain * _instructions(module, _WIDE):
         return target
+    return narrowed(target)
+
+
+def narrowed(target: Target) -> Target:
     flags = tuple(each.replace("width=512", "width=256") for each in target.flags)
     return replace(target, vector_bytes=_NARROW, flags=flags)
 
