@@ -72,7 +72,9 @@ def test_a_routine_is_compiled_once_for_all_sizes(tmp_path, monkeypatch):
     monkeypatch.setenv("PYXLA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(toolchain, "INSTALLED_ROUTINES", tmp_path / "none")
     shared, compile_ = [], toolchain.Build._compile
-    monkeypatch.setattr(toolchain.Build, "_compile", lambda *given: shared.append(given[1].is_routine) or compile_(*given))
+    monkeypatch.setattr(
+        toolchain.Build, "_compile", lambda *given: shared.append(given[1].is_routine) or compile_(*given)
+    )
     for side in 50, 70:
         text = f"ENTRY e {{ x = f32[{side},{side}] parameter(0) \n ROOT y = cholesky(x), lower=true }}"
         factor = pyxla.compile(pyxla.parse(text))(4 * np.eye(side, dtype=np.float32))
