@@ -66,6 +66,12 @@ def test_a_few_rows_times_columns_that_end_inside_a_panel(options):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_large_weights_that_are_streamed_past_a_few_rows(options):
+    sizes = [(3, 130, 1024), (16, 333, 387), (31, 700, 130), (130, 300, 500), (50, 129, 2100)]
+    check_compiled(together([product(*each) for each in sizes]), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_columns_that_lie_along_several_short_dimensions(options):
     def resized(build, weights, image):
         y = build.dot(weights, image, ([0], [2]))

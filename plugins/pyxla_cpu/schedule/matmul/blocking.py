@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from pyxla.provisional import Index, Load, Var, extents, unflatten, volume
 from pyxla_cpu.rounding import ceil_div, round_up
 from pyxla_cpu.schedule.loops import Point
 from pyxla_cpu.schedule.matmul.recognition import Matmul
+from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.targets import Target
 
 _TALLEST_TILE = 8
@@ -20,6 +22,9 @@ _TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand,
 _TILES_IN_A_STRIP = 4
 _PANELS_WORTH_A_STRIP = 3
 _STREAMS = 16  # runs of memory that a processor can follow at once
+_SET_SPAN_BYTES, _WAYS = 4096, 8  # rows that are so far apart share one set of the L1 cache, which holds so many
+_TERMS_FOR_A_TILE = 6  # in a streamed block: each tile takes a share of the fetching, and adds to the accumulators
+_LONG_RUN = 128  # columns; shorter rows are as good as one run, which the processor fetches by itself
 _FEW_TILES = 48  # with more, the wait for a block of the right operand hardly counts
 _TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
 
@@ -92,12 +97,15 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     panels = ceil_div(matmul.columns.extent, panel_columns)
     room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // matmul.accumulator.byte_width  # in elements
 
-    is_by_rows = tiles <= 2 and matmul.rhs_is_far and not matmul.words
-    streams = not is_by_rows and _streams(matmul, tiles, target)
+    streams, packs = _streams(matmul, tiles, target), _is_worth_packing(matmul, tiles, panel_columns)
 
-    if is_by_rows:
-        # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
-        most_terms, most_columns = _STREAMS, room
+    # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
+    if not matmul.stored_panel and not packs and (streams or matmul.rhs_is_far):
+        shares_sets = matmul.rhs_row_bytes % _SET_SPAN_BYTES == 0
+        most_terms, most_columns = _WAYS if shares_sets and streams else _STREAMS, room
+    elif not matmul.stored_panel and streams:
+        most_terms = min(1 << (_TERMS_FOR_A_TILE * tiles).bit_length() - 1, room // panel_columns // 2)
+        most_columns = min(room // (tiles * tile.rows), _WIDEST_BLOCK)  # so that all tiles are one group
     else:
         most_terms, most_columns = room // panel_columns, _WIDEST_BLOCK
         # With a single panel to a block, each row of the left operand would come from afar for little work.
@@ -116,7 +124,6 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     group_tiles = tiles
     if terms.are_several:  # between them, the accumulators of a whole group of tiles wait in scratch
         group_tiles = min(max(room // (tile.rows * block_panels * panel_columns), 1), tiles)
-    packs = _is_worth_packing(matmul, tiles, panel_columns)
     strip_rows = _strip_rows(matmul, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
     return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows, streams)
 
@@ -181,8 +188,8 @@ def _streams(matmul: Matmul, tiles: int, target: Target) -> bool:
         return False
     if volume([*matmul.k, matmul.columns]) * rhs.type.byte_width < target.l2_bytes // 2:
         return False
-    is_matrix = len(matmul.k) == 1 and rhs.index.stride(matmul.columns) == 1 and rhs.index.stride(matmul.k[0])
-    return bool(matmul.stored_panel or is_matrix)
+    is_matrix = rhs.index.stride(matmul.columns) == 1 and all(in_step(*x, [rhs.index]) for x in pairwise(matmul.k))
+    return bool(matmul.stored_panel) or (is_matrix and matmul.columns.extent >= _LONG_RUN and volume(matmul.rows) > 2)
 
 
 def _strip_rows(matmul: Matmul, tile: Tile) -> int:

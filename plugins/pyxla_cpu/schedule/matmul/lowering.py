@@ -57,8 +57,8 @@ def lower_matmul(
     blocking = choose_blocking(matmul, target, threads)
     lowering = _Lowering(matmul, blocking, scratch, target)
     groups = lowering.group.extent
-    # Every chunk that starts inside a group packs its panels again.
-    chunks = max(min(groups // threads, CHUNKS), 1) if blocking.packs else CHUNKS
+    # Every chunk that starts inside a group packs or fetches its panels again.
+    chunks = max(min(groups // threads, CHUNKS), 1) if blocking.packs or blocking.streams else CHUNKS
     return Lowered(lowering.write(steps), groups * blocking.group_tiles if steps else 1, chunks)
 
 
@@ -228,8 +228,8 @@ class _Lowering:
                 else:
                     stores += self._epilogue(point | self._column(column), accumulator)
 
-        corner = self.outer | self._column(Index.of(panel) * blocking.panel_columns)
-        ahead = fetch_next_block(matmul, blocking, corner, self.first_tile + Index.of(self.tile_in_group), self.target)
+        corner, tile = self.outer | self._column(Index()), self.first_tile + Index.of(self.tile_in_group)
+        ahead = fetch_next_block(matmul, blocking, corner, tile, Index.of(panel), self.target)
         body = [
             Assign([(accumulator, zero) for accumulator, _ in accumulators]),
             *self._accumulate(accumulators, ahead),

@@ -60,6 +60,11 @@ class Matmul:
         return abs(self.lhs.index.stride(self.k[-1]) or 0) * self.lhs.type.byte_width >= _FAR_TERM_BYTES
 
     @property
+    def rhs_row_bytes(self) -> int:
+        """How far apart the right operand's terms lie, if it is stored."""
+        return (self.rhs.index.stride(self.k[-1]) or 0) * self.rhs.type.byte_width if isinstance(self.rhs, Load) else 0
+
+    @property
     def rhs_is_far(self) -> bool:
         """Whether the right operand is long rows of an array that no cache near the core holds."""
         rhs, columns = self.rhs, self.columns
