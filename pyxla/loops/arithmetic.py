@@ -67,6 +67,8 @@ def apply(function: str, *operands: Scalar) -> Scalar:
                 return _bounded(other, bound, function == "maximum")
     elif function == "power" and _is_modest_exponent(operands[1]):
         return Apply("modest-power", x.type, *operands)
+    elif function == "log-plus-one" and (inner := _argument(x, "exponential", "negate", "abs")):
+        return Apply("softplus-rest", x.type, inner)
     return Apply(function, x.type, *operands)
 
 
@@ -101,6 +103,15 @@ def widen(x: Scalar, dtype: ElementType, accumulator: ElementType) -> Scalar:
 
 def _is_converted_from(source: ElementType, x: Scalar) -> bool:
     return isinstance(x, Apply) and x.function == "convert" and x.operands[0].type is source
+
+
+def _argument(x: Scalar, *functions: str) -> Scalar | None:
+    """The y, if x is these functions of it, the outermost first."""
+    for function in functions:
+        if not isinstance(x, Apply) or x.function != function:
+            return None
+        x = x.operands[0]
+    return x
 
 
 def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:

@@ -21,6 +21,7 @@ FUNCTIONS = {
     "tanh": (np.tanh, 6),
     "erf": (np.vectorize(math.erf, otypes=[np.float64]), 7),
     "logistic": (lambda x: 1 / (1 + np.exp(-x)), 4),
+    "abs negate exponential log-plus-one": (lambda x: np.log1p(np.exp(-abs(x))), 5),
     "rsqrt": (lambda x: 1 / np.sqrt(x), 2),
     "cbrt": (np.cbrt, 4),
 }
@@ -55,7 +56,7 @@ def exact(name, dtype):
 
 
 def all_functions(build, x):
-    return [build.apply(name, x) for name in FUNCTIONS]
+    return [functools.reduce(lambda y, each: build.apply(each, y), name.split(), x) for name in FUNCTIONS]
 
 
 def check(name, found, dtype):

@@ -18,6 +18,9 @@ INLINE V exp_odd_V(V z) { return 0.5f + z * (1.0f / 120); }
 /* (2 atanh(s) / s - 2) / z, for z = s^2 <= 0.0295. */
 INLINE V log_tail_V(V z) { return 0.6666668522f + z * (0.3998871607f + z * 0.2958269445f); }
 
+/* (2 atanh(t / 2) / t - 1) / z, for z = t^2 <= 4 / 9. */
+INLINE V softplus_tail_V(V z) { return (0.0833333004f + z * 0.01250236365f) + z * z * (2.205978779e-3f + z * 5.244562425e-4f); }
+
 INLINE V sine_limit_V(void) { return splat_V(HAS_FMA(BYTES) ? 1e6f : 8192); }
 
 /* sin(x - n pi), for a difference within pi / 2. A fused multiply-add takes each product whole; else the parts of pi are

@@ -20,6 +20,13 @@ INLINE V log_tail_V(V z) {
     return low + z2 * z2 * ((0.181828972485567195 + z * 0.15331455110719598) + z2 * 0.146197067468795018);
 }
 
+INLINE V softplus_tail_V(V z) {
+    V z2 = z * z, z4 = z2 * z2;
+    V low = (0.08333333333333372 + z * 0.012499999999862394) + z2 * (2.2321428653718435e-3 + z * 4.3402758886896013e-4);
+    V high = (8.878057329950004e-5 + z * 1.8766196960982734e-5) + z2 * (4.120610076465342e-6 + z * 7.875242189747974e-7);
+    return low + z4 * (high + z4 * 3.2180313e-7);
+}
+
 INLINE V sine_limit_V(void) { return splat_V(HAS_FMA(BYTES) ? 1e12 : 1e6); }
 
 INLINE V sine_less_pis_V(V x, V n) {

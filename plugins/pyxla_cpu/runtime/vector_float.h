@@ -122,13 +122,17 @@ INLINE V other_half_power_V(V shifted) { return (V)((((U)shifted << MANTISSA) + 
 
 static inline V exp_V(V x) {
     V shifted, limit = splat_V(BITS == 32 ? 150 : 1000);
-    V p = exp_parts_V(smaller_V(limit, larger_V(-limit, x)), &shifted);
+    x = smaller_V(limit, larger_V(-limit, x));
 #if HAS_MASKS(BYTES)
+    V p = exp_parts_V(x, &shifted);
     __asm__("vscalef" X86_T " %2, %1, %0" : "=v"(p) : "v"(p + 1), "v"(shifted - rounder_V()));
     return p;
 #else
-    V half = half_power_V(shifted);
-    return (p * half + half) * other_half_power_V(shifted);
+    /* As in expm1, but the rounder brings the biases of both factors' exponents with it. */
+    V rounder = rounder_V() + (BITS == 32 ? 254 : 2046);
+    shifted = x * (T)1.4426950408889634 + rounder;
+    V r = less_logs_of_two_V(x, shifted - rounder), half = (V)((U)shifted >> 1 << MANTISSA);
+    return ((r + r * r * exp_tail_V(r)) * half + half) * (V)(((U)shifted << MANTISSA) - (U)half);
 #endif
 }
 
@@ -175,10 +179,19 @@ static inline V log_V(V x) {
     return log_of_parts_V(x, f, n);
 }
 
+/* log(1 + exp(-|x|)), which is all that is inexact in softplus and logaddexp. With t = 1 / (1 / 2 + exp(|x|)) it is an
+ * odd series in t, and the exponential's own quotient is multiplied out. */
+static inline V softplus_rest_V(V x) {
+    V shifted, r = exp_rest_V(smaller_V(splat_V(BITS == 32 ? 89 : 710), fabs_V(x)), &shifted);
+    V even = exp_even_V(r * r), odd = exp_odd_V(r * r), below = even - r * odd;
+    V t = below / ((T)0.5 * below + power_of_two_V(shifted) * (even + r * odd)), z = t * t;
+    return t + t * z * softplus_tail_V(z);
+}
+
 /* The logarithm of the rounded sum, corrected by what the rounding lost. */
 static inline V log1p_V(V x) {
-    V sum = x + 1, correction = (x - (sum - 1)) / sum, n, f = log_parts_V(sum, &n);
-    V result = log_of_parts_V(sum, f, n) + (V)((M)correction & (M)(correction == correction));
+    V sum = x + 1, n, f = log_parts_V(sum, &n), scale = power_of_two_V(rounder_V() - smaller_V(splat_V(100), n));
+    V result = log_of_parts_V(sum, f + (x - (sum - 1)) * scale, n);
     return choose_V((M)(x == 0), x, result);
 }
 
