@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from pyxla.ir import ElementType, Shape
-from pyxla.routines.routine import STATUS, Job, Routine, padded_bytes
+from pyxla.routines.routine import MOST_SCRATCH_BYTES, STATUS, Job, Routine, padded_bytes
 
 _STRIP_BYTES = 256  # of each row of a right-hand side, for one task
+_FEWEST_WIDE_STRIPS = 8
 
 
 def _across(entries: int, most: int) -> int:
@@ -63,7 +64,10 @@ def _cholesky(a: np.ndarray) -> tuple[Any, ...]:
 
 
 def _plan_triangular_solve(dtype: ElementType, m: int, n: int, lower: int, unit: int, transposed: int) -> Job:
-    width = max(min(n, _STRIP_BYTES // dtype.byte_width), 1)
+    # Each task reads the whole triangle, so a large system gets wider strips, while they fit in scratch.
+    narrow = _STRIP_BYTES // dtype.byte_width
+    wide = (k * narrow for k in (3, 2) if min(m, n) >= _FEWEST_WIDE_STRIPS * k * narrow)
+    width = next((x for x in wide if padded_bytes(dtype, m + 256, x) <= MOST_SCRATCH_BYTES), max(min(n, narrow), 1))
     sizes, cost, work_bytes = (m, n, lower, unit, transposed, width), m * m * (width + 8), padded_bytes(dtype, m, width)
     across = _across(m * (m + n), 600) if n < 16 else 0
     return Job([Shape(dtype, (m, n))], sizes, cost, work_bytes, tasks=-(-n // width), across=across).blocked(

@@ -22,7 +22,7 @@ VECTOR_BYTES = 64  # the widest that the C is built for
 SMALL = ("IS_SMALL",)  # the flag for C without blocking or threads
 GROUP = 16  # as in c/call.h
 
-_MAX_SCRATCH_BYTES = 1 << 20
+MOST_SCRATCH_BYTES = 1 << 20
 LEAST_ACROSS = 6  # matrices, for which one in each lane is faster than one after another
 _LARGE_SIDE = 40  # from here on, blocking repays the time that it takes to compile
 
@@ -175,7 +175,7 @@ def padded_bytes(dtype: ElementType, rows: int, columns: int) -> int:
 
 def _work_words(job: Job) -> int:
     """Work space that is too large for scratch is a last result, of this many 64-bit words a task."""
-    fits = job.pack_bytes + job.work_bytes <= _MAX_SCRATCH_BYTES
+    fits = job.pack_bytes + job.work_bytes <= MOST_SCRATCH_BYTES
     return 0 if fits else -(-job.work_bytes // VECTOR_BYTES) * VECTOR_BYTES // 8
 
 

@@ -61,7 +61,6 @@ HELPER void copy(matrix to, matrix from) {
     }
 }
 
-#ifndef IS_SMALL
 /* Zipping rows, once for each bit of an index, transposes a square of vectors. Shuffles are cheapest within 16 bytes,
  * so the squares of that side are transposed by zips, and then exchanged whole. */
 INLINED void transpose_vectors(vector rows[LANES]) {
@@ -92,10 +91,8 @@ INLINED void transpose_square(scalar *to, idx to_stride, const scalar *from, idx
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++) *vector_at(to + i * to_stride) = rows[i];
 }
-#endif
 
 HELPER void copy_transposed(matrix to, matrix from) {
-#ifndef IS_SMALL
     if (from.rows >= LANES && from.columns >= LANES) { /* the last squares overlap those before */
         for (idx i = 0; i < from.rows; i += LANES) {
             for (idx j = 0; j < from.columns; j += LANES) {
@@ -105,7 +102,6 @@ HELPER void copy_transposed(matrix to, matrix from) {
         }
         return;
     }
-#endif
     for (idx i = 0; i < from.rows; i++)
         for (idx j = 0; j < from.columns; j++) row(to, j)[i] = row(from, i)[j];
 }

@@ -15,14 +15,14 @@ INLINED real sum_of_parts(vector v) {
     return v[0];
 }
 
-/* The accumulators of a sum of conj(x) y. */
-typedef struct {
-    vector along, across;
-} dot;
-
+/* sum + conj(x) y */
 INLINED dot plus_dot(dot sum, vector x, vector y) {
     if (PARTS == 2) sum.across += times_i(x) * y;
     return sum.along += x * y, sum;
+}
+
+INLINED dot plus_dot_at(dot sum, const scalar *x, const scalar *y, idx i) {
+    return plus_dot(sum, *vector_at(x + i), *vector_at(y + i));
 }
 
 INLINED scalar total_of(dot sum) {
@@ -31,14 +31,14 @@ INLINED scalar total_of(dot sum) {
 
 /* The sum of conj(x) y over `count` entries, which are one or more whole vectors. */
 INLINED scalar dot_rows(const scalar *x, const scalar *y, idx count) {
-    dot even = {0}, odd = {0};
-    idx i = count & LANES;
-    if (i) odd = plus_dot(odd, *vector_at(x), *vector_at(y));
-    for (; i < count; i += 2 * LANES) {
-        even = plus_dot(even, *vector_at(x + i), *vector_at(y + i));
-        odd = plus_dot(odd, *vector_at(x + i + LANES), *vector_at(y + i + LANES));
+    dot p = {0}, q = p, r = p, s = p;
+    idx i = 0;
+    for (; i < (count & 3 * LANES); i += LANES) p = plus_dot_at(p, x, y, i);
+    for (; i < count; i += 4 * LANES) {
+        p = plus_dot_at(p, x, y, i), q = plus_dot_at(q, x, y, i + LANES);
+        r = plus_dot_at(r, x, y, i + 2 * LANES), s = plus_dot_at(s, x, y, i + 3 * LANES);
     }
-    return total_of((dot){even.along + odd.along, even.across + odd.across});
+    return total_of((dot){(p.along + q.along) + (r.along + s.along), (p.across + q.across) + (r.across + s.across)});
 }
 
 /* Likewise, over any number. */

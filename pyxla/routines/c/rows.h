@@ -51,12 +51,39 @@ INLINED void add_multiple(scalar *y, scalar factor, const scalar *x, idx count) 
 /* The same out of line, which is less to compile where it is not the innermost work. */
 HELPER void accumulate(scalar *y, scalar factor, const scalar *x, idx count) { add_multiple(y, factor, x, count); }
 
-/* y -= (the first row of a) b */
+/* The accumulators of a complex sum, which is along + i across. */
+typedef struct {
+    vector along, across;
+} dot;
+
+INLINED dot less_scaled(dot sum, scalar factor, const scalar *x) {
+    if (PARTS == 2) sum.across -= im(factor) * *vector_at(x);
+    return sum.along -= re(factor) * *vector_at(x), sum;
+}
+
+INLINED dot sum_from(const scalar *x) { return (dot){*vector_at(x), {0}}; }
+
+INLINED void store_sum(scalar *x, dot sum) {
+    if (PARTS == 2) sum.along += times_i(sum.across);
+    *vector_at(x) = sum.along;
+}
+
+/* y -= (the first row of a) b. Four sums at a time hide the latency of each. */
 INLINED void subtract_rows(scalar *y, view a, matrix b) {
-    for (idx j = 0; j < b.columns; j += LANES) {
-        vector rest = *vector_at(y + j);
-        for (idx k = 0; k < b.rows; k++) rest = plus_scaled(rest, -entry(a, 0, k), *vector_at(row(b, k) + j));
-        *vector_at(y + j) = rest;
+    idx j = 0;
+    for (; j + 3 * LANES < b.columns; j += 4 * LANES, y += 4 * LANES) {
+        dot p = sum_from(y), q = sum_from(y + LANES), r = sum_from(y + 2 * LANES), s = sum_from(y + 3 * LANES);
+        for (idx k = 0; k < b.rows; k++) {
+            const scalar factor = entry(a, 0, k), *const x = row(b, k) + j;
+            p = less_scaled(p, factor, x), q = less_scaled(q, factor, x + LANES);
+            r = less_scaled(r, factor, x + 2 * LANES), s = less_scaled(s, factor, x + 3 * LANES);
+        }
+        store_sum(y, p), store_sum(y + LANES, q), store_sum(y + 2 * LANES, r), store_sum(y + 3 * LANES, s);
+    }
+    for (; j < b.columns; j += LANES, y += LANES) {
+        dot rest = sum_from(y);
+        for (idx k = 0; k < b.rows; k++) rest = less_scaled(rest, entry(a, 0, k), row(b, k) + j);
+        store_sum(y, rest);
     }
 }
 
