@@ -20,6 +20,7 @@ from pyxla.optimize.packed_weights import pack_constant_weights
 from pyxla.optimize.quantized import keep_bytes_narrow
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
+from pyxla.optimize.while_loops.dead_state import drop_dead_state
 from pyxla.optimize.while_loops.invariants import hoist_invariants
 from pyxla.optimize.while_loops.outputs import mark_loop_outputs
 from pyxla.optimize.while_loops.unrolling import unroll_copying_loops
@@ -46,6 +47,7 @@ def lower(
     stages: dict[str, Pass] = {
         "expand": partial(expand, strict=strict, keep_structure=True, native_types=machine.native_types),
         **passes,
+        "drop_dead_state": drop_dead_state,
         "simplify": partial(simplify, machine=machine),
         "keep_bytes_narrow": partial(keep_bytes_narrow, machine=machine),
         "widen_reread_operands": partial(widen_reread_operands, machine=machine),
