@@ -41,6 +41,7 @@ class _Tree:
     is_storage: bool = False  # it is stored, or only reshapes what is
     has_edges: bool = False  # it chooses among its operands by position
     regroupings: int = 0  # the most on one path
+    gathers: bool = False  # it looks up single elements
 
 
 _STORED = _Tree(is_storage=True)
@@ -65,6 +66,7 @@ def find_stages(computation: Computation, machine: Machine) -> Stages:
             is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
             has_edges=isinstance(each.op, ops.Concatenate | ops.Pad) or any(part.has_edges for part in below),
             regroupings=_regroups(each) + max((part.regroupings for part in below), default=0),
+            gathers=_looks_up(each) or any(part.gathers for part in below),
         )
         reads = reads_through(each, stages.inlined)
         if is_part or _must_be_stored(each, tree, reads, computation, machine):
@@ -82,12 +84,20 @@ def _regroups(instruction: Instruction) -> bool:
     return new != old
 
 
+def _looks_up(instruction: Instruction) -> bool:
+    """Whether it is a long gather of single elements, which fills its vectors lane by lane."""
+    op = instruction.op
+    return isinstance(op, ops.Gather) and not op.offset_dims and instruction.shape.size > SMALL_CONSTANT
+
+
 def _own_cost(instruction: Instruction, machine: Machine) -> int:
     op = instruction.op
     if isinstance(op, ops.Elementwise):
         return machine.cost(op.function)
     if isinstance(op, ops.Contraction):
         return 2  # a multiply and an add, which is enough that no sum of products is computed twice
+    if _looks_up(instruction):
+        return machine.recompute_cost + 1
     return 0 if isinstance(op, ops.View | ops.Iota | ops.BitcastConvert | ops.ReducePrecision) else 1
 
 
@@ -114,10 +124,14 @@ def _must_be_stored(
     # Nothing forces it now. What is left is whether to compute it more than once.
     if tree.cost == 0:
         return False
-    if any(tree.cost > _affordable_cost(user, instruction, machine) for user in users):
+    if any(tree.cost > _affordable_cost(user, instruction, tree, machine) for user in users):
         return True
     if len(users) == 1 and (isinstance(users[0].op, ops.Pointwise) or users[0].operands.count(instruction) == 1):
         return False
+    if tree.gathers and all(
+        isinstance(x.op, ops.Slice) for x in users
+    ):  # the parts of a scatter, and what is left over
+        return sum(x.shape.size for x in users) > instruction.shape.size
     # The terms of a maximum are usually compared with it next, in a second pass that is no longer than the first.
     is_searched = any(isinstance(x.op, ops.Reduce) and plain_function(x.op.reducer) != "add" for x in users)
     if tree.cost > machine.recompute_cost or is_searched:
@@ -153,7 +167,7 @@ def _unreshaped(instruction: Instruction) -> Instruction:
     return instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
 
 
-def _affordable_cost(user: Instruction, operand: Instruction, machine: Machine) -> float:
+def _affordable_cost(user: Instruction, operand: Instruction, tree: _Tree, machine: Machine) -> float:
     """How costly an operand may be, given how often `user` reads each of its elements."""
     match user.op:
         case ops.Broadcast() if user.shape.size > operand.shape.size:
@@ -168,6 +182,8 @@ def _affordable_cost(user: Instruction, operand: Instruction, machine: Machine) 
             return 0
         case ops.Gather():
             return 0 if operand is user.operands[0] else 2 * machine.recompute_cost
+        case ops.Scatter(operand_batching_dims=[_, *_]) if operand is user.operands[-1] and tree.gathers:
+            return 4 * machine.recompute_cost  # a sparse product goes element by element anyway, and threads share it
         case ops.Scatter(update_window_dims=()) if operand.shape.size >= machine.many_updates:
             return machine.recompute_cost  # more is faster in vectors and on all threads
         case ops.Scatter() if operand is user.operands[len(user.operands) // 2]:

@@ -110,16 +110,19 @@ class Clamped(Derived):
 
 
 class Computed(Atom):
-    """The value of an integer scalar, clamped to `[0, high]`: a position that is known only when the program runs."""
+    """The value of an integer scalar, clamped to `[0, high]`: a position that is known only when the program runs.
 
-    __slots__ = ("scalar",)
+    One that `is_guarded` is used only where a test has found it in that range, and needs no clamp.
+    """
 
-    def __init__(self, scalar: Any, high: int) -> None:
-        self.scalar, self.low, self.high = scalar, 0, high
+    __slots__ = ("is_guarded", "scalar")
+
+    def __init__(self, scalar: Any, high: int, is_guarded: bool = False) -> None:
+        self.scalar, self.low, self.high, self.is_guarded = scalar, 0, high, is_guarded
         self.free = scalar.free
 
     def replaced(self, replacer: Replacer) -> Index:
-        return Index.of(Computed(replacer.scalar(self.scalar), self.high))
+        return Index.of(Computed(replacer.scalar(self.scalar), self.high, self.is_guarded))
 
 
 class Index:

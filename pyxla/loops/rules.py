@@ -277,7 +277,7 @@ def locate(
             bits = 64 if start.type.bits == 64 or highest >= 2**31 else 32
             highest = min(highest, np.iinfo(start.type.dtype).max)
             start = arithmetic.convert(start, ElementType.integer(bits, signed=False))
-        found[d] += computed_index(start, highest)
+        found[d] += computed_index(start, highest, is_guarded=drops)
         starts.append((start, highest))
     return tuple(found), starts
 
@@ -396,6 +396,8 @@ def _contract(
         found[:] = [Factor(kernel.element(each, position), each.shape.element_type) for each, position in pairs]
         return [arithmetic.apply("multiply", *(each.widened(accumulator) for each in found))]
 
+    if math.prod(extents) == 1:  # as in XLA; it can then fuse with an add
+        return product(tuple(Index() for _ in extents))[0]
     (total,) = kernel.reduce(extents, [Const(accumulator, 0)], product, lambda x, y: [arithmetic.apply("add", *x, *y)])
     if is_reduction(instruction):
         kernel.reductions[-1] = replace(kernel.reductions[-1], contraction=found)

@@ -142,7 +142,7 @@ class Apply(Scalar):
     """A function of other expressions: an elementwise opcode, a comparison such as LT, select, convert or bitcast.
 
     Each means what it means in C, and so is used only on operands for which C defines it. Integers wrap.
-    `arithmetic.py` also makes a few that are faster than the opcodes: larger, smaller and modest-power.
+    `arithmetic.py` also makes a few that are faster than the opcodes: larger, smaller, modest-power, softplus-rest.
     `rounded` gives its operand as it is, and keeps a multiply in that from fusing with an add outside.
     """
 
@@ -207,11 +207,11 @@ def select(condition: Scalar, on_true: Scalar, on_false: Scalar) -> Scalar:
     return Apply("select", on_true.type, condition, on_true, on_false)
 
 
-def computed_index(scalar: Scalar, high: int) -> Index:
-    """An integer expression as an index, clamped to `[0, high]`."""
+def computed_index(scalar: Scalar, high: int, is_guarded: bool = False) -> Index:
+    """An integer expression as an index, clamped to `[0, high]` unless a guard sees to that."""
     if isinstance(scalar, Const):
         return Index(min(max(int(scalar.value), 0), high))
-    return Index.of(Computed(scalar, high))
+    return Index.of(Computed(scalar, high, is_guarded))
 
 
 def computed_scalars(index: Index) -> list[Scalar]:

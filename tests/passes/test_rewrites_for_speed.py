@@ -170,3 +170,41 @@ def test_short_rows_are_put_together_from_their_fields(fields, dtype):
 
     x = np.round(normal(203) * 4) / 4
     np.testing.assert_array_equal(pyxla.jit(fn)(x), jax.jit(fn)(x))
+
+
+def test_state_that_nobody_reads_leaves_nested_loops_and_branches():
+    def inner(state):
+        i, x, unread = state
+        x, unread = lax.cond(i % 2 == 0, lambda: (x * 1.5, jnp.sin(unread)), lambda: (x - 1, unread + x))
+        return i + 1, x, unread
+
+    def outer(state):
+        steps, x, relayed, unread = state  # the result needs `relayed` only by way of the next step
+        _, y, unread = lax.while_loop(lambda s: s[0] < steps, inner, (0, x, unread))
+        return steps + 1, relayed, jnp.cos(y), unread
+
+    found = check(lambda x: lax.while_loop(lambda s: s[0] < 5, outer, (0, x, -x, x))[1], normal(7))
+    assert {"sine", "cosine"} & {each.opcode for each in found} == {"cosine"}
+
+
+def test_state_that_only_an_effect_reads_stays():
+    seen = []
+
+    def step(state):
+        i, total = state
+        lax.cond(i == 3, lambda: jax.debug.callback(lambda x: seen.append(float(x)), total), lambda: None)
+        return i + 1, total * 2
+
+    pyxla.jit(lambda x: (lax.while_loop(lambda s: s[0] < 5, step, (0, x)), x)[1])(np.float32(1))
+    assert seen == [8]
+
+
+@pytest.mark.parametrize("entries", [90_000, 90_001])
+def test_a_sparse_product_stores_no_terms_and_drops_what_lies_outside(entries):
+    def fn(values, rows, columns, x):
+        terms = values * x.at[columns].get(mode="fill", fill_value=2, wrap_negative_indices=False)
+        return jnp.zeros_like(x).at[rows].add(terms, mode="drop", wrap_negative_indices=False)
+
+    rows, columns = np.random.default_rng(0).integers(-500, 20_500, (2, entries), np.int32)
+    found = of_kind(check(fn, normal(entries), rows, columns, normal(20_000)), ops.Fusion)
+    assert all(each.shape.byte_size < entries * 4 for each in found)

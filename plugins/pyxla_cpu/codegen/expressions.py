@@ -145,7 +145,7 @@ class Expressions:
         if isinstance(atom, Var):
             return self.names[atom]
         if isinstance(atom, Computed):
-            value = self.value(self._clamped(atom))
+            value = self.value(atom.scalar if atom.is_guarded else self._clamped(atom))
             text = f"({_INDEX}){value.text}" + (f"[{lane}]" if value.width > 1 else "")
         elif isinstance(atom, Division):
             value = self.index(atom.operand, lane)

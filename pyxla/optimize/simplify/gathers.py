@@ -1,4 +1,4 @@
-"""Gives a gather of many points one index for each point, where it has several.
+"""Cheaper indices for gathers: unsigned ones where it fills, and one for each of many points where it has several.
 
 `grid[y, x]` becomes `cells[clamp(y) * width + clamp(x)]`. That arithmetic is then plain elementwise work, which runs in
 vectors, and the indices need not be put side by side in memory.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Builder, ElementType, Instruction, ops
 
 _MANY_WINDOWS = 256
@@ -16,6 +17,8 @@ _MANY_WINDOWS = 256
 
 def simplify_gather(build: Builder, gather: Instruction) -> Instruction | None:
     op = gather.op
+    if isinstance(op, ops.Select):
+        return _filled(build, *gather.operands)
     if not isinstance(op, ops.Gather) or len(op.start_index_map) < 2:
         return None
     source, indices = gather.operands
@@ -42,6 +45,22 @@ def simplify_gather(build: Builder, gather: Instruction) -> Instruction | None:
         indices_are_sorted=False,
     )
     return build.emit(merged, build.reshape(source, [*sizes[:first], cells, *sizes[last + 1 :]]), cell)
+
+
+def _filled(build: Builder, inside: Instruction, gather: Instruction, fill: Instruction) -> Instruction | None:
+    """A gather that fills tests `0 <= i and i <= last`. For an unsigned index, the test and the clamp are half that."""
+    both = inside.operands[0] if isinstance(inside.op, ops.Reshape) else inside
+    if not isinstance(gather.op, ops.Gather) or gather.op.offset_dims or both.opcode != "and":
+        return None
+    (source, indices), (above, below) = gather.operands, both.operands
+    if (above.op, below.op) != (ops.Compare("GE"), ops.Compare("LE")) or not indices.shape.element_type.is_signed:
+        return None
+    (x, low), (y, last) = above.operands, below.operands
+    if not x is y is indices or uniform_value(low) != 0 or (uniform_value(last) or 0) <= 0:
+        return None
+    unsigned = build.convert(indices, ElementType.integer(indices.shape.element_type.bits, signed=False))
+    inside = build.reshape(build.compare(unsigned, "LE", int(uniform_value(last))), inside.shape.dimensions)
+    return build.select(inside, build.emit(gather.op, source, unsigned), fill)
 
 
 def _merge_freely(source: Instruction, axes: list[int]) -> bool:

@@ -16,7 +16,7 @@ from pyxla.machine import Machine
 from pyxla.optimize.simplify.fold_constants import known_value
 
 _TINY = 16  # elements, which are all chosen at once
-_PARTS = 4
+_PARTS, _PARTS_IF_LARGE = 4, 2
 
 
 def simplify_scatter(build: Builder, scatter: Instruction, machine: Machine) -> Instruction | None:
@@ -75,14 +75,16 @@ def _one_a_row(build: Builder, scatter: Instruction, op: ops.Scatter) -> Instruc
 
 
 def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter, machine: Machine) -> Instruction | None:
-    """Many updates to a small array, as in a histogram: each part of them gets an array of its own."""
+    """Many updates to each element, as in a histogram or a sparse product: each part of them gets its own array."""
     whole, indices, update = scatter.operands
     monoid, count = monoid_of(op.combiner), (indices.shape.dimensions or [0])[0]
     if not monoid or op.operand_batching_dims or op.index_vector_dim == 0 or 0 in op.update_window_dims:
         return None
-    if update.shape.size < max(machine.many_updates, 2 * _PARTS * whole.shape.size) or count < _PARTS:
+    is_large = whole.shape.byte_size > 2 * machine.l1_bytes
+    ways = _PARTS_IF_LARGE if is_large else _PARTS
+    if update.shape.size < max(machine.many_updates, 2 * ways * whole.shape.size) or count < ways:
         return None
-    if whole.shape.element_type is ElementType.PRED or whole.shape.byte_size > 2 * machine.l1_bytes:
+    if whole.shape.element_type is ElementType.PRED or (is_large and op.update_window_dims):
         return None
     if not whole.shape.rank or not whole.shape.size:
         return None
@@ -91,8 +93,8 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter, machine: Ma
         return tuple(d + 1 for d in dimensions)
 
     def parts(array: Instruction) -> Instruction:
-        even = build.slice_along(array, 0, 0, count - count % _PARTS)
-        return build.reshape(even, (_PARTS, count // _PARTS, *array.shape.dimensions[1:]))
+        even = build.slice_along(array, 0, 0, count - count % ways)
+        return build.reshape(even, (ways, count // ways, *array.shape.dimensions[1:]))
 
     batched = replace(
         op,
@@ -111,11 +113,9 @@ def _in_parts(build: Builder, scatter: Instruction, op: ops.Scatter, machine: Ma
     spare = (
         math.ceil(2 * machine.cache_line_bytes * rows / whole.shape.byte_size) if 0 in op.inserted_window_dims else 0
     )
-    apart = build.emit(
-        batched, build.broadcast(neutral, (_PARTS, rows + spare, *others)), parts(indices), parts(update)
-    )
+    apart = build.emit(batched, build.broadcast(neutral, (ways, rows + spare, *others)), parts(indices), parts(update))
     joined = build.reduce(build.slice_along(apart, 1, 0, rows), neutral, [0], monoid.function)
     total = build.apply(monoid.function, whole, joined)
-    if count % _PARTS == 0:
+    if count % ways == 0:
         return total
-    return build.emit(op, total, *(build.slice_along(x, 0, count - count % _PARTS, count) for x in (indices, update)))
+    return build.emit(op, total, *(build.slice_along(x, 0, count - count % ways, count) for x in (indices, update)))
