@@ -20,8 +20,8 @@ from pyxla.optimize.packed_weights import pack_constant_weights
 from pyxla.optimize.quantized import keep_bytes_narrow
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
+from pyxla.optimize.while_loops import optimize_loops
 from pyxla.optimize.while_loops.dead_state import drop_dead_state
-from pyxla.optimize.while_loops.invariants import hoist_invariants
 from pyxla.optimize.while_loops.outputs import mark_loop_outputs
 from pyxla.optimize.while_loops.unrolling import unroll_copying_loops
 from pyxla.optimize.widening import widen_reread_operands
@@ -52,7 +52,7 @@ def lower(
         "keep_bytes_narrow": partial(keep_bytes_narrow, machine=machine),
         "widen_reread_operands": partial(widen_reread_operands, machine=machine),
         **({"drop_zeros": partial(drop_zeros, machine=machine)} if assume_finite else {}),
-        "hoist_invariants": partial(hoist_invariants, machine=machine),
+        "optimize_loops": partial(optimize_loops, machine=machine),
         "multiply_by_reciprocals": multiply_by_reciprocals,
         "swap_transposed_dots": swap_transposed_dots,
         "reuse_min_max": reuse_min_max,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from pyxla import Builder, Module, Shape
 from pyxla.plugin import Computation, Instruction
-from pyxla.provisional import expand, map_computations
+from pyxla.provisional import map_computations
 from pyxla_mpi.calls import Call
 
 _SMALL_BYTES = 64 << 10  # a larger array takes longer to copy in and out than a message of its own takes to start
@@ -16,10 +16,8 @@ _MESSAGE_BYTES = 512 << 10  # it is put together in scratch
 
 
 def combine_all_reduces(module: Module) -> Module:
-    """For a module whose collectives are lowered. It is expanded first, so that no call keeps two of them apart."""
-    if not any(_is_small_all_reduce(each) for computation in module.computations for each in computation.instructions):
-        return module
-    return map_computations(expand(module), _combine)
+    """A pass for `lower`, which expands the module first, so that no call keeps two of them apart."""
+    return map_computations(module, _combine)
 
 
 def _combine(computation: Computation) -> Computation:

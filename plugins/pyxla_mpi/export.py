@@ -44,7 +44,8 @@ def export_for_mpi(module: Module, directory: Path, ranks: int | None, *, name: 
         cmake_package="MPI",
         cmake_target="MPI::MPI_C",
     )
-    export_module(combine_all_reduces(lowered.module), directory, name=name, context=context, **options)
+    passes = {"combine_all_reduces": combine_all_reduces}
+    export_module(lowered.module, directory, name=name, context=context, passes=passes, **options)
 
 
 def _constants(lowered: Lowered, name: str) -> str:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyxla.ir import Builder, ops
-from pyxla.ir.instruction import Computation, Instruction
+from pyxla.ir import Builder, Computation, Instruction, Literal, ops
 
 UNROLLED_TERMS = 4
 """A reduction of so few terms is written out, and is then as good as elementwise."""
 
 SMALL_CONSTANT = 64
 """A constant of up to so many elements is part of the kernels that read it."""
+
+COMPARISONS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 _MOST_CHOICES = 4  # parts of a concatenation that a kernel may choose among at each element
 _MOST_CHOICES_IF_SHORT = 16
@@ -50,13 +52,18 @@ def monoid_of(reducer: Computation) -> Monoid | None:
     return Monoid(function, ~dtype.dtype.type(0)) if function == "and" else None
 
 
+def constant_behind(instruction: Instruction) -> Literal | None:
+    """The literal of a constant, or of a scalar constant's broadcast."""
+    op = instruction.op
+    if isinstance(op, ops.Broadcast) and not op.dimensions:
+        op = instruction.operands[0].op
+    return op.literal if isinstance(op, ops.Constant) else None
+
+
 def uniform_value(instruction: Instruction) -> Any:
     """The NumPy scalar that fills a constant or its broadcast; None for anything else."""
-    if isinstance(instruction.op, ops.Broadcast):
-        instruction = instruction.operands[0]
-    if isinstance(instruction.op, ops.Constant) and instruction.op.literal and not instruction.shape.dimensions:
-        return instruction.op.literal.view()[()] if instruction.shape.is_array else None
-    return None
+    literal = constant_behind(instruction)
+    return literal.view()[()] if literal and not literal.shape.dimensions and literal.shape.is_array else None
 
 
 def ends_in_multiply(instruction: Instruction) -> bool:

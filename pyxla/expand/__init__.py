@@ -27,19 +27,17 @@ from pyxla.expand.flatten_tuples import flatten_tuples
 from pyxla.expand.inline import inline
 from pyxla.expand.linear_algebra import expand_linear_algebra
 from pyxla.expand.narrow import lower_narrow_types
-from pyxla.expand.random import expand_random
 from pyxla.expand.scalar_functions import expand_scalar_functions
 from pyxla.expand.select_and_scatter import expand_select_and_scatter
 from pyxla.expand.sorting import expand_sorting
 from pyxla.formulas.compound import COMPOUND_OPS, write_out
+from pyxla.formulas.random_bits import rng, rng_bit_generator
 from pyxla.interpreter.runnable import require_runnable
 from pyxla.ir import Builder, ElementType, Instruction, Module, Op, Rule, ops, rewrite
 from pyxla.ir.irregular import regularize
 from pyxla.ir.op import classes_with
 from pyxla.ir.ops.control import HOST_CALLBACK
 from pyxla.machine import CORE_TYPES
-
-__all__ = ["expand"]
 
 
 def expand(
@@ -107,9 +105,13 @@ RULES: list[tuple[Rule, Iterable[type[Op]]]] = [
     (expand_sorting, [ops.Sort, ops.TopK]),
     (expand_linear_algebra, [ops.Cholesky, ops.TriangularSolve]),
     (expand_fft, [ops.Fft]),
-    (expand_random, [ops.Rng, ops.RngBitGenerator]),
+    (rng, [ops.Rng]),
+    (rng_bit_generator, [ops.RngBitGenerator]),
 ]
 """Each rule, with the ops that it is offered. The first one to give a replacement wins."""
+
+
+_BY_CLASS = {each: [rule for rule, kinds in RULES if issubclass(each, tuple(kinds))] for each in classes_with(Op)}
 
 
 class _Expander:
@@ -118,11 +120,6 @@ class _Expander:
     def __init__(self, strict: bool, keep_structure: bool) -> None:
         self.saw_other_types = False
         self._strict, self._keep_structure = strict, keep_structure
-        self._rules: dict[type[Op], list[Rule]] = {}
-        for rule, op_types in RULES:
-            for op_type in classes_with(*op_types):
-                if strict or not issubclass(op_type, ops.Collective | ops.ReplicaId | ops.PartitionId):
-                    self._rules.setdefault(op_type, []).append(rule)
 
     def __call__(self, build: Builder, instruction: Instruction) -> Instruction | None:
         is_empty = False
@@ -131,12 +128,14 @@ class _Expander:
             is_empty |= 0 in shape.dimensions
             if shape.element_type not in CORE_TYPES and shape.is_array:
                 self.saw_other_types = True
+        if self._keep_structure and not is_empty and is_structure(instruction):
+            return None
         try:
             if is_empty and (replacement := expand_empty(build, instruction)):
                 return replacement
-            rules = self._rules.get(type(instruction.op), ())
-            for rule in () if rules and self._keep_structure and is_structure(instruction) else rules:
-                if replacement := rule(build, instruction):
+            for rule in _BY_CLASS.get(type(instruction.op), ()):
+                is_wanted = self._strict or rule is not identities.expand_for_one_process
+                if is_wanted and (replacement := rule(build, instruction)):
                     return replacement
         except UnsupportedError:
             if self._strict:

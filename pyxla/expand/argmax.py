@@ -7,21 +7,15 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyxla.analysis.patterns import uniform_value
-from pyxla.ir import Builder, ops
+from pyxla.analysis.patterns import COMPARISONS, uniform_value
+from pyxla.ir import Builder, Computation, Instruction, ops
 from pyxla.ir.element_type import integer_range
-from pyxla.ir.instruction import Computation, Instruction
 
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
-}
 _EARLIER, _LATER = 7, 8  # two positions, unlike any of the sample values
 
 
@@ -29,8 +23,8 @@ def expand_argmax(build: Builder, reduce: Instruction) -> Instruction | None:
     """Of two NaNs, JAX's reducer keeps the left one. That is the first only where terms are taken in order."""
     op = reduce.op
     assert isinstance(op, ops.Reduce)
-    direction = argmax_direction(reduce) or ""
-    if not direction or not reduce.operands[0].shape.element_type.is_float or orders_nans(op.reducer):
+    direction = _direction(reduce) or ""
+    if not direction or not reduce.operands[0].shape.element_type.is_float or _orders_nans(op.reducer):
         return None if op.selects == direction else build.emit(replace(op, selects=direction), *reduce.operands)
 
     def better(inner: Builder, x: Instruction, i: Instruction, y: Instruction, j: Instruction) -> Instruction:
@@ -43,7 +37,7 @@ def expand_argmax(build: Builder, reduce: Instruction) -> Instruction | None:
     return build.emit(replace(op, reducer=reducer, selects=direction), *reduce.operands)
 
 
-def argmax_direction(reduce: Instruction) -> str | None:
+def _direction(reduce: Instruction) -> str | None:
     """GT if the reduction gives the first greatest value and its position, LT for the first least; NaN wins in both."""
     op = reduce.op
     if not isinstance(op, ops.Reduce) or len(reduce.operands) != 4 or len(op.dimensions) != 1:
@@ -68,14 +62,14 @@ def _keeps_first(reducer: Computation, direction: str) -> bool:
     """A reducer that only compares and selects can tell no more cases apart than these, so trying them proves it."""
     samples = [1.0, 2.0, math.nan] if reducer.parameters[0].shape.element_type.is_float else [1.0, 2.0]
     for old, new, position in itertools.product(samples, samples, (_EARLIER, _LATER)):
-        takes_new = not math.isnan(old) and (math.isnan(new) or _COMPARISONS[direction](new, old))
+        takes_new = not math.isnan(old) and (math.isnan(new) or COMPARISONS[direction](new, old))
         if not _gives(reducer, (old, _EARLIER, new, position), (new, position) if takes_new else (old, _EARLIER)):
             return False
     return True
 
 
-def orders_nans(reducer: Computation) -> bool:
-    """Whether the reducer of a `argmax_direction` finds the earlier of two NaNs even if it is given the later first."""
+def _orders_nans(reducer: Computation) -> bool:
+    """Whether an argmax's reducer finds the earlier of two NaNs even if it is given the later first."""
     return _gives(reducer, (math.nan, _LATER, math.nan, _EARLIER), (math.nan, _EARLIER))
 
 
@@ -88,7 +82,7 @@ def _gives(reducer: Computation, arguments: tuple[float, ...], expected: tuple[f
             case ops.Parameter(), _:
                 pass
             case ops.Compare(direction, ""), [x, y] if set(each.operands) <= values or set(each.operands) <= positions:
-                known[each] = _COMPARISONS[direction](x, y)
+                known[each] = COMPARISONS[direction](x, y)
             case ops.Elementwise("and"), [bool(x), bool(y)]:
                 known[each] = x and y
             case ops.Elementwise("or"), [bool(x), bool(y)]:

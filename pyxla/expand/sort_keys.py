@@ -7,15 +7,14 @@ whenever the first is equal, and so on. That is tested by running its logic on e
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from pyxla.analysis.patterns import COMPARISONS
 from pyxla.ir import Builder, Computation, ElementType, Instruction, ops
 
 _MAX_KEYS = 32
 _FIRST, _SECOND = frozenset([0]), frozenset([1])
-_HOLDS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 class Key(NamedTuple):
@@ -84,9 +83,9 @@ def _outcome(less: Computation, comparisons: dict[Instruction, tuple[Key, int]],
         match each.op:
             case ops.Compare(direction) if each in comparisons:
                 key, orientation = comparisons[each]
-                known[each] = _HOLDS[direction](signs[key] * orientation, 0) if key in signs else None
+                known[each] = COMPARISONS[direction](signs[key] * orientation, 0) if key in signs else None
             case ops.Compare(direction) if None not in inputs:
-                known[each] = _HOLDS[direction](*inputs)
+                known[each] = COMPARISONS[direction](*inputs)
             case ops.Constant(literal) if literal is not None:
                 known[each] = bool(literal.view())
             case ops.Elementwise("and" | "or" as function):

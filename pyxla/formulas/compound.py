@@ -7,11 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pyxla.errors import UnsupportedError
-from pyxla.ir import ops
-from pyxla.ir.builder import Builder
-from pyxla.ir.element_type import ElementType
-from pyxla.ir.instruction import Instruction
-from pyxla.ir.shape import Shape
+from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
 
 COMPOUND_OPS = (ops.Scan, ops.TupleSelect, ops.RaggedDot, ops.ScaledDot)
 

@@ -14,11 +14,7 @@ import ml_dtypes
 
 from pyxla.errors import UnsupportedError
 from pyxla.formulas.term import Term, where
-from pyxla.ir import ops
-from pyxla.ir.builder import Builder
-from pyxla.ir.element_type import ElementType
-from pyxla.ir.instruction import Instruction
-from pyxla.ir.shape import Shape
+from pyxla.ir import Builder, ElementType, Instruction, Shape, ops
 
 U32, U64 = ElementType.U32, ElementType.U64
 

@@ -6,9 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
-from pyxla.ir.builder import Builder, Operand
-from pyxla.ir.element_type import ElementType
-from pyxla.ir.instruction import Instruction
+from pyxla.ir import Builder, ElementType, Instruction, Operand
 
 
 def _operator(function: str, reflected: bool = False) -> Callable[[Term, Term | float], Term]:

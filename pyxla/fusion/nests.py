@@ -86,9 +86,7 @@ def _cluster(stages: Stages, machine: Machine) -> Clusters:
         if isinstance(stage.op, ops.GetTupleElement):
             clusters.absorb(clusters.of[stage.operands[0]], clusters.of[stage])
         elif not updated_arrays(stage) and not is_joined_in_pieces(stage):
-            nests[clusters.of[stage]] = _Nest(
-                math.prod(dimensions_of(stage)), size, reductions=int(is_reduction(stage))
-            )
+            nests[clusters.of[stage]] = _Nest(math.prod(dimensions_of(stage)), size, int(is_reduction(stage)))
 
     last_reader: dict[Instruction, Instruction] = {}
     for stage in stages.sizes:

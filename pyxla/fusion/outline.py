@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Container, Sequence
 
 from pyxla.analysis.patterns import rounded
 from pyxla.ir import Builder, Computation, Instruction, Op, ops
+from pyxla.ir.graphs import postorder
 
 
 class Outliner:
@@ -31,7 +32,7 @@ class Outliner:
         self, members: Collection[Instruction], results: Sequence[Instruction], make: Callable[[Computation], Op]
     ) -> None:
         """Replace `members` with one fusion, which gives `results`."""
-        inside = self._with_inlined(members)
+        inside = postorder(members, self._inlined_operands)
         # The fusion is named after a member that knows its source line: a reduction if there is one, or else the last.
         named = max(members, key=lambda each: (bool(each.metadata.source_file), bool(each.callees), self._order[each]))
         inner, copies = Builder(f"fused_{named.name}"), {}
@@ -62,15 +63,8 @@ class Outliner:
             part = Instruction(ops.GetTupleElement(number), (fusion,), each.shape, each.name, each.metadata)
             self._stored[each] = self._build.keep(part)
 
-    def _with_inlined(self, members: Collection[Instruction]) -> set[Instruction]:
-        inside, stack = set(members), list(members)
-        while stack:
-            each = stack.pop()
-            for operand in each.operands[len(updated_arrays(each)) :]:
-                if operand in self._inlined and operand not in inside:
-                    inside.add(operand)
-                    stack.append(operand)
-        return inside
+    def _inlined_operands(self, instruction: Instruction) -> list[Instruction]:
+        return [each for each in instruction.operands[len(updated_arrays(instruction)) :] if each in self._inlined]
 
     def _storage(self, instruction: Instruction) -> Instruction:
         """An inlined instruction has storage only if it is a constant, or a reshape of something that has."""

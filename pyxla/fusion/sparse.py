@@ -12,9 +12,8 @@ from functools import partial
 from pyxla.analysis.patterns import term_count
 from pyxla.fusion.clusters import map_sequences
 from pyxla.fusion.outline import Outliner
-from pyxla.ir import Builder, Computation, Instruction, Module, ops
+from pyxla.ir import Builder, Computation, Copier, Instruction, Module, ops
 from pyxla.ir.graphs import components
-from pyxla.ir.rewrite import Copier
 from pyxla.loops.scalar import Array
 from pyxla.loops.sparse import SPARSE_FUSION, can_unroll, sparse_kernel
 from pyxla.machine import CORE_TYPES, Machine

@@ -79,6 +79,12 @@ class Nest:
         guard = self.guard and change.scalar(self.guard)
         return Nest(tuple(variables), stores, reduction, guard, self.scatters, ahead, self.commutes)
 
+    def finished(self, point: Binding, total: Scalar) -> list[Store]:
+        """The stores at a point, given the one result of the reduction there."""
+        assert self.reduction
+        change = Substitution({**point, self.reduction.results[0]: total})
+        return [store.replaced(change) for store in self.stores]
+
     def separates(self, variable: Var) -> bool:
         """Whether points that differ in `variable` are independent, as all are unless the nest scatters."""
         if not self.scatters:

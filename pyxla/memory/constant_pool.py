@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from pyxla import native
 from pyxla.errors import ArgumentError
-from pyxla.ir.literal import Literal
+from pyxla.ir import Literal
 
 
 class ConstantPool:

@@ -1,15 +1,14 @@
 """Copy insertion: the copies without which working in place would destroy something that is still needed.
 
 A program with a copy at every tie is always right. So, as a register allocator coalesces moves, we start from that
-program and drop each copy whose two sides can live in one buffer, the dearest first.
+program and drop each copy whose two sides can live in one buffer, the costliest first.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pyxla.ir import Computation, Module, ops
-from pyxla.ir.op import Ints
+from pyxla.ir import Computation, Ints, Module, ops
 from pyxla.memory.coalescing import Groups
 from pyxla.memory.dataflow import Dataflow, Position
 from pyxla.memory.donations import pair_donations
@@ -47,5 +46,5 @@ def needed_copies(timeline: Timeline) -> list[Site]:
     if not timeline.ties:
         return []
     groups = Groups(timeline)
-    dearest_first = sorted(timeline.ties, key=lambda tie: -tie.weight)
-    return [tie.site for tie in dearest_first if not groups.join(tie.source, tie.target)]
+    costliest_first = sorted(timeline.ties, key=lambda tie: -tie.weight)
+    return [tie.site for tie in costliest_first if not groups.join(tie.source, tie.target)]

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pyxla.errors import UnsupportedError
-from pyxla.ir import Computation, Instruction, Module, ops
+from pyxla.ir import Computation, Instruction, Ints, Module, ops
 from pyxla.ir.graphs import Walk, run_nested
 from pyxla.ir.instruction import callees_first
-from pyxla.ir.op import Ints
 from pyxla.memory.dataflow import control_flow, steps_into
 from pyxla.memory.liveness import Site
 

@@ -13,14 +13,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from pyxla.ir import Computation, Instruction, Module, Shape, ops
+from pyxla.ir import Computation, Instruction, Ints, Module, Shape, ops
 from pyxla.ir.graphs import Walk, run_nested
-from pyxla.ir.op import Ints
 from pyxla.memory.dataflow import VIEWS, Dataflow, Position
 from pyxla.memory.donations import pair_donations
 from pyxla.memory.sharing import lines_up, read_pointwise, updated_in_place
 
-# A copy in a loop is dearer than one before it, and a copy in a branch is cheaper than one around it.
+# A copy in a loop costs more than one before it, and a copy in a branch less than one around it.
 _LOOP_WEIGHT, _BRANCH_WEIGHT = 3, -1
 
 

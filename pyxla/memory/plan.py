@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from pyxla.ir import Instruction, Module
-from pyxla.ir.op import Ints
+from pyxla.ir import Instruction, Ints, Module
 from pyxla.memory.alias_analysis import AliasAnalysis, Buffer
 from pyxla.memory.assignment import Assignment, Location, assign, memory_space
 from pyxla.memory.copies import moved_state, needed_copies, successors

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyxla.ir import Computation, Instruction, Shape, ops
-from pyxla.ir.op import Ints
+from pyxla.ir import Computation, Instruction, Ints, Shape, ops
 
 _POINTWISE = (ops.Pointwise, ops.Map, ops.Reshape, ops.Bitcast)
 _ONE_LOOP_NEST = ("kLoop", "kInput", "kOutput")

@@ -10,8 +10,17 @@ from __future__ import annotations
 import numpy as np
 
 from pyxla.analysis.patterns import is_reduction, monoid_of, uniform_value
-from pyxla.ir import Builder, Computation, ElementType, Instruction, Module, map_computations, ops
-from pyxla.ir.rewrite import Copier, replace_instructions
+from pyxla.ir import (
+    Builder,
+    Computation,
+    Copier,
+    ElementType,
+    Instruction,
+    Module,
+    map_computations,
+    ops,
+    replace_instructions,
+)
 
 
 def reuse_min_max(module: Module) -> Module:

@@ -9,13 +9,13 @@ from __future__ import annotations
 import numpy as np
 
 from pyxla.analysis.patterns import uniform_value
-from pyxla.ir import Computation, Instruction, Module, Shape, map_computations, ops
-from pyxla.ir.rewrite import Copier, replace_instructions
+from pyxla.ir import Computation, Copier, Instruction, Module, Shape, map_computations, ops, replace_instructions
 
 _STEPS = frozenset({"floor", "ceil", "round-nearest-even", "remainder", "bitcast-convert"})
 _EXACT = frozenset(
     {"add", "subtract", "multiply", "negate", "abs", "maximum", "minimum", "select", "convert", "reduce"}
 )
+_MOVING = (ops.Movement, ops.Update)
 
 
 def multiply_by_reciprocals(module: Module) -> Module:
@@ -31,7 +31,8 @@ def multiply_by_reciprocals(module: Module) -> Module:
         handed_on |= shapes
 
     def change(computation: Computation) -> Computation:
-        decisive, divisions = _decisive(computation, handed_on), filter(_reciprocal, computation.instructions)
+        divisions = list(filter(_reciprocal, computation.instructions))
+        decisive = _decisive(computation, handed_on) if divisions else ()
         chosen = {each for each in divisions if each not in decisive or abs(np.frexp(_reciprocal(each))[0]) == 0.5}
         return replace_instructions(computation, chosen, _multiplied)
 
@@ -39,7 +40,6 @@ def multiply_by_reciprocals(module: Module) -> Module:
 
 
 def _multiplied(copier: Copier, division: Instruction) -> Instruction:
-    copier.build.metadata, copier.build.line = division.metadata, division.line
     return copier.build.multiply(copier.copy(division.operands[0]), _reciprocal(division))
 
 
@@ -47,9 +47,9 @@ def _decisive(computation: Computation, handed_on: set[Shape]) -> set[Instructio
     """The floats that reach a step function, a comparison or an integer by operations that can keep a tie exact."""
     found: set[Instruction] = set()
     for each in reversed(computation.instructions):
-        is_step = each.opcode in _STEPS or (isinstance(each.op, ops.Fusible) and not each.shape.element_type.is_float)
-        keeps_ties = each.opcode in _EXACT or isinstance(each.op, ops.Movement | ops.Update)
-        if is_step or (each in found and (keeps_ties or _reciprocal(each))):
+        op = each.op
+        is_step = op.opcode in _STEPS or (not each.shape.element_type.is_float and isinstance(op, ops.Fusible))
+        if is_step or (each in found and (op.opcode in _EXACT or isinstance(op, _MOVING) or _reciprocal(each))):
             found.update(x for x in each.operands if x.shape.element_type.is_float)
         elif isinstance(each.op, ops.Tuple):
             found.update(x for x in each.operands if x.shape in handed_on)

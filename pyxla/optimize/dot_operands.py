@@ -7,8 +7,7 @@ The gradient of a weight needs no transpose then, and attention's second matmul 
 
 from __future__ import annotations
 
-from pyxla.ir import Computation, Instruction, Module, map_computations, ops
-from pyxla.ir.rewrite import Copier, replace_instructions
+from pyxla.ir import Computation, Copier, Instruction, Module, map_computations, ops, replace_instructions
 
 
 def swap_transposed_dots(module: Module) -> Module:

@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyxla.ir import Computation, Instruction, Literal, Module, map_computations, ops
-from pyxla.ir.rewrite import Copier, replace_instructions
+from pyxla.ir import Computation, Copier, Instruction, Literal, Module, map_computations, ops, replace_instructions
 from pyxla.machine import SMALL_WEIGHT, Machine
 
 

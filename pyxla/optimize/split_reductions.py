@@ -97,9 +97,7 @@ def _thin_dot_as_reduce(build: Builder, dot: Instruction, op: ops.Dot) -> Instru
 
     def spread(operand: Instruction, axes: Sequence[int], first_free: int, free: int) -> Instruction:
         placed = dict(zip(axes, [*range(batch), *range(first_free, first_free + free), *summed], strict=True))
-        return build.broadcast(
-            widened(build, operand, dot.shape.element_type), full, [placed[d] for d in range(operand.shape.rank)]
-        )
+        return build.broadcast(widened(build, operand, dot.shape.element_type), full, [placed[d] for d in sorted(axes)])
 
     product = build.multiply(
         spread(lhs, op.lhs_batch + left + op.lhs_contracting, batch, len(left)),

@@ -5,6 +5,7 @@ from hlo_cases import ADD, CASES, RANKS
 
 import pyxla
 from pyxla.executable import leaves_of
+from pyxla.expand import expand
 from pyxla_mpi.calls import Call
 from pyxla_mpi.combining import combine_all_reduces
 from pyxla_mpi.cores import fair_share
@@ -33,7 +34,7 @@ def program(*lines, header=""):
 
 def messages(module):
     """The number of arrays in each all-reduce that is left."""
-    combined = combine_all_reduces(lower_collectives(module, 4).module)
+    combined = combine_all_reduces(expand(lower_collectives(module, 4).module))
     return [len(each.operands) for each in combined.entry.instructions if Call.of(each)]
 
 

@@ -7,7 +7,7 @@ from built_programs import built, checked_pass, opcodes, optimize, repeat
 from pyxla.analysis.patterns import term_count
 from pyxla.ir import ops
 from pyxla.optimize.split_reductions import split_reductions
-from pyxla.optimize.while_loops.invariants import hoist_invariants
+from pyxla.optimize.while_loops import optimize_loops
 
 
 def loops_in(computation):
@@ -21,7 +21,7 @@ def test_work_that_every_step_repeats_leaves_nested_loops():
     def program(build, x, weights):
         return repeat(build, 2, lambda inner, i, *state: repeat(inner, 3, step, *state), x, weights)
 
-    module = checked_pass(hoist_invariants, built(program, "f32[6,6] f32[6,6]"))
+    module = checked_pass(optimize_loops, built(program, "f32[6,6] f32[6,6]"))
     assert [each for each in module.computations if "dot" in opcodes(each)] == [module.entry]
 
 
@@ -30,7 +30,7 @@ def test_state_that_changes_slots_is_not_invariant():
         return [y, x, inner.add(total, inner.reduce(x, 0.0, [0]))]
 
     module = checked_pass(
-        hoist_invariants, built(lambda build, *state: repeat(build, 30, step, *state), "f32[9] f32[9] f32[]")
+        optimize_loops, built(lambda build, *state: repeat(build, 30, step, *state), "f32[9] f32[9] f32[]")
     )
     assert "reduce" not in opcodes(module.entry)
 
@@ -40,7 +40,7 @@ def test_a_large_broadcast_is_not_carried_through_a_loop():
         return [inner.add(x, inner.broadcast(inner.abs(row), x.shape.dimensions, [1])), row]
 
     module = checked_pass(
-        hoist_invariants, built(lambda build, *state: repeat(build, 30, step, *state), "f32[90,50] f32[50]")
+        optimize_loops, built(lambda build, *state: repeat(build, 30, step, *state), "f32[90,50] f32[50]")
     )
     assert "abs" in opcodes(module.entry)
     assert "broadcast" not in opcodes(module.entry)
@@ -50,7 +50,7 @@ def test_a_constant_in_the_state_moves_into_the_loop():
     def program(build, x):
         return repeat(build, 30, lambda inner, i, x, step: [inner.add(x, step), step], x, build.full_like(x, 2.0))
 
-    (loop,) = loops_in(checked_pass(hoist_invariants, built(program, "f32[9]")).entry)
+    (loop,) = loops_in(checked_pass(optimize_loops, built(program, "f32[9]")).entry)
     assert len(loop.body.root.operands) == 2
 
 
@@ -60,7 +60,7 @@ def test_a_short_loop_of_plain_work_is_written_out(count):
         return [inner.add(inner.multiply(x, 3), inner.reshape(inner.dynamic_slice(table, [i], [1]), [])), table]
 
     module = built(lambda build, *state: repeat(build, count, step, *state), "s32[9] s32[4]")
-    assert not loops_in(checked_pass(hoist_invariants, module).entry)
+    assert not loops_in(checked_pass(optimize_loops, module).entry)
 
 
 def test_an_endless_loop_is_not_hoisted_out_of_one_that_never_runs():
@@ -68,7 +68,7 @@ def test_an_endless_loop_is_not_hoisted_out_of_one_that_never_runs():
         (never,) = inner.while_loop(lambda b, y: b.compare(y, "EQ", y), lambda b, y: [b.add(y, 1)], [fixed])
         return [inner.add(x, never), fixed]
 
-    module = hoist_invariants(built(lambda build, *state: repeat(build, 0, step, *state), "s32[] s32[]"))
+    module = optimize_loops(built(lambda build, *state: repeat(build, 0, step, *state), "s32[] s32[]"))
     assert len(loops_in(module.entry)) == 1
 
 

@@ -9,17 +9,8 @@ from dataclasses import dataclass, field, replace
 from pyxla.provisional import Indexed, Nest, Reduction, Scalar, Var, Within, computed_scalars, volume, walk
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
-from pyxla_cpu.schedule.costs import (
-    access_cost,
-    arithmetic_cost,
-    code_size,
-    combining_size,
-    function_costs,
-    longest_chain,
-    size,
-    step_cost,
-    transposed_along,
-)
+from pyxla_cpu.schedule import costs
+from pyxla_cpu.schedule.costs import size
 from pyxla_cpu.schedule.interleave import fields_of
 from pyxla_cpu.schedule.loops import vector_first
 from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
@@ -63,7 +54,7 @@ class Schedule:
 
 
 def choose_schedule(nest: Nest, target: Target) -> Schedule:
-    combining = combining_size(nest.reduction) if nest.reduction else 0
+    combining = costs.combining_size(nest.reduction) if nest.reduction else 0
     choices = [_estimate(nest, 1, None, None, combining, target)]
     for vector, along in _vector_choices(nest, combining) if target.vector_bytes else ():
         choices.append(_estimate(nest, _width(nest, [vector, along], target), vector, along, combining, target))
@@ -72,17 +63,14 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
     if nest.scatters:
         return _scatter_schedule(nest, best)
     if nest.reduction:
-        unroll_factors = _reduction_unroll_factors(nest, nest.reduction, best, combining, target)
-        return replace(
-            best,
-            unroll_factors=unroll_factors,
-            interleaved=max(_chains(x, target) for x in (nest.inner, nest.outer)) > 1,
-        )
+        factors = _reduction_unroll_factors(nest, nest.reduction, best, combining, target)
+        has_long_chains = max(_chains(each, target) for each in (nest.inner, nest.outer)) > 1
+        return replace(best, unroll_factors=factors, interleaved=has_long_chains)
     if best.vector is None:
         return best
     if fields := _interleaved_fields(nest, best.vector):
         return replace(best, unroll_factors={fields: fields.extent}, interleaved=True)
-    if across := transposed_along(nest.outer, best.vector, nest.variables):
+    if across := costs.transposed_along(nest.outer, best.vector, nest.variables):
         return replace(best, unroll_factors={across: _transposed_columns(nest, across)})
     if (chains := min(_chains(nest.outer, target), best.vector.extent // best.width)) > 1:
         return replace(best, unroll_factors={best.vector: chains}, interleaved=True)
@@ -91,7 +79,7 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
 
 def _chains(scalars: Sequence[Scalar], target: Target) -> int:
     """The processor looks ahead less far than one long chain of operations, so it is given several side by side."""
-    longest, cost = longest_chain(scalars, target), arithmetic_cost(scalars, target)
+    longest, cost = costs.longest_chain(scalars, target), costs.arithmetic_cost(scalars, target)
     if longest < _LONG_CHAIN:
         return 1
     return next((count for count in (4, 2) if count * cost <= min(_MOST_CHAINS * longest, _MOST_INTERLEAVED)), 1)
@@ -102,8 +90,8 @@ def is_better_scalar(nest: Nest, most_points: int, target: Target) -> bool:
     points = volume(nest.variables)
     if nest.reduction or points > most_points:
         return False
-    costs = function_costs(nest.outer, target)
-    return sum(costs) <= _CHEAP_FIELD and max(costs, default=0) * points <= _CHEAP_FUNCTION_OF_FIELDS
+    each_cost = costs.function_costs(nest.outer, target)
+    return sum(each_cost) <= _CHEAP_FIELD and max(each_cost, default=0) * points <= _CHEAP_FUNCTION_OF_FIELDS
 
 
 def _vector_choices(nest: Nest, combining: int) -> list[tuple[Var | None, Var | None]]:
@@ -136,12 +124,12 @@ def _width(nest: Nest, variables: Sequence[Var | None], target: Target) -> int:
 def _estimate(
     nest: Nest, width: int, vector: Var | None, along: Var | None, combining: int, target: Target
 ) -> Schedule:
-    stores = sum(access_cost(store.offset, vector, width) for store in nest.stores)
+    stores = sum(costs.access_cost(store.offset, vector, width) for store in nest.stores)
     if fields := _interleaved_fields(nest, vector):
         stores = min(stores, fields.extent * len(nest.stores))
-    cost = _steps(nest.variables, vector, width) * (step_cost(nest, nest.outer, vector, width, target) + stores)
+    cost = _steps(nest.variables, vector, width) * (costs.step_cost(nest, nest.outer, vector, width, target) + stores)
     if reduction := nest.reduction:
-        term = step_cost(nest, nest.inner, along or vector, width, target) + combining
+        term = costs.step_cost(nest, nest.inner, along or vector, width, target) + combining
         if along:
             gathering = (combining + 2) * (1 if vector else math.log2(width) + 1)
             cost += volume(nest.variables) * (_steps(reduction.variables, along, width) * term + gathering)
@@ -177,28 +165,23 @@ def _reduction_unroll_factors(
         return unroll_factors
     lanes_along = schedule.along or schedule.vector
     steps = {each: _steps([each], lanes_along, schedule.width) for each in nest.variables + reduction.variables}
-    term = code_size(nest, nest.inner, lanes_along, schedule.width) + combining
+    term = costs.code_size(nest, nest.inner, lanes_along, schedule.width) + combining
     wanted = min(_ACCUMULATORS // len(reduction.terms), _LARGEST_BODY // (term + 1))
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the reduction.
-        affordable = max(_LARGEST_BODY // (code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
+        affordable = max(_LARGEST_BODY // (costs.code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
         for variable in vector_first(nest.variables, schedule.vector)[:2]:
             unroll_factors[variable] = _even_share(steps[variable], min(wanted, affordable))
             wanted, affordable = wanted // unroll_factors[variable], affordable // unroll_factors[variable]
     # Several accumulators for one result have to be combined at the end, which a short loop does not repay.
     inner = schedule.along or reduction.variables[-1]
-    if (
-        not schedule.along
-        and len(reduction.terms) * math.prod(unroll_factors.values()) <= _FEW_ACCUMULATORS
-        and term <= _SHORT_TERM
-    ):
+    accumulators = len(reduction.terms) * math.prod(unroll_factors.values())
+    if not schedule.along and accumulators <= _FEW_ACCUMULATORS and term <= _SHORT_TERM:
         wanted = max(wanted, 2)
     unroll_factors[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
-    if math.prod(unroll_factors.values()) < (chains := _chains(nest.inner, target)):
-        unroll_factors[inner] = _even_share(
-            steps[inner], chains * unroll_factors[inner] // math.prod(unroll_factors.values())
-        )
-    if schedule.vector and (across := transposed_along(nest.inner, schedule.vector, reduction.variables)):
+    if (points := math.prod(unroll_factors.values())) < (chains := _chains(nest.inner, target)):
+        unroll_factors[inner] = _even_share(steps[inner], chains * unroll_factors[inner] // points)
+    if schedule.vector and (across := costs.transposed_along(nest.inner, schedule.vector, reduction.variables)):
         unroll_factors[across] = BLOCK_SIDE
     return unroll_factors
 

@@ -7,16 +7,17 @@ from collections.abc import Iterable, Sequence
 from pyxla.provisional import (
     Apply,
     Clamped,
-    Const,
     Hole,
     Index,
     Indexed,
     Load,
     Machine,
     Nest,
+    Number,
     Reduction,
     Scalar,
     Var,
+    Within,
     operands_first,
     walk,
 )
@@ -63,15 +64,8 @@ def longest_chain(scalars: Sequence[Scalar], machine: Machine) -> int:
 
 def step_cost(nest: Nest, scalars: Sequence[Scalar], vector: Var | None, width: int, machine: Machine) -> float:
     """The instructions that compute the expressions once, with `width` lanes along `vector`."""
-    total = 0.0
-    for each in scalars:
-        if isinstance(each, Apply):
-            total += machine.cost(each.function) if each.free else 0
-        elif isinstance(each, Load):
-            total += _load_cost(nest, each, vector, width)
-        elif not isinstance(each, Const | Hole):
-            total += 1
-    return total
+    loads = sum(_load_cost(nest, each, vector, width) for each in scalars if isinstance(each, Load))
+    return loads + arithmetic_cost(scalars, machine) + sum(isinstance(each, (Number, Within)) for each in scalars)
 
 
 def access_cost(offset: Index, vector: Var | None, width: int) -> float:

@@ -11,9 +11,6 @@ K must run along both operands, which `pyxla.optimize.quantized` arranges for co
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
-
 from pyxla import ElementType
 from pyxla.provisional import (
     Apply,
@@ -27,11 +24,13 @@ from pyxla.provisional import (
     Local,
     Nest,
     Scalar,
+    Statement,
     Substitution,
     Var,
     Write,
     arithmetic,
 )
+from pyxla_cpu.schedule.loops import Loops, Point
 from pyxla_cpu.targets import Target
 
 _S16, _S32 = ElementType.S16, ElementType.S32
@@ -40,8 +39,6 @@ _SIDE = 2  # of a tile; its four accumulators and its operands' halves take all 
 
 PAIRED_WIDTHS = {"PAIRS_MULTIPLY_ADD": 1} | {f"{x}_BYTES_{y}": 2 for x in ("EVEN", "ODD") for y in ("S8", "U8")}
 """The functions of runtime/pairs.h, and the lanes of their results."""
-
-Point = dict[Var, Index]
 
 
 def lower_pairs(nest: Nest, target: Target) -> Body | None:
@@ -54,27 +51,13 @@ def lower_pairs(nest: Nest, target: Target) -> Body | None:
     runs = [x for x in nest.reduced if x.extent >= _DEPTH and lhs.index.stride(x) == rhs.index.stride(x) == 1]
     if not runs or not target.dot_product(lhs.type, rhs.type, nest.reduction.results[0].type):
         return None
-    own = [
-        [x for x in nest.variables if x in one.free and x not in other.free] for one, other in [(lhs, rhs), (rhs, lhs)]
-    ]
-    tiled = [each[-1] for each in own if each]
-
-    def loops(variables: Sequence[Var], points: list[Point]) -> Body:
-        if not variables:
-            return _tile(nest, lhs, rhs, runs[-1], points)
-        variable, *inner = variables
-        if variable not in tiled:
-            return [For(variable, loops(inner, points))]
-        step = Var(variable.extent // _SIDE)
-        whole = [each | {variable: Index.of(step) * _SIDE + n} for each in points for n in range(_SIDE)]
-        rest = [each | {variable: Index(n)} for each in points for n in range(step.extent * _SIDE, variable.extent)]
-        return [For(step, loops(inner, whole)), *(loops(inner, rest) if rest else ())]
-
-    return loops(nest.variables, [{}])
+    rows = [each for each in nest.variables if each in lhs.free and each not in rhs.free]
+    columns = [each for each in nest.variables if each in rhs.free and each not in lhs.free]
+    loops = Loops(nest.variables, unroll_factors=dict.fromkeys(rows[-1:] + columns[-1:], _SIDE))
+    return loops.write(lambda points: _tile(nest, lhs, rhs, runs[-1], points))
 
 
-def _tile(nest: Nest, lhs: Load, rhs: Load, run: Var, points: list[Point]) -> Body:
-    assert nest.reduction
+def _tile(nest: Nest, lhs: Load, rhs: Load, run: Var, points: list[Point]) -> list[Statement]:
     totals, word = [Local(_S32, 1) for _ in points], Var(run.extent // _DEPTH)
 
     def step(position: Index, is_paired: bool) -> Assign:
@@ -91,8 +74,7 @@ def _tile(nest: Nest, lhs: Load, rhs: Load, run: Var, points: list[Point]) -> Bo
     ]
     for variable in reversed([each for each in nest.reduced if each is not run]):
         body = [For(variable, body)]
-    ends = [Substitution({**point, nest.reduction.results[0]: x}) for point, x in zip(points, totals, strict=True)]
-    stores = [store.replaced(end) for end, store in itertools.product(ends, nest.stores)]
+    stores = [store for pair in zip(points, totals, strict=True) for store in nest.finished(*pair)]
     return [Assign([(each, Const(_S32, 0)) for each in totals]), *body, Write(stores)]
 
 

@@ -87,12 +87,9 @@ def _width(point: Point, loops: Loops) -> int:
 
 def _combined(reduction: Reduction, accumulators: Sequence[Accumulators]) -> Accumulators:
     """In pairs, which keeps the chain of dependent operations short."""
-    half = len(accumulators) // 2
-    return (
-        reduction.combine(_combined(reduction, accumulators[:half]), _combined(reduction, accumulators[half:]))
-        if half
-        else accumulators[0]
-    )
+    if not (half := len(accumulators) // 2):
+        return accumulators[0]
+    return reduction.combine(_combined(reduction, accumulators[:half]), _combined(reduction, accumulators[half:]))
 
 
 def _gather_lanes(reduction: Reduction, vectors: list[Accumulators], width: int) -> Accumulators:

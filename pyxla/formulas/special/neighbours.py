@@ -4,9 +4,7 @@ import math
 
 from pyxla.errors import VerifyError
 from pyxla.formulas.term import Term, where
-from pyxla.ir.builder import Builder
-from pyxla.ir.element_type import ElementType
-from pyxla.ir.instruction import Instruction
+from pyxla.ir import Builder, ElementType, Instruction
 
 
 def next_after(build: Builder, x: Instruction, toward: Instruction) -> Instruction:

@@ -14,7 +14,7 @@ from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.simplify.algebra import simplify_algebra
 from pyxla.optimize.simplify.comparisons import comparison_rule
 from pyxla.optimize.simplify.convolutions import simplify_convolution
-from pyxla.optimize.simplify.cse import cse_rule
+from pyxla.optimize.simplify.cse import with_cse
 from pyxla.optimize.simplify.fold_constants import folding_rule
 from pyxla.optimize.simplify.gathers import simplify_gather
 from pyxla.optimize.simplify.scatters import simplify_scatter
@@ -34,12 +34,11 @@ def simplifying_rule(machine: Machine) -> Rule:
         folding_rule(),
         comparison_rule(),
     ]
-    merge = cse_rule()
 
     def rule(build: Builder, instruction: Instruction) -> Instruction | None:
         for each in rules:
             if simpler := each(build, instruction):
                 return simpler
-        return merge(build, instruction)
+        return None
 
-    return rule
+    return with_cse(rule)

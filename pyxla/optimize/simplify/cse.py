@@ -8,14 +8,17 @@ from pyxla.ir import Builder, Instruction, Rule, ops
 _CONTROL = (ops.While, ops.Conditional)
 
 
-def cse_rule() -> Rule:
-    """A rule that replaces an instruction with an earlier one that does the same to the same operands."""
+def with_cse(rule: Rule) -> Rule:
+    """The rule, for an instruction that is new. One that repeats an earlier one becomes what that one became."""
     seen: dict[tuple[object, ...], Instruction] = {}
 
     def merge(build: Builder, instruction: Instruction) -> Instruction | None:
         if isinstance(instruction.op, _CONTROL) or instruction.has_effect:
-            return None
+            return rule(build, instruction)
         # The builder stands for the computation, and a value is shared only within one.
-        return seen.setdefault((build, op_key(instruction), instruction.shape, instruction.operands), instruction)
+        key = build, op_key(instruction), instruction.shape, instruction.operands
+        if (found := seen.setdefault(key, instruction)) is instruction and (simpler := rule(build, instruction)):
+            found = seen[key] = simpler
+        return found
 
     return merge

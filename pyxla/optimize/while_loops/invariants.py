@@ -1,8 +1,6 @@
 """Loop-invariant code motion (LICM): what every step would repeat moves in front, and constants and slices move in.
 
-    while (...) { x = x @ transpose(w) }     =>     t = transpose(w); while (...) { x = x @ t }
-
-The same walk runs `short` and `weights` first, since each changes what is invariant in the loops around it.
+while (...) { x = x @ transpose(w) }     =>     t = transpose(w); while (...) { x = x @ t }
 """
 
 from __future__ import annotations
@@ -10,49 +8,32 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from pyxla.analysis.patterns import SMALL_CONSTANT, ends_in_multiply, rounded
-from pyxla.ir import Builder, Computation, Instruction, Module, ops, rewrite
-from pyxla.ir.rewrite import Copier
-from pyxla.machine import PORTABLE, Machine
-from pyxla.optimize.simplify import simplifying_rule
-from pyxla.optimize.while_loops.short import unroll_short_loop
-from pyxla.optimize.while_loops.state import fixed_reads, has_loops
-from pyxla.optimize.while_loops.weights import arrange_weights
+from pyxla.ir import Builder, Computation, Copier, Instruction, ops
+from pyxla.machine import Machine
+from pyxla.optimize.while_loops.state import fixed_reads
 
 _SMALL_BYTES = 4096
 _READ_IN_PLACE = (ops.Pointwise, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
 _WORK = (ops.Reducing, ops.CustomCall)
 
 
-def hoist_invariants(module: Module, machine: Machine = PORTABLE) -> Module:
-    if not has_loops(module):
-        return module
-    simplify = simplifying_rule(machine)
-
-    def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        if isinstance(instruction.op, ops.While):
-            return unroll_short_loop(build, instruction) or _hoist(build, instruction, instruction.op, machine)
-        return simplify(build, instruction)
-
-    return rewrite(module, rule)
-
-
-def _hoist(build: Builder, loop: Instruction, op: ops.While, machine: Machine) -> Instruction | None:
+def move_invariants(
+    build: Builder,
+    op: ops.While,
+    start: Sequence[Instruction],
+    invariants: Mapping[Instruction, bool],
+    machine: Machine,
+) -> Instruction | None:
     """The new loop carries the old state and then the hoisted values.
 
     Of the old state it leaves out the small constants, and has the whole argument in the place of a slice of one.
     Its condition and body make those anew.
     """
-    if not isinstance(op.body.root.op, ops.Tuple):
-        return None
-    start = build.unpack(loop.operands[0])
-    op = ops.While(op.condition, arrange_weights(op.body, _invariants(op.body, machine).keys(), machine))
-    reads, invariants = fixed_reads(op.body), _invariants(op.body, machine)
+    reads = fixed_reads(op.body)
     fixed = set(reads.values())
     hoisted, repeated = _worth_carrying(op.body, invariants, machine)
     constant = {index for index in fixed if _is_small_constant(start[index])}
-    sliced = {
-        index: whole for read, index in reads.items() if (whole := _sliced_argument(start[index], read, op, machine))
-    }
+    sliced = {n: whole for read, n in reads.items() if (whole := _sliced_argument(start[n], read, op, machine))}
     if not hoisted and not constant and not sliced:
         return None
     carried = [index for index in range(len(start)) if index not in constant]
@@ -78,10 +59,8 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While, machine: Machine) -
         ready = state[len(carried) :]
         step = Copier(inner, {op.body.parameters[0]: old_state(inner, state), **dict(zip(hoisted, ready, strict=True))})
         copy_all(step, op.body.instructions)
-        new = [
-            state[n] if index in fixed else step.copy(op.body.root.operands[index]) for n, index in enumerate(carried)
-        ]
-        return [*new, *ready]
+        new = op.body.root.operands
+        return [*(state[n] if index in fixed else step.copy(new[index]) for n, index in enumerate(carried)), *ready]
 
     in_front = Copier(build, {read: start[index] for read, index in reads.items()})
     copy_all(in_front, invariants)
@@ -90,14 +69,14 @@ def _hoist(build: Builder, loop: Instruction, op: ops.While, machine: Machine) -
     return build.pack(start[index] if index in fixed else last[index] for index in range(len(start)))
 
 
-def _invariants(body: Computation, machine: Machine) -> dict[Instruction, bool]:
+def find_invariants(body: Computation, machine: Machine) -> dict[Instruction, bool]:
     """The instructions that give the same at every step, each with whether it or anything before it is work."""
     fixed = fixed_reads(body)
     invariants: dict[Instruction, bool] = {}
     for each in body.instructions:
         if each in fixed:
             invariants[each] = False
-        elif _may_move(each) and all(x in invariants for x in each.operands):
+        elif all(map(invariants.__contains__, each.operands)) and _may_move(each):
             invariants[each] = _is_work(each, machine) or any(invariants[x] for x in each.operands)
     return invariants
 
@@ -133,9 +112,8 @@ def _worth_carrying(
             return True
         if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
             return False
-        return (
-            each.shape.byte_size <= _SMALL_BYTES or _is_work(each, machine) or isinstance(each.op, ops.GetTupleElement)
-        )
+        is_small = each.shape.byte_size <= _SMALL_BYTES
+        return is_small or _is_work(each, machine) or isinstance(each.op, ops.GetTupleElement)
 
     needed: set[Instruction] = set()
     for each in reversed(body.instructions):
@@ -153,9 +131,7 @@ def _is_computed_index(instruction: Instruction, body: Computation) -> bool:
     """Whether arithmetic makes it for a gather or a scatter, which would repeat that for one index at a time."""
     source = instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
     readers = (each for each in body.users[instruction] if isinstance(each.op, ops.Gather | ops.Scatter))
-    return isinstance(source.op, ops.Pointwise) and any(
-        each.operands[len(each.operands) // 2] is instruction for each in readers
-    )
+    return isinstance(source.op, ops.Pointwise) and instruction in (x.operands[len(x.operands) // 2] for x in readers)
 
 
 def _is_small_constant(instruction: Instruction) -> bool:
@@ -170,11 +146,8 @@ def _sliced_argument(start: Instruction, read: Instruction, op: ops.While, machi
     while isinstance(whole.op, ops.Slice | ops.Reshape):
         op_types.add(type(whole.op))
         whole = whole.operands[0]
-    if (
-        ops.Slice not in op_types
-        or not isinstance(whole.op, ops.Parameter)
-        or start.shape.byte_size <= machine.resident_bytes
-    ):
+    is_slice = ops.Slice in op_types and isinstance(whole.op, ops.Parameter)
+    if not is_slice or start.shape.byte_size <= machine.resident_bytes:
         return None
     readers = [each for each in op.body.users[read] if each is not op.body.root]
     return whole if all(isinstance(each.op, _READ_IN_PLACE) for each in readers) else None

@@ -11,27 +11,23 @@ from __future__ import annotations
 from functools import partial
 
 from pyxla.expand.flatten_tuples import flatten_tuples
-from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
+from pyxla.ir import Builder, ElementType, Instruction, Module, ops
 from pyxla.machine import PORTABLE, Machine
-from pyxla.optimize.while_loops.state import counter_of, has_loops, state_reads
+from pyxla.optimize.while_loops.state import counter_of, rewrite_loops, state_reads
 
 _LONGEST_BODY = 200
 
 
 def unroll_copying_loops(module: Module, machine: Machine = PORTABLE) -> Module:
-    return rewrite(module, partial(_unroll, machine=machine)) if has_loops(module) else module
+    return rewrite_loops(module, partial(_unroll, machine=machine))
 
 
 def _unroll(build: Builder, loop: Instruction, machine: Machine) -> Instruction | None:
     """A loop that takes several steps at once while so many are left, and then the old loop for the rest."""
     op = loop.op
-    if not isinstance(op, ops.While) or len(op.body.instructions) > _LONGEST_BODY:
+    if not isinstance(op, ops.While) or len(op.body.instructions) > _LONGEST_BODY or not counter_of(op):
         return None
-    if (
-        not isinstance(op.body.root.op, ops.Tuple)
-        or (steps := _steps_without_a_copy(op, machine)) == 1
-        or not counter_of(op)
-    ):
+    if (steps := _steps_without_a_copy(op, machine)) == 1:
         return None
 
     def condition(inner: Builder, state: Instruction) -> Instruction:

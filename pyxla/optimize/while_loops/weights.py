@@ -2,7 +2,7 @@
 
     dot(x, f32[256,512] w)     =>     dot(x, f32[8,256,64] transpose(reshape(w))), in 8 panels
 
-The new layout is a transpose inside the loop, which `hoist_invariants` then moves in front of it.
+The new layout is a transpose inside the loop, which `move_invariants` then moves in front of it.
 """
 
 from __future__ import annotations
@@ -11,8 +11,7 @@ import math
 from collections.abc import Set
 from dataclasses import replace
 
-from pyxla.ir import Builder, Computation, Instruction, ops
-from pyxla.ir.rewrite import rewrite_computation
+from pyxla.ir import Builder, Computation, Instruction, ops, rewrite_computation
 from pyxla.machine import Machine
 
 _FEWEST_IN_A_ROW = 4  # elements; fewer fill no vector
@@ -34,9 +33,8 @@ def arrange_weights(body: Computation, fixed: Set[Instruction], machine: Machine
             case ops.Dot(lhs_batch=()) as op, [True, False]:
                 matrix, vector = reader.operands
                 if not op.rhs_free(vector.shape.rank) and vector.shape.size <= _SHORT_ROW:
-                    return _times_arranged(
-                        build, reader, ops.Dot(op.rhs_contracting, op.lhs_contracting), vector, matrix, machine
-                    )
+                    swapped = ops.Dot(op.rhs_contracting, op.lhs_contracting)
+                    return _times_arranged(build, reader, swapped, vector, matrix, machine)
         return None
 
     return rewrite_computation(body, rule)

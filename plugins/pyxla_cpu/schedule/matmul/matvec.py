@@ -50,8 +50,8 @@ def lower_matvec(nest: Nest, target: Target, steps: Steps | None) -> Lowered | N
             ahead = first + Index.of(loop.variable) * part + (count * terms + _LEAD_BYTES // size)
             lines = [Load(matrix.array, ahead + each) for each in range(0, part, target.cache_line_bytes // size)]
             loop.body = [Hint(loads=lines), *loop.body]
-        ends = [Substitution({**at, reduction.results[0]: x}) for at, (x,) in zip(points, totals, strict=True)]
-        return [*statements, Write([store.replaced(end) for end in ends for store in nest.stores])]
+        stores = [store for at, (total,) in zip(points, totals, strict=True) for store in nest.finished(at, total)]
+        return [*statements, Write(stores)]
 
     return Lowered(loops.write(step), loops.steps(rows) if steps else 1)
 
