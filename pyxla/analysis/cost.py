@@ -18,15 +18,16 @@ def instruction_count(function: Computation) -> float:
 
 def own_count(instruction: Instruction, vector_bytes: int, stores: bool = False) -> float:
     """Of one instruction without its callees. A row that does not fill a vector counts as if they were half as wide."""
-    shape = next((leaf for _, leaf in instruction.shape.leaves()), None)
-    if shape is None or not shape.is_array:
+    shape = instruction.shape
+    while shape.elements:
+        shape = shape.elements[0]
+    if not shape.is_array or (not stores and isinstance(instruction.op, (ops.Storage, ops.View))):
         return 0
 
     def vectors(elements: int) -> int:
         size = elements * shape.element_type.byte_width
-        return (
-            math.ceil(size / (vector_bytes if size >= vector_bytes else vector_bytes / 2)) if vector_bytes else elements
-        )
+        step = vector_bytes if size >= vector_bytes else vector_bytes / 2
+        return math.ceil(size / step) if step else elements
 
     if is_reduction(instruction):
         row, terms = (shape.dimensions or (1,))[-1], term_count(instruction)

@@ -83,6 +83,8 @@ def rounded(build: Builder, x: Instruction) -> Instruction:
 
 def term_count(instruction: Instruction) -> int:
     """How many terms a reduction, dot or convolution combines into each element; 1 for any other instruction."""
+    if not isinstance(instruction.op, ops.Reducing):
+        return 1
     match instruction.op:
         case ops.Reduce(dimensions=axes) | ops.Dot(lhs_contracting=axes):
             return math.prod(instruction.operands[0].shape.dimensions[d] for d in axes)
@@ -132,6 +134,8 @@ def structure(computation: Computation) -> tuple[object, ...]:
 def op_key(instruction: Instruction) -> object:
     """Equal for two operations that do the same."""
     op = instruction.op
+    if isinstance(op, ops.Elementwise):
+        return op.function  # which is faster to hash
     if isinstance(op, ops.Constant):
         if op.literal is None:
             return instruction

@@ -55,6 +55,10 @@ def _range(instruction: Instruction, operands: Sequence[Interval]) -> Interval |
     if instruction.shape.element_type is ElementType.PRED:
         return None
     match instruction.op:
+        case ops.Elementwise(function) if len(operands) == 2:
+            return _of_function(function, operands[0], operands[1], instruction.shape.element_type.bits)
+        case ops.View() | ops.Gather() | ops.Convert():
+            return operands[0]
         case ops.Constant(literal) if literal is not None and instruction.shape.element_type.bits >= 8:
             view = literal.view()
             return Interval.around(*view.reshape(-1).tolist() if view.size < 64 else map(int, (view.min(), view.max())))
@@ -64,9 +68,7 @@ def _range(instruction: Instruction, operands: Sequence[Interval]) -> Interval |
             return Interval.around(*operands[1], *operands[2])
         case ops.Concatenate() | ops.Pad():
             return Interval.around(*(end for each in operands for end in each))
-        case ops.Elementwise(function) if len(operands) == 2:
-            return _of_function(function, operands[0], operands[1], instruction.shape.element_type.bits)
-    return operands[0] if isinstance(instruction.op, ops.View | ops.Gather | ops.Convert) else None
+    return None
 
 
 def _of_function(function: str, x: Interval, y: Interval, bits: int) -> Interval | None:

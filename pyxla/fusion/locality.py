@@ -25,6 +25,8 @@ def locality(instruction: Instruction, number: int) -> int:
     """The locality of an instruction's dependency on one operand."""
     if isinstance(instruction.op, (ops.Pointwise, ops.Reshape, ops.GetTupleElement)):
         return POINTWISE
+    if not instruction.operands[number].shape.dimensions:
+        return 1
     ours, theirs = dimensions_of(instruction), instruction.operands[number].shape.dimensions
     aligned, rows = _aligned_dimensions(instruction, number), 1
     long = ([d for d, size in enumerate(sizes) if size != 1] for sizes in (ours, theirs))

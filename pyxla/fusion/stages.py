@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pyxla.analysis.patterns import (
-    SMALL_CONSTANT,
-    is_joined_in_pieces,
-    is_reduction,
-    plain_function,
-    term_count,
-)
+from pyxla.analysis.patterns import SMALL_CONSTANT, is_joined_in_pieces, is_reduction, plain_function, term_count
 from pyxla.fusion.locality import Reads, reads_through
 from pyxla.fusion.outline import updated_arrays
 from pyxla.ir import Computation, Instruction, ops
@@ -31,8 +26,7 @@ class Stages:
     inlined: dict[Instruction, Reads] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class _Tree:
+class _Tree(NamedTuple):
     """An instruction together with the inlined ones beneath it, counted once for each path."""
 
     cost: int = 0
@@ -57,23 +51,27 @@ def find_stages(computation: Computation, machine: Machine) -> Stages:
         if not is_part and not isinstance(each.op, ops.Fusible):
             stages.reads[each] = {x: 1 for operand in each.operands for x in stages.inlined.get(operand, [operand])}
             continue
-        below = [trees.get(operand, _STORED) for operand in each.operands]
-        repeats = 1 if is_reduction(each) else term_count(each)
-        tree = _Tree(
-            cost=(_own_cost(each, machine) + sum(part.cost for part in below)) * repeats,
-            size=(1 + sum(part.size for part in below)) * repeats,
-            depth=1 + max((part.depth for part in below), default=0),
-            is_storage=isinstance(each.op, ops.Reshape) and below[0].is_storage,
-            has_edges=isinstance(each.op, ops.Concatenate | ops.Pad) or any(part.has_edges for part in below),
-            regroupings=_regroups(each) + max((part.regroupings for part in below), default=0),
-            gathers=_looks_up(each) or any(part.gathers for part in below),
-        )
+        tree = _tree(each, [trees.get(operand, _STORED) for operand in each.operands], machine)
         reads = reads_through(each, stages.inlined)
         if is_part or _must_be_stored(each, tree, reads, computation, machine):
             stages.reads[each], stages.sizes[each] = reads, tree.size
         else:
             stages.inlined[each], trees[each] = reads, tree
     return stages
+
+
+def _tree(top: Instruction, below: list[_Tree], machine: Machine) -> _Tree:
+    costs, sizes, depths, are_storage, edges, regroupings, gathers = zip(*(below or [_STORED]), strict=True)
+    repeats = 1 if is_reduction(top) else term_count(top)
+    return _Tree(
+        cost=(_own_cost(top, machine) + sum(costs)) * repeats,
+        size=(1 + sum(sizes)) * repeats,
+        depth=1 + max(depths),
+        is_storage=isinstance(top.op, ops.Reshape) and are_storage[0],
+        has_edges=isinstance(top.op, (ops.Concatenate, ops.Pad)) or any(edges),
+        regroupings=_regroups(top) + max(regroupings),
+        gathers=_looks_up(top) or any(gathers),
+    )
 
 
 def _regroups(instruction: Instruction) -> bool:
@@ -115,8 +113,6 @@ def _must_be_stored(
     users = computation.users[instruction]
     if any(_needs_storage(user, instruction, reads) for user in users):
         return True
-    if any(_is_scattered_image(user, instruction) for user in users):
-        return True
     if tree.has_edges and any(isinstance(user.op, ops.Contraction) and is_reduction(user) for user in users):
         return True
     if _narrows_sums(instruction, reads):
@@ -128,9 +124,7 @@ def _must_be_stored(
         return True
     if len(users) == 1 and (isinstance(users[0].op, ops.Pointwise) or users[0].operands.count(instruction) == 1):
         return False
-    if tree.gathers and all(
-        isinstance(x.op, ops.Slice) for x in users
-    ):  # the parts of a scatter, and what is left over
+    if tree.gathers and all(isinstance(x.op, ops.Slice) for x in users):  # the parts of a scatter, and the rest
         return sum(x.shape.size for x in users) > instruction.shape.size
     # The terms of a maximum are usually compared with it next, in a second pass that is no longer than the first.
     is_searched = any(isinstance(x.op, ops.Reduce) and plain_function(x.op.reducer) != "add" for x in users)
@@ -141,10 +135,11 @@ def _must_be_stored(
 
 
 def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:
-    if not isinstance(user.op, ops.Fusible) or instruction in updated_arrays(user):
-        return True
-    # An update that reads the array it goes into must be complete before the first write.
-    return any(_unreshaped(array) in reads for array in updated_arrays(user))
+    if isinstance(user.op, ops.Update):  # what reads the updated array must be complete before the first write
+        return any(array is instruction or _unreshaped(array) in reads for array in updated_arrays(user))
+    if isinstance(user.op, ops.Convolution):  # it reads each element many times, in the order chosen for its image
+        return instruction is user.operands[0] and instruction.opcode == "transpose"
+    return not isinstance(user.op, ops.Fusible)
 
 
 def _narrows_sums(instruction: Instruction, reads: Reads) -> bool:
@@ -153,13 +148,6 @@ def _narrows_sums(instruction: Instruction, reads: Reads) -> bool:
     return isinstance(instruction.op, ops.Convert) and any(
         is_reduction(each) and each.shape.size == shape.size and each.shape.byte_size > shape.byte_size
         for each in reads
-    )
-
-
-def _is_scattered_image(user: Instruction, instruction: Instruction) -> bool:
-    """A convolution reads each element many times, so its image must be stored in the order chosen for it."""
-    return (
-        isinstance(user.op, ops.Convolution) and instruction is user.operands[0] and instruction.opcode == "transpose"
     )
 
 

@@ -170,12 +170,17 @@ def nest(shape: Shape, arrays: Iterator[Array]) -> Value:
 
 
 def run(evaluator: Evaluator, computation: Computation, arguments: Sequence[Value]) -> Value:
-    """`evaluator.call` from outside: overflow and NaN are silent, as in XLA, and a lack of memory is our own error."""
+    """`evaluator.call` from outside."""
+    return _quietly(computation.name, evaluator.call, computation, arguments)
+
+
+def _quietly(name: str, function: Callable[..., Value], *arguments: Any) -> Value:
+    """Overflow and NaN are silent, as in XLA, and a lack of memory is our own error."""
     try:
         with np.errstate(all="ignore"):
-            return evaluator.call(computation, arguments)
+            return function(*arguments)
     except MemoryError as error:
-        raise OutOfMemoryError(f"interpreting %{computation.name} needs more memory than there is: {error}") from None
+        raise OutOfMemoryError(f"interpreting %{name} needs more memory than there is: {error}") from None
 
 
 def evaluate(module: Module, *arguments: Value) -> Value:
@@ -186,6 +191,5 @@ def evaluate(module: Module, *arguments: Value) -> Value:
 
 def evaluate_instruction(instruction: Instruction, operands: Sequence[Value]) -> Value:
     """The value of one instruction, given those of its operands. It may share storage with them."""
-    build = Builder(instruction.name)
-    parameters = tuple([build.parameter(each.shape) for each in instruction.operands])
-    return run(Evaluator(), build.finish(build.keep(instruction.with_operands(parameters))), operands)
+    value = _quietly(instruction.name, _meaning_of(instruction), Evaluator(), instruction.op, instruction, *operands)
+    return value if isinstance(value, tuple) else np.asarray(value)

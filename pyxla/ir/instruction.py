@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from pyxla.ir.graphs import postorder
 from pyxla.ir.op import Op
@@ -51,11 +52,27 @@ class Instruction:
     op: Op
     operands: tuple[Instruction, ...]
     shape: Shape
-    name: str = ""
-    metadata: Metadata = NO_METADATA
-    line: int = 0  # in the file that it was read from, or 0
-    extras: tuple[Extra, ...] = ()
-    after: tuple[Instruction, ...] = ()  # XLA's control predecessors
+    name: str
+    metadata: Metadata
+    line: int  # in the file that it was read from, or 0
+    extras: tuple[Extra, ...]
+    after: tuple[Instruction, ...]  # XLA's control predecessors
+
+    def __init__(
+        self: Any,
+        op: Op,
+        operands: tuple[Instruction, ...],
+        shape: Shape,
+        name: str = "",
+        metadata: Metadata = NO_METADATA,
+        line: int = 0,
+        extras: tuple[Extra, ...] = (),
+        after: tuple[Instruction, ...] = (),
+    ) -> None:
+        object.__setattr__(self, "__class__", _Draft)
+        self.op, self.operands, self.shape = op, operands, shape
+        self.name, self.metadata, self.line = name, metadata, line
+        self.extras, self.after, self.__class__ = extras, after, Instruction
 
     @property
     def opcode(self) -> str:
@@ -92,6 +109,13 @@ class Instruction:
         return f"%{self.name} = {self.shape} {self.opcode}({', '.join('%' + each.name for each in self.operands)})"
 
 
+class _Draft(Instruction):
+    """An instruction while its fields are set. A frozen class's own constructor would take three times as long."""
+
+    __slots__ = ()
+    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Computation:
     """A function. `instructions` puts operands before their users, and effects in the order that they happen."""
@@ -119,7 +143,8 @@ class Computation:
 
     @cached_property
     def callees(self) -> tuple[Computation, ...]:
-        return tuple(dict.fromkeys([callee for each in self.instructions for callee in each.callees]))
+        callers = [each for each in self.instructions if each.op._callee_fields or each.extras]
+        return tuple(dict.fromkeys([callee for each in callers for callee in each.callees]))
 
     @cached_property
     def has_effect(self) -> bool:

@@ -7,16 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyxla.loops.scalar import Substitution
 
 NOTHING: frozenset[Any] = frozenset()
-
-
-class Replacer(Protocol):
-    """What atoms need of a substitution."""
-
-    def index(self, index: Index) -> Index: ...
-    def scalar(self, scalar: Any) -> Any: ...
 
 
 class Atom:
@@ -27,7 +23,7 @@ class Atom:
     high: int
     free: frozenset[Any]
 
-    def replaced(self, replacer: Replacer) -> Index:
+    def replaced(self, change: Substitution) -> Index:
         """The same function of other operands."""
         raise NotImplementedError
 
@@ -54,59 +50,45 @@ class Lane(Var):
 class Derived(Atom):
     """A function of another index. Two that are spelled alike are equal."""
 
-    __slots__ = ("_hash", "operand")
+    __slots__ = ("_hash", "_key", "divisor", "operand")
 
-    def __init__(self, operand: Index, low: int, high: int) -> None:
-        self.operand, self.low, self.high, self.free = operand, low, high, operand.free
-        self._hash = hash((operand, low, high))
+    def __init__(self, operand: Index, low: int, high: int, divisor: int = 1) -> None:
+        self.operand, self.low, self.high, self.divisor, self.free = operand, low, high, divisor, operand.free
+        self._key = type(self), operand, low, high, divisor
+        self._hash = hash(self._key[1:])
 
     def __hash__(self) -> int:
         return self._hash
 
-    def __eq__(self, other: Any) -> bool:
-        return type(other) is type(self) and self._key() == other._key()
-
-    def _key(self) -> tuple[object, ...]:
-        return self.operand, self.low, self.high
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Derived) and self._key == other._key
 
 
 class Division(Derived):
     """A quotient or remainder of an index that is never negative."""
 
-    __slots__ = ("divisor",)
-    divisor: int
-
-    def _key(self) -> tuple[object, ...]:
-        return self.operand, self.divisor
+    __slots__ = ()
 
 
 class Quotient(Division):
     __slots__ = ()
 
-    def __init__(self, operand: Index, divisor: int) -> None:
-        super().__init__(operand, operand.low // divisor, operand.high // divisor)
-        self.divisor = divisor
-
-    def replaced(self, replacer: Replacer) -> Index:
-        return replacer.index(self.operand) // self.divisor
+    def replaced(self, change: Substitution) -> Index:
+        return change.index(self.operand) // self.divisor
 
 
 class Remainder(Division):
     __slots__ = ()
 
-    def __init__(self, operand: Index, divisor: int) -> None:
-        super().__init__(operand, 0, divisor - 1)
-        self.divisor = divisor
-
-    def replaced(self, replacer: Replacer) -> Index:
-        return replacer.index(self.operand) % self.divisor
+    def replaced(self, change: Substitution) -> Index:
+        return change.index(self.operand) % self.divisor
 
 
 class Clamped(Derived):
     __slots__ = ()
 
-    def replaced(self, replacer: Replacer) -> Index:
-        return replacer.index(self.operand).clamp(self.low, self.high)
+    def replaced(self, change: Substitution) -> Index:
+        return change.index(self.operand).clamp(self.low, self.high)
 
 
 class Computed(Atom):
@@ -121,8 +103,8 @@ class Computed(Atom):
         self.scalar, self.low, self.high, self.is_guarded = scalar, 0, high, is_guarded
         self.free = scalar.free
 
-    def replaced(self, replacer: Replacer) -> Index:
-        return Index.of(Computed(replacer.scalar(self.scalar), self.high, self.is_guarded))
+    def replaced(self, change: Substitution) -> Index:
+        return Index.of(Computed(change.scalar(self.scalar), self.high, self.is_guarded))
 
 
 class Index:
@@ -186,7 +168,7 @@ class Index:
             return whole + upper // (divisor // factor)
         if isinstance(inner := rest.atom, Quotient):
             return whole + inner.operand // (inner.divisor * divisor)
-        return whole + Index.of(Quotient(rest, divisor))
+        return whole + Index.of(Quotient(rest, rest.low // divisor, rest.high // divisor, divisor))
 
     def __mod__(self, divisor: int) -> Index:
         _, rest = self._split(divisor)
@@ -197,7 +179,7 @@ class Index:
             return upper % (divisor // factor) * factor + lower
         if isinstance(inner := rest.atom, Remainder) and inner.divisor % divisor == 0:
             return inner.operand % divisor
-        return Index.of(Remainder(rest, divisor))
+        return Index.of(Remainder(rest, 0, divisor - 1, divisor))
 
     def clamp(self, low: int, high: int) -> Index:
         if low <= self.low and self.high <= high:

@@ -107,18 +107,18 @@ class Kernel:
         initials: Sequence[Scalar],
         terms: Callable[[Position], Sequence[Scalar]],
         combine: Combine,
+        in_order: Combine | None = None,
     ) -> Sequence[Scalar]:
         """`terms` combined over a box. A few are combined on the spot; more need the nest's one `Reduction`."""
         if math.prod(extents) <= UNROLLED_TERMS:
             for position in itertools.product(*map(range, extents)):
-                initials = combine(initials, terms(tuple(map(Index, position))))
+                initials = (in_order or combine)(initials, terms(tuple(map(Index, position))))
             return initials
         variables = tuple(map(Var, extents))
         found = tuple(terms(tuple(map(Index.of, variables))))
         results = tuple(Hole(each.type) for each in initials)
-        self.reductions.append(
-            Reduction(tuple(v for v in variables if v.extent > 1), tuple(initials), found, combine, results)
-        )
+        loops = tuple(each for each in variables if each.extent > 1)
+        self.reductions.append(Reduction(loops, tuple(initials), found, combine, results, in_order))
         return results
 
 
@@ -290,16 +290,8 @@ def _reduce(kernel: Kernel, instruction: Instruction, op: ops.Reduce, position: 
     def term(array: Instruction, initial: Scalar, inner: Position) -> Any:
         return kernel.element(array, _arrange(order, position + inner))
 
-    extents = [sizes[d] for d in reduced]
-    if op.selects and not is_reduction(instruction):
-        initials = [kernel.element(each, ()) for each in instruction.operands[2:]]
-        pairs = list(zip(instruction.operands[:2], initials, strict=True))
-        step = partial(_take_if_better, op.selects)
-        return kernel.reduce(extents, initials, lambda inner: [term(*pair, inner) for pair in pairs], step)
-    accumulators = _reduction(kernel, instruction, op.reducer, extents, term)
-    if op.selects:
-        kernel.reductions[-1] = replace(kernel.reductions[-1], in_order=partial(_take_if_better, op.selects))
-    return accumulators
+    in_order = partial(_take_if_better, op.selects) if op.selects else None
+    return _reduction(kernel, instruction, op.reducer, [sizes[d] for d in reduced], term, in_order)
 
 
 def _take_if_better(direction: str, accumulators: Sequence[Scalar], terms: Sequence[Scalar]) -> Sequence[Scalar]:
@@ -327,6 +319,7 @@ def _reduction(
     reducer: Computation,
     extents: Sequence[int],
     term: Callable[[Instruction, Scalar, Position], Scalar],
+    in_order: Combine | None = None,
 ) -> Any:
     count = len(instruction.operands) // 2
     arrays = instruction.operands[:count]
@@ -341,7 +334,7 @@ def _reduction(
     def terms(inner: Position) -> list[Scalar]:
         return [term(array, initial, inner) for array, initial in zip(arrays, initials, strict=True)]
 
-    accumulators = kernel.reduce(extents, initials, terms, combine)
+    accumulators = kernel.reduce(extents, initials, terms, combine, in_order)
     if initials is not given:
         accumulators = combine(given, accumulators)
     return accumulators if instruction.shape.is_tuple else accumulators[0]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyxla.ir import ElementType
+from pyxla.ir.graphs import postorder
 from pyxla.loops.index import NOTHING, Computed, Index, Lane, Var
 
 PRED = ElementType.PRED
@@ -232,14 +233,7 @@ def walk(roots: Iterable[Scalar]) -> Iterator[Scalar]:
 
 def operands_first(roots: Sequence[Scalar]) -> list[Apply]:
     """Every `Apply` in `roots`, in an order that they can be computed in."""
-    done: dict[Scalar, None] = {}
-    stack = list(reversed(roots))
-    while stack:
-        if missing := [each for each in stack[-1].children() if each not in done]:
-            stack += reversed(missing)
-        else:
-            done[stack.pop()] = None
-    return [each for each in done if isinstance(each, Apply)]
+    return [each for each in postorder(roots, lambda each: each.children()) if isinstance(each, Apply)]
 
 
 Binding = Mapping[Any, Any]
@@ -264,13 +258,11 @@ class Substitution:
 
     def _start_from_below(self, scalar: Scalar) -> None:
         """Do the deep operands first, without recursion: a fused chain can be thousands of operations long."""
-        stack, deep = [scalar], dict[Scalar, None]()
-        while stack:
-            for each in stack.pop().children():
-                if each.depth > _DEEPEST_RECURSION and each not in deep and each not in self._done:
-                    deep[each] = None
-                    stack.append(each)
-        for each in sorted(deep, key=lambda each: each.depth):
+
+        def deep_operands(each: Scalar) -> list[Scalar]:
+            return [operand for operand in each.children() if operand.depth > _DEEPEST_RECURSION]
+
+        for each in postorder(deep_operands(scalar), deep_operands, self._done):
             self._done[each] = each if self._bound.isdisjoint(each.free) else each.replaced(self)
 
     def index(self, index: Index) -> Index:

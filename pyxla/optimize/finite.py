@@ -7,12 +7,11 @@ It also spells a small update at a known place as a choice, through which a spar
 
 from __future__ import annotations
 
-import numpy as np
-
 from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Builder, Instruction, Module, ops, rewrite
 from pyxla.machine import Machine
 from pyxla.optimize.simplify import simplifying_rule
+from pyxla.optimize.simplify.algebra import update_as_choice
 
 _LARGEST_UPDATED = 1 << 13  # elements; a larger array is better updated in place
 
@@ -40,14 +39,4 @@ def _without_zeros(build: Builder, instruction: Instruction) -> Instruction | No
 def _as_choice(build: Builder, update: Instruction) -> Instruction | None:
     if not isinstance(update.op, ops.DynamicUpdateSlice) or not 0 < update.shape.size <= _LARGEST_UPDATED:
         return None
-    whole, window, *starts = update.operands
-    padding = []
-    for start, size, extent in zip(
-        map(uniform_value, starts), window.shape.dimensions, whole.shape.dimensions, strict=True
-    ):
-        if start is None:
-            return None
-        low = min(max(int(start), 0), extent - size)
-        padding.append((low, extent - size - low))
-    is_inside = build.pad(build.broadcast(build.constant(np.True_), window.shape.dimensions), False, padding)
-    return build.select(is_inside, build.pad(window, 0, padding), whole)
+    return update_as_choice(build, *update.operands)

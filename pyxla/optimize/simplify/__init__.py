@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from functools import partial
 
-from pyxla.ir import Builder, Instruction, Module, Rule, rewrite
+from pyxla.ir import Builder, Instruction, Module, Op, Rule, ops, rewrite
 from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.simplify.algebra import simplify_algebra
 from pyxla.optimize.simplify.comparisons import comparison_rule
 from pyxla.optimize.simplify.convolutions import simplify_convolution
 from pyxla.optimize.simplify.cse import with_cse
 from pyxla.optimize.simplify.fold_constants import folding_rule
-from pyxla.optimize.simplify.gathers import simplify_gather
+from pyxla.optimize.simplify.gathers import simplify_filling_gather, simplify_gather
 from pyxla.optimize.simplify.scatters import simplify_scatter
 
 
@@ -26,19 +26,16 @@ def simplify(module: Module, machine: Machine = PORTABLE) -> Module:
 
 def simplifying_rule(machine: Machine) -> Rule:
     """All the rules as one, which has seen nothing yet. Another pass may build with it, to keep what it adds simple."""
-    rules: list[Rule] = [
-        simplify_algebra,
-        simplify_gather,
-        partial(simplify_scatter, machine=machine),
-        simplify_convolution,
-        folding_rule(),
-        comparison_rule(),
-    ]
+    fold, compare = folding_rule(), comparison_rule()
+    by_class: dict[type[Op], Rule] = {
+        ops.Gather: simplify_gather,
+        ops.Select: simplify_filling_gather,
+        ops.Scatter: partial(simplify_scatter, machine=machine),
+        ops.Convolution: simplify_convolution,
+    }
 
-    def rule(build: Builder, instruction: Instruction) -> Instruction | None:
-        for each in rules:
-            if simpler := each(build, instruction):
-                return simpler
-        return None
+    def rule(build: Builder, x: Instruction) -> Instruction | None:
+        own = by_class.get(type(x.op))
+        return simplify_algebra(build, x) or (own(build, x) if own else None) or fold(build, x) or compare(build, x)
 
     return with_cse(rule)

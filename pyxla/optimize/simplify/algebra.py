@@ -17,7 +17,7 @@ import numpy as np
 
 from pyxla.analysis.patterns import monoid_of, uniform_value
 from pyxla.ir import Builder, ElementType, Instruction, Op, ops
-from pyxla.ir.op import classes_with
+from pyxla.ir.op import OPS
 from pyxla.optimize.simplify.fold_constants import known_value
 
 _MOST_PARTS = 64  # of one concatenation
@@ -25,20 +25,21 @@ _LARGEST_POWER = 4
 
 _Ranges = tuple[ops.Range, ...]
 _Identity = Callable[[Builder, Instruction, Any], Instruction | None]
-_IDENTITIES: dict[type[Op], list[_Identity]] = {}
+_IDENTITIES: dict[str, list[_Identity]] = {}  # by opcode
 
 
 def simplify_algebra(build: Builder, instruction: Instruction) -> Instruction | None:
-    for identity in _IDENTITIES.get(type(instruction.op), ()):
+    for identity in _IDENTITIES.get(instruction.op.opcode, ()):
         if simpler := identity(build, instruction, instruction.op):
             return simpler
     return None
 
 
-def _identity(*op_types: type[Op]) -> Callable[[_Identity], _Identity]:
+def _identity(*kinds: type[Op] | str) -> Callable[[_Identity], _Identity]:
     def register(identity: _Identity) -> _Identity:
-        for op_type in classes_with(*op_types):
-            _IDENTITIES.setdefault(op_type, []).append(identity)
+        for opcode, op_type in OPS.items():
+            if any(kind == opcode if isinstance(kind, str) else issubclass(op_type, kind) for kind in kinds):
+                _IDENTITIES.setdefault(opcode, []).append(identity)
         return identity
 
     return register
@@ -155,9 +156,15 @@ def _dynamic_slice(build: Builder, instruction: Instruction, op: ops.DynamicSlic
 @_identity(ops.DynamicUpdateSlice)
 def _update_of_most(build: Builder, instruction: Instruction, op: Op) -> Instruction | None:
     """An update of most of an array is cheaper written afresh than in place, where it may need a copy first."""
-    whole, update, *starts = instruction.operands
-    window = _known_window(whole, update.shape.dimensions, starts)
-    if window is None or 2 * update.shape.size <= whole.shape.size:
+    whole, update = instruction.operands[:2]
+    return update_as_choice(build, *instruction.operands) if 2 * update.shape.size > whole.shape.size else None
+
+
+def update_as_choice(
+    build: Builder, whole: Instruction, update: Instruction, *starts: Instruction
+) -> Instruction | None:
+    """A dynamic update as a choice at each element; None unless its place is known."""
+    if (window := _known_window(whole, update.shape.dimensions, list(starts))) is None:
         return None
     edges = [(each.start, extent - each.stop) for each, extent in zip(window, whole.shape.dimensions, strict=True)]
     inside = build.pad(build.full(update.shape.with_type(ElementType.PRED), True), False, edges)
@@ -171,7 +178,7 @@ def _update_of_most(build: Builder, instruction: Instruction, op: Op) -> Instruc
 def _before_broadcast(build: Builder, instruction: Instruction, op: Op) -> Instruction | None:
     """Compute on the small arrays, and broadcast the result."""
     operands = instruction.operands
-    if not all(isinstance(each.op, ops.Broadcast) for each in operands):
+    if not isinstance(operands[0].op, ops.Broadcast) or not all(isinstance(x.op, ops.Broadcast) for x in operands):
         return None
     widest = max(operands, key=lambda each: each.operands[0].shape.rank)
     if any(each.op != widest.op and each.operands[0].shape.rank for each in operands):
@@ -185,10 +192,8 @@ def _before_broadcast(build: Builder, instruction: Instruction, op: Op) -> Instr
     return build.broadcast(result, instruction.shape.dimensions, widest.op.dimensions)
 
 
-@_identity(ops.Elementwise)
+@_identity("add", "subtract", "multiply", "divide", "and", "or")
 def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
-    if len(instruction.operands) != 2:
-        return None
     (x, y), dtype, function = instruction.operands, instruction.shape.element_type, op.function
     if function in ("add", "multiply", "and", "or") and uniform_value(x) is not None:
         x, y = y, x
@@ -204,10 +209,10 @@ def _neutral_operand(build: Builder, instruction: Instruction, op: ops.Elementwi
     return None
 
 
-@_identity(ops.Elementwise)
+@_identity("power")
 def _small_power(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
     """A whole or half power by products and a square root. A constant is left to be folded exactly."""
-    if op.function != "power" or not instruction.shape.element_type.is_float:
+    if not instruction.shape.element_type.is_float:
         return None
     x, exponent = instruction.operands[0], uniform_value(instruction.operands[1])
     if exponent is None or not 0 < abs(exponent) <= _LARGEST_POWER or exponent % 0.5 or known_value(x) is not None:
@@ -236,11 +241,11 @@ def _early_overflow(exponent: Any) -> float:
     return float(edge) if np.isinf(power) else 0
 
 
-@_identity(ops.Elementwise)
+@_identity("power")
 def _power_of_root(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
     """A fractional power of a norm need not wait for the root. Halving is exact, and below 1 nothing overflows."""
     root = instruction.operands[0]
-    if op.function != "power" or root.opcode not in ("sqrt", "rsqrt") or not root.shape.element_type.is_float:
+    if root.opcode not in ("sqrt", "rsqrt") or not root.shape.element_type.is_float:
         return None
     (x,), half = root.operands, 0.5 if root.opcode == "sqrt" else -0.5
     exponent = uniform_value(instruction.operands[1])
@@ -250,16 +255,12 @@ def _power_of_root(build: Builder, instruction: Instruction, op: ops.Elementwise
     return build.power(build.select(build.compare(x, "EQ", -math.inf), math.nan, x), float(exponent) * half)
 
 
-@_identity(ops.Elementwise)
+@_identity("divide")
 def _logistic(build: Builder, instruction: Instruction, op: ops.Elementwise) -> Instruction | None:
     """JAX spells it `1 / (1 + exp(-x))`, and it is faster as a whole."""
-    if (
-        op.function == "divide"
-        and uniform_value(instruction.operands[0]) == 1
-        and instruction.operands[1].opcode == "add"
-    ):
-        terms = instruction.operands[1].operands
-        for one, power in terms, terms[::-1]:
+    above, below = instruction.operands
+    if below.opcode == "add" and uniform_value(above) == 1:
+        for one, power in below.operands, below.operands[::-1]:
             if uniform_value(one) == 1 and power.opcode == "exponential":
                 (x,) = power.operands
                 return build.apply("logistic", x.operands[0] if x.opcode == "negate" else build.negate(x))

@@ -16,7 +16,8 @@ def with_cse(rule: Rule) -> Rule:
         if isinstance(instruction.op, _CONTROL) or instruction.has_effect:
             return rule(build, instruction)
         # The builder stands for the computation, and a value is shared only within one.
-        key = build, op_key(instruction), instruction.shape, instruction.operands
+        shape = instruction.shape  # its parts are faster to hash
+        key = build, op_key(instruction), instruction.operands, shape.element_type, shape.dimensions, shape.elements
         if (found := seen.setdefault(key, instruction)) is instruction and (simpler := rule(build, instruction)):
             found = seen[key] = simpler
         return found

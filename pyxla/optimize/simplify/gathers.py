@@ -17,8 +17,6 @@ _MANY_WINDOWS = 256
 
 def simplify_gather(build: Builder, gather: Instruction) -> Instruction | None:
     op = gather.op
-    if isinstance(op, ops.Select):
-        return _filled(build, *gather.operands)
     if not isinstance(op, ops.Gather) or len(op.start_index_map) < 2:
         return None
     source, indices = gather.operands
@@ -47,8 +45,9 @@ def simplify_gather(build: Builder, gather: Instruction) -> Instruction | None:
     return build.emit(merged, build.reshape(source, [*sizes[:first], cells, *sizes[last + 1 :]]), cell)
 
 
-def _filled(build: Builder, inside: Instruction, gather: Instruction, fill: Instruction) -> Instruction | None:
+def simplify_filling_gather(build: Builder, select: Instruction) -> Instruction | None:
     """A gather that fills tests `0 <= i and i <= last`. For an unsigned index, the test and the clamp are half that."""
+    inside, gather, fill = select.operands
     both = inside.operands[0] if isinstance(inside.op, ops.Reshape) else inside
     if not isinstance(gather.op, ops.Gather) or gather.op.offset_dims or both.opcode != "and":
         return None
