@@ -71,7 +71,7 @@ class Compilation:
         return artifact
 
     def stand_by(self) -> None:
-        """Start the C compiler for the first files: of kernels, and of loops or else, in a long program, more kernels."""
+        """Start the C compiler for the first files: one of kernels, and one of loops or of more kernels."""
         instructions = [each for computation in self.module.computations for each in computation.instructions]
         has_loop = any(isinstance(each.op, ops.While) for each in instructions)
         self._compiler.stand_by(self._compiler.flags(self.target), 1 + (not has_loop and len(instructions) > _SHORT))
