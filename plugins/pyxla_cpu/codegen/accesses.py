@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from pyxla import ElementType
-from pyxla.provisional import PRED, Array, Clamped, Computed, Index, Lane, at_lane, computed_scalars
+from pyxla.provisional import PRED, Array, Atom, Clamped, Computed, Index, Lane, at_lane, computed_scalars
 from pyxla_cpu.codegen import gathers
 from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations, literal
@@ -51,8 +51,8 @@ class Accesses:
             return [f"{whole.text} = {value.text};"]
         if offset.stride(lane) == 1 and self._is_wide(array, lane):
             name = self._operations.library.function("store_first", value.type, lane.width)
-            start = self._index(at_lane(offset, lane, 0), 0)
-            return [f"{name}((void *)&{array.name}[{start.text}], {value.text}, {lane.extent});"]
+            start = self._element(array, at_lane(offset, lane, 0))
+            return [f"{name}((void *)&{start.text}, {value.text}, {lane.extent});"]
         return [f"{each.text} = {value.text}[{n}];" for n, each in enumerate(self._elements(array, offset, lane))]
 
     def _loaded(self, array: Array, text: str, width: int, *uses: Value) -> Value:
@@ -81,9 +81,9 @@ class Accesses:
         has_spare = reading and not gathers.is_small(array) and first.high + lane.width <= array.size
         if lane.extent < lane.width and not has_spare:
             return None
-        start = self._index(first, 0)
+        pointer, constant = self._address(array, first)
         vector = self._operations.library.type(stored_type(array, lane.width), lane.width)
-        return start._replace(text=f"AT({vector}, {self._address(array)}, {start.text})")
+        return pointer._replace(text=f"AT({vector}, {pointer.text}, {constant})")
 
     def _between_edges(self, array: Array, offset: Index, lane: Lane) -> Value | None:
         """Neighbouring lanes, clamped at edges that only the running program knows, where no loop is cut."""
@@ -153,9 +153,9 @@ class Accesses:
 
     def _call(self, function: str, array: Array, offset: Index, argument: int, width: int) -> Value:
         """A load by a function of `vector_memory.h`."""
-        start = self._index(offset, 0)
+        start = self._element(array, offset)
         name = self._operations.library.function(function, stored_type(array, width), width)
-        return self._loaded(array, f"{name}((void *)&{array.name}[{start.text}], {argument})", width, start)
+        return self._loaded(array, f"{name}((void *)&{start.text}, {argument})", width, start)
 
     # Lane by lane
 
@@ -166,11 +166,30 @@ class Accesses:
             return [Value(pieces[each.constant].element(each.constant), array.type) for each in indices]
         if array.values is not None and all(each.is_constant for each in indices):
             return [Value(literal(array.type, array.values[each.constant]), array.type) for each in indices]
-        offsets = [self._index(each, number) for number, each in enumerate(indices)]
-        address = self._address(array)
-        return [each._replace(text=f"{address}[{each.text}]") for each in offsets]
+        return [self._element(array, each, number) for number, each in enumerate(indices)]
 
-    def _address(self, array: Array) -> str:
+    def _element(self, array: Array, offset: Index, lane: int = 0) -> Value:
+        pointer, constant = self._address(array, offset, lane)
+        return pointer._replace(text=f"{pointer.text}[{constant}]")
+
+    def _address(self, array: Array, offset: Index, lane: int = 0) -> tuple[Value, int]:
+        """A pointer that each loop moves on by its own part of the offset, and a constant that neighbours differ in.
+
+        The C compiler would find the same, but slowly. No part is negative, so each pointer stays in the array.
+        """
+        pointer, constant = Value(self._name(array), array.type), offset.constant
+        spelling = f"any_{array.type} *" if array.values is None else f"const {array.type} *"
+        by_depth: dict[int, dict[Atom, int]] = {}
+        for atom, coefficient in offset.terms.items():
+            by_depth.setdefault(self._index(Index(0, {atom: 1}), lane).depth, {})[atom] = coefficient
+        for _, terms in sorted(by_depth.items()):
+            part = Index(0, terms)
+            step, constant = self._index(part - part.low, lane), constant + part.low
+            text = f"({step.text})" if len(terms) > 1 or part.low else step.text
+            pointer = self._code.define(spelling, f"{pointer.text} + {text}", array.type, 1, [pointer, step])
+        return pointer, constant
+
+    def _name(self, array: Array) -> str:
         if array.values is None:
             return array.name
         values = ", ".join(literal(array.type, each) for each in array.values)

@@ -64,7 +64,7 @@ class Code:
             for each in uses:
                 depth, volatile = max(depth, each.depth), volatile or each.volatile
             found = Value(self.name("t"), element_type, width, depth, volatile)
-            self._scopes[depth].lines.append(f"{spelling} {found.text} = {text};")
+            self._scopes[depth].lines.append(f"{spelling}{'' if spelling[-1] == '*' else ' '}{found.text} = {text};")
             self.remember(key, found)
         return found
 

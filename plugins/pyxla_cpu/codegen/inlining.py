@@ -1,4 +1,4 @@
-"""Chooses where more C is worth its compile time: what a loop inlines, and which kernels are too cold to unroll.
+"""Chooses which kernels are written into the function that runs them.
 
 Inlining spares a kernel a call and a trip through memory, which matters only if it does little. It costs the C compiler
 time that grows faster than the function, where kernels that are called are short, and equal ones are compiled once.
@@ -7,10 +7,8 @@ time that grows faster than the function, where kernels that are called are shor
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cache
 
-from pyxla import Module
-from pyxla.plugin import Computation, Instruction, ops
+from pyxla.plugin import Instruction, ops
 from pyxla.provisional import instruction_count, own_count, structure
 from pyxla_cpu.targets import Target
 
@@ -20,10 +18,7 @@ _INLINED_WORK = 4096  # instructions on scalars
 _LARGEST_LOOP = 4000  # statements, of a loop that is one function with all that is inside it
 _LARGEST_PIECE = 1500  # the same for an inner loop of a larger one
 
-_TINY_KERNEL, _LONG_KERNEL = 12, 32  # instructions
-_COLD_SHARE = 0.05  # of the work, which may run about half as fast
-_WORK_OF_A_CALL = 64 << 10  # vector instructions that take about as long as a call from Python does
-_LIKELY_STEPS = 8  # of a loop; too few only makes fewer kernels cold
+_TINY_KERNEL = 12  # instructions
 
 
 def inlined_into(loop: Instruction, target: Target, is_piece: bool) -> set[Instruction]:
@@ -46,32 +41,6 @@ def tiny_kernels(instructions: Iterable[Instruction]) -> set[Instruction]:
         if len(function.instructions) <= _TINY_KERNEL and instruction_count(function) <= _TINY_KERNEL:
             alike.setdefault(structure(function), []).append(each)
     return {each for group in alike.values() if len(group) <= 2 for each in group}
-
-
-def cold_kernels(module: Module, target: Target) -> set[Instruction]:
-    """Long kernels that together do little of the work of the computation that they are in."""
-
-    def work(instruction: Instruction) -> float:
-        match instruction.op:
-            case ops.Fusion(function=function):
-                return total(function)
-            case ops.While(body=body):
-                return _LIKELY_STEPS * total(body)
-            case ops.Conditional(branches):
-                return min(map(total, branches))
-        return own_count(instruction, target.vector_bytes)
-
-    @cache
-    def total(computation: Computation) -> float:
-        return sum(map(work, computation.instructions))
-
-    cold: set[Instruction] = set()
-    for computation in module.computations:
-        fusions = [each for each in computation.instructions if isinstance(each.op, ops.Fusion)]
-        if long := [each for each in fusions if len(each.callees[0].instructions) >= _LONG_KERNEL]:
-            room = _COLD_SHARE * total(computation) + _WORK_OF_A_CALL * (computation is module.entry)
-            cold.update(each for each in sorted(long, key=work) if (room := room - work(each)) >= 0)
-    return cold
 
 
 def _inside(control: Instruction, inner_loops: bool) -> Iterator[Instruction]:

@@ -31,6 +31,7 @@ from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
 from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scalar
+from pyxla_cpu.schedule.effort import Effort, schedule_for
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
 from pyxla_cpu.schedule.loops import Steps
 from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul, lower_matvec
@@ -86,7 +87,7 @@ class Kernels:
         self._listings, self._given = listings, _PARAMETERS
         self._target, self._threads, self._prefix = target, threads, prefix
         self._by_structure: dict[object, KernelFunction] = {}
-        self._by_text, self._is_cold = by_text, False
+        self._by_text, self._effort = by_text, Effort.FULL
 
     def inline(self, fusion: Instruction, operands: Sequence[Array], results: Sequence[Array], record: int) -> Region:
         """A small kernel in a loop. Cheap work on arrays of up to `record` elements is done on scalars."""
@@ -99,12 +100,11 @@ class Kernels:
             body += self._listed(nest, lower_general(nest, schedule, self._target, INLINED_UNROLLING).body)
         return Region(body, results, describe(fusion))
 
-    def kernel(self, fusion: Instruction, is_cold: bool) -> KernelFunction:
-        """One that `is_cold` has its long chains of operations written once, and not side by side."""
+    def kernel(self, fusion: Instruction, effort: Effort) -> KernelFunction:
         assert isinstance(fusion.op, ops.Fusion)
-        key = structure(fusion.op.function), fusion.op.tasks, is_cold, *map(has_small_weights, fusion.operands)
+        key = structure(fusion.op.function), fusion.op.tasks, effort, *map(has_small_weights, fusion.operands)
         if key not in self._by_structure:
-            self._is_cold = is_cold
+            self._effort = effort
             self._by_structure[key] = self._build(fusion)
         return self._by_structure[key]
 
@@ -165,7 +165,9 @@ class Kernels:
         nest, top = normalize(nest), scratch.top
         if self._threads == 1:
             steps = None
-        if paired := lower_pairs(nest, self._target):
+        if self._effort <= Effort.VECTOR:
+            lowered = self._lower_general(nest, steps, unrolling=0)
+        elif paired := lower_pairs(nest, self._target):
             lowered = Lowered(paired)
         elif matmul := as_matmul(nest, self._target):
             threads = self._threads if steps and matmul.cost >= self._target.parallel_cost else 1
@@ -173,13 +175,14 @@ class Kernels:
         elif matvec := lower_matvec(nest, self._target, steps):
             lowered = matvec
         else:
-            schedule = choose_schedule(nest, self._target)
-            if self._is_cold and schedule.interleaved and [*schedule.unroll_factors] == [schedule.vector]:
-                schedule = replace(schedule, unroll_factors={}, interleaved=False)
-            steps = steps if schedule.cost >= self._target.parallel_cost else None
-            lowered = lower_general(nest, schedule, self._target, _UNROLLING, steps)
+            lowered = self._lower_general(nest, steps, _UNROLLING)
         written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
         return replace(lowered, body=[Region(self._listed(nest, lowered.body), written)])
+
+    def _lower_general(self, nest: Nest, steps: Steps | None, unrolling: int) -> Lowered:
+        schedule = schedule_for(nest, self._effort, self._target)
+        is_shared = schedule.cost >= self._target.parallel_cost
+        return lower_general(nest, schedule, self._target, unrolling, steps if is_shared else None)
 
     def _lower_rows(
         self,

@@ -33,11 +33,12 @@ from pyxla_cpu.codegen.calls import Calls
 from pyxla_cpu.codegen.code import comment
 from pyxla_cpu.codegen.files import PROGRAM_PARAMETERS, Function
 from pyxla_cpu.codegen.frames import Frame
-from pyxla_cpu.codegen.inlining import cold_kernels, inlined_into, tiny_kernels
+from pyxla_cpu.codegen.inlining import inlined_into, tiny_kernels
 from pyxla_cpu.codegen.kernels import KernelFunction, Kernels, Listings, describe, record_size
 from pyxla_cpu.codegen.library import Library
 from pyxla_cpu.codegen.printer import print_body
 from pyxla_cpu.rounding import round_up
+from pyxla_cpu.schedule.effort import choose_efforts
 from pyxla_cpu.schedule.width import suited_target
 from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
@@ -101,7 +102,7 @@ class _Generator:
         self._prefix, self._profiled, self._emit = prefix + entry, profiled, emit
         self._kernels = Kernels(program.target, threads, prefix, program.shared, program.listings)
         self._calls = Calls(program.target, threads, prefix, program.shared)
-        self._cold = cold_kernels(plan.module, program.target)
+        self._efforts = choose_efforts(plan.module, program.target)
         self._lengths: dict[Computation, int] = {}
         self._record = 0  # see `record_size`
         self._listed: set[str] = set()
@@ -187,7 +188,7 @@ class _Generator:
                     yield from self._timed(instruction, [region]) if is_timed else [region]
                 else:
                     call = self._run(
-                        self._kernels.kernel(instruction, instruction in self._cold), operands + results, frame
+                        self._kernels.kernel(instruction, self._efforts[instruction]), operands + results, frame
                     )
                     yield from self._timed(instruction, [Verbatim(f"{{ {call}; }}", operands + results)])
             case ops.CustomCall():

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from pyxla import Module
 from pyxla.plugin import Computation, ops
-from pyxla.provisional import counter_of, own_count, uniform_value
+from pyxla.provisional import own_count
+from pyxla_cpu.schedule.effort import trip_count
 from pyxla_cpu.targets import Target
 
 _WIDE, _NARROW = 64, 32  # bytes
@@ -38,13 +39,7 @@ def _instructions(module: Module, vector_bytes: int) -> float:
         for each in computation.instructions:
             inside = sum(counts[callee] for callee in each.callees)
             if isinstance(each.op, ops.While):
-                inside *= _steps(each.op)
+                inside *= trip_count(each.op) or _USUAL_STEPS
             total = counts[computation] + inside + own_count(each, vector_bytes)
             counts[computation] = min(total, 1e100)  # so that deeply nested loops stay finite
     return counts[module.entry]
-
-
-def _steps(loop: ops.While) -> int:
-    counter = counter_of(loop)
-    limit = uniform_value(counter.limit) if counter else None
-    return _USUAL_STEPS if limit is None else min(max(int(limit), 1), 10**6)
