@@ -217,7 +217,8 @@ class JitFunction:
         options = self._options
         if options["backend"] == "cpu" and not self._jax.flushes_subnormals():
             options = {"flush_subnormals": False, **options}
-        run = api.compile(module, donate_argnums=donated, **options)
+        with paused_collector():
+            run = api.compile(module, donate_argnums=donated, **options)
         converters = enumerate(map(self._jax.from_array, lowered.result_dtypes))
         conversions = [(position, convert) for position, convert in converters if convert]
         settings, unflatten = self._jax.settings(), lowered.result_tree.unflatten

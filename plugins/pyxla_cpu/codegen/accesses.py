@@ -177,17 +177,22 @@ class Accesses:
 
         The C compiler would find the same, but slowly. No part is negative, so each pointer stays in the array.
         """
-        pointer, constant = Value(self._name(array), array.type), offset.constant
+        pointer = Value(self._name(array), array.type)
+        if not offset.terms:
+            return pointer, offset.constant
+        if known := self._code.known.get(key := (array, lane, *offset.terms.items())):
+            return known, offset.low
         spelling = f"any_{array.type} *" if array.values is None else f"const {array.type} *"
         by_depth: dict[int, dict[Atom, int]] = {}
         for atom, coefficient in offset.terms.items():
             by_depth.setdefault(self._index(Index(0, {atom: 1}), lane).depth, {})[atom] = coefficient
         for _, terms in sorted(by_depth.items()):
             part = Index(0, terms)
-            step, constant = self._index(part - part.low, lane), constant + part.low
+            step = self._index(part - part.low, lane)
             text = f"({step.text})" if len(terms) > 1 or part.low else step.text
             pointer = self._code.define(spelling, f"{pointer.text} + {text}", array.type, 1, [pointer, step])
-        return pointer, constant
+        self._code.remember(key, pointer)
+        return pointer, offset.low
 
     def _name(self, array: Array) -> str:
         if array.values is None:

@@ -16,14 +16,12 @@ from pyxla.provisional import Nest, own_count, uniform_value, volume
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule
 from pyxla_cpu.targets import Target
 
-_LOST_SHARE = 0.01  # at each effort
+_LOST_SHARE = 0.015  # at each effort
 _LIKELY_STEPS = 8  # of a loop with no trip count; too few only gives more kernels the full effort
 _SHORT_SUM, _LONG_SUM = 64, 1024  # terms that one accumulator, and one vector of them, sum accurately
 
-# In vector instructions:
-_UNNOTICED = 512  # beside a call from Python
-_A_CALL = 64 << 10  # from Python
-_LONG_KERNEL = 32
+_A_CALL = 64 << 10  # vector instructions that take about as long as a call from Python does
+_LONG_KERNEL = 32  # instructions
 
 
 class Effort(IntEnum):
@@ -56,7 +54,7 @@ def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
     for computation in _control_flow(module.entry):
         fusions = sorted((each for each in computation.instructions if isinstance(each.op, ops.Fusion)), key=work)
         is_entry, share = computation is module.entry, _LOST_SHARE * total(computation)
-        rooms = [share + _UNNOTICED * is_entry] * 2 + [5 * share + _A_CALL * is_entry]
+        rooms = [share, share, 3 * share + _A_CALL * is_entry]
         for fusion in fusions:
             body = fusion.callees[0].instructions
             has_matmul = any(isinstance(x.op, ops.Contraction) for each in body for x in _with_inner(each))
