@@ -7,6 +7,7 @@ ones, and a length with a large prime factor becomes a convolution of a better l
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from pyxla.routines.routine import reinterpret
 
 _LONGEST = 4096  # a vector of longer signals would not stay in the second-level cache
 _FEW = 8  # fewer signals leave most lanes idle
+_MOST_STEPS = 8
 _SHORT = 128  # up to this length, idle lanes cost less than a second step
 
 
@@ -23,10 +25,39 @@ def expand_fft(build: Builder, instruction: Instruction) -> Instruction:
     assert isinstance(instruction.op, ops.Fft)
     (x,), kind, lengths = instruction.operands, instruction.op.kind, instruction.op.lengths
     axes = range(x.shape.rank - len(lengths), x.shape.rank)
+    if len(lengths) == 1 and (order := _order_in_memory(x)) and (in_place := _along(build, x, instruction.op, order)):
+        return in_place
     x = _of_real(build, x) if kind == "RFFT" else x
     for axis in axes if kind in ("FFT", "IFFT") else axes[:-1]:
         x = _transform(build, x, axis, inverse=kind in ("IFFT", "IRFFT"))
     return _to_real(build, x, lengths[-1]) if kind == "IRFFT" else x
+
+
+def _order_in_memory(x: Instruction) -> Sequence[int] | None:
+    """The permutation of the transpose that made x, perhaps by way of a few steps that keep its axes."""
+    for _ in range(_MOST_STEPS):
+        if isinstance(x.op, ops.Transpose):
+            return x.op.permutation
+        operands = (each for each in x.operands if each.shape.rank == x.shape.rank and each.opcode != "broadcast")
+        if not isinstance(x.op, ops.Pointwise | ops.Pad | ops.Slice) or not (source := next(operands, None)):
+            break
+        x = source
+    return None
+
+
+def _along(build: Builder, x: Instruction, op: ops.Fft, order: Sequence[int]) -> Instruction | None:
+    """HLO transforms only the last axis, so another is moved there and back. Columns suit the routines better."""
+    sizes, axis, (n,) = [x.shape.dimensions[order.index(d)] for d in range(len(order))], order[-1], op.lengths
+    before, after, is_real = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :]), op.kind in ("RFFT", "IRFFT")
+    if after < _FEW or n < 2 or (is_real and n % 2) or not _is_direct(n // 2 if is_real else n, after):
+        return None
+    columns = build.reshape(build.transpose(x, [*map(order.index, range(len(order)))]), (before, sizes[axis], after))
+    if is_real:
+        columns = (fourier.from_real if op.kind == "RFFT" else fourier.to_real)(build, columns, rows=False)
+    else:
+        columns = fourier.transform(build, columns, inverse=op.kind == "IFFT")
+    sizes[axis] = columns.shape.dimensions[1]
+    return build.transpose(build.reshape(columns, sizes), order)
 
 
 def _transform(build: Builder, x: Instruction, axis: int, inverse: bool) -> Instruction:
@@ -82,7 +113,8 @@ def _by_convolution(build: Builder, rows: Instruction, inverse: bool) -> Instruc
 def _of_real(build: Builder, x: Instruction) -> Instruction:
     *batch, n = x.shape.dimensions
     if n % 2 == 0 and _is_direct(n // 2, math.prod(batch)):
-        return _reshape(build, fourier.from_real(build, build.reshape(x, (math.prod(batch), n))), *batch, n // 2 + 1)
+        rows = build.reshape(x, (1, math.prod(batch), n))
+        return _reshape(build, fourier.from_real(build, rows, rows=True), *batch, n // 2 + 1)
     whole = _transform(build, build.convert(x, x.shape.element_type.complex_type), len(batch), inverse=False)
     return build.slice_along(whole, len(batch), 0, n // 2 + 1)
 
@@ -90,7 +122,9 @@ def _of_real(build: Builder, x: Instruction) -> Instruction:
 def _to_real(build: Builder, x: Instruction, n: int) -> Instruction:
     *batch, half = x.shape.dimensions
     if n % 2 == 0 and _is_direct(n // 2, math.prod(batch)):
-        return build.reshape(fourier.to_real(build, _reshape(build, x, math.prod(batch), half)), (*batch, n))
+        return build.reshape(
+            fourier.to_real(build, _reshape(build, x, 1, math.prod(batch), half), rows=True), (*batch, n)
+        )
     # The missing half mirrors the given one, and so adds as much again to the real part. The constant and the
     # alternating term have no mirror image, and no imaginary part.
     frequency = build.iota(x.shape.with_type(ElementType.S32 if n < 2**31 else ElementType.S64), len(batch))

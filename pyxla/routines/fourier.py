@@ -40,15 +40,16 @@ def transform(
     return _as_complex(build, *FFT(build, _as_pairs(build, x), constant, **options))
 
 
-def from_real(build: Builder, rows: Instruction) -> Instruction:
-    """The first half of the transform of each real row, whose length is even."""
-    return _as_complex(build, *RFFT(build, rows, _all_roots(build, rows.shape.dimensions[1], rows.shape.element_type)))
+def from_real(build: Builder, x: Instruction, rows: bool) -> Instruction:
+    """The first half of the transform of each column or row of a batch of real matrices. Its length is even."""
+    table = _all_roots(build, x.shape.dimensions[1 + rows], x.shape.element_type)
+    return _as_complex(build, *RFFT(build, x, table, rows=rows))
 
 
-def to_real(build: Builder, rows: Instruction) -> Instruction:
+def to_real(build: Builder, x: Instruction, rows: bool) -> Instruction:
     """The inverse of `from_real`."""
-    table = _all_roots(build, 2 * rows.shape.dimensions[1] - 2, rows.shape.element_type.real_type)
-    return IRFFT(build, _as_pairs(build, rows), table)[0]
+    table = _all_roots(build, 2 * x.shape.dimensions[1 + rows] - 2, x.shape.element_type.real_type)
+    return IRFFT(build, _as_pairs(build, x), table, rows=rows)[0]
 
 
 def _as_pairs(build: Builder, x: Instruction) -> Instruction:
@@ -83,7 +84,7 @@ def _all_roots(build: Builder, n: int, dtype: ElementType) -> Instruction:
     return build.constant(roots(np.arange(n), n).view(float), dtype)
 
 
-def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int = 1) -> Job:
+def _job(result: Shape, n: int, count: int, fits: bool, *sizes: int, batch: int) -> Job:
     """For `count` signals of length `n` in each of `batch` matrices. `fits` says whether the other sizes are right."""
     if not (fits and is_smooth(n) and n < 2**30):
         raise VerifyError(f"the operands do not fit a transform of length {n}, or it has a large prime factor")
@@ -112,20 +113,24 @@ def _fft(x: np.ndarray, table: np.ndarray, inverse: int, rows_in: int, rows_out:
     return (_pairs(y if rows_out else y.mT),)
 
 
-def _plan_rfft(dtype: ElementType, c: int, n: int, t: int) -> Job:
-    return _job(Shape(dtype, (c, n // 2 + 1, 2)), n // 2, c, n % 2 == 0 and t == 2 * n)
+def _plan_rfft(dtype: ElementType, b: int, h: int, w: int, t: int, rows: int) -> Job:
+    n, count = (w, h) if rows else (h, w)
+    result = Shape(dtype, (b, h, n // 2 + 1, 2) if rows else (b, n // 2 + 1, w, 2))
+    return _job(result, n // 2, count, n % 2 == 0 and t == 2 * n, rows, batch=b)
 
 
-def _rfft(x: np.ndarray, table: np.ndarray) -> tuple[Any, ...]:
-    return (_pairs(np.fft.rfft(x.astype(float))),)
+def _rfft(x: np.ndarray, table: np.ndarray, rows: int) -> tuple[Any, ...]:
+    return (_pairs(np.fft.rfft(x.astype(float), axis=2 if rows else 1)),)
 
 
-def _plan_irfft(dtype: ElementType, c: int, h: int, p: int, t: int) -> Job:
-    return _job(Shape(dtype, (c, max(2 * h - 2, 0))), h - 1, c, p == 2 and t == 4 * (h - 1))
+def _plan_irfft(dtype: ElementType, b: int, h: int, w: int, p: int, t: int, rows: int) -> Job:
+    n, count = (max(w - 1, 0), h) if rows else (max(h - 1, 0), w)
+    result = Shape(dtype, (b, h, 2 * n) if rows else (b, 2 * n, w))
+    return _job(result, n, count, p == 2 and t == 4 * n, rows, batch=b)
 
 
-def _irfft(x: np.ndarray, table: np.ndarray) -> tuple[Any, ...]:
-    return (np.fft.irfft(_complex(x)),)
+def _irfft(x: np.ndarray, table: np.ndarray, rows: int) -> tuple[Any, ...]:
+    return (np.fft.irfft(_complex(x), axis=2 if rows else 1),)
 
 
 def _complex(pairs: np.ndarray) -> np.ndarray:
@@ -137,5 +142,5 @@ def _pairs(x: np.ndarray) -> np.ndarray:
 
 
 FFT = Routine("fft", "bhwp t", _plan_fft, _fft, ("inverse", "rows_in", "rows_out", "twisted"), REAL)
-RFFT = Routine("rfft", "cn t", _plan_rfft, _rfft, dtypes=REAL)
-IRFFT = Routine("irfft", "chp t", _plan_irfft, _irfft, dtypes=REAL)
+RFFT = Routine("rfft", "bhw t", _plan_rfft, _rfft, ("rows",), REAL)
+IRFFT = Routine("irfft", "bhwp t", _plan_irfft, _irfft, ("rows",), REAL)

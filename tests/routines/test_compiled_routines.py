@@ -89,7 +89,7 @@ def test_a_transform_does_not_mind_its_operands_layout(backend):
         ("(f32[2,2], s32[])", "pyxla_cholesky", "", ["f32[9,9]"], r"gives \(f32\[9,9\]"),
         ("(f32[9,9], s32[])", "pyxla_cholesky", "", ["f32[9,8]"], "takes f32"),
         ("(s32[9])", "pyxla_smallest", "k = 9", ["u32[4]"], "cannot pick 9 of 4"),
-        ("(f32[2,5,2])", "pyxla_rfft", "", ["f32[2,8]", "f32[3]"], "do not fit"),
+        ("(f32[1,2,5,2])", "pyxla_rfft", "{rows = 1}", ["f32[1,2,8]", "f32[3]"], "do not fit"),
         ("(f32[9,9], s32[2], s32[])", "lapack_sgetrf_ffi", "", ["f32[9,9]"], "result 1 must be"),
         ("(f32[9,9], s32[])", "lapack_spotrf_ffi", "", ["f32[9,9]"], "must give `uplo`"),
         ("(s32[9,9], s32[9], s32[])", "lapack_sgetrf_ffi", "", ["s32[9,9]"], "not on s32"),

@@ -63,3 +63,14 @@ def test_a_nan_stays_in_its_own_signal(run):
     spectra = run(jnp.fft.rfft, x)
     assert np.isnan(spectra[1]).all()
     np.testing.assert_array_equal(spectra[::2], [[16, *[0] * 8]] * 2)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((3, 16, 21), 1), ((30, 3, 11), 0), ((2, 9, 8), 1), ((2, 2, 40), 1)])
+def test_transforms_along_another_axis_than_the_last(form, shape, axis):
+    def transform(fft, x):
+        halves = fft.rfft(x.real, axis=axis), fft.irfft(x, axis=axis), fft.irfft(x[:, :2], 12, axis=axis)
+        return fft.fft(x, axis=axis), fft.ifft(x, axis=axis), *halves
+
+    x = form.normal(*shape) * (1 + 2j)
+    for ours, theirs in zip(form.run(lambda x: transform(jnp.fft, x), x), transform(np.fft, x), strict=True):
+        form.close(ours, theirs, 10)

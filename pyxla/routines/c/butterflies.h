@@ -5,9 +5,6 @@
 
 #include "matrix.h"
 
-/* Shuffles are cheapest within pieces of a vector that have this many lanes. */
-enum { PIECE = LANES * sizeof(real) < 16 ? LANES : 16 / sizeof(real) };
-
 typedef struct {
     vector x, y;
 } point;
@@ -61,13 +58,21 @@ INLINED point loaded_once(point a) {
     return a;
 }
 
-INLINED void butterfly_4(point *at, idx span, circle roots, idx j) {
+typedef struct {
+    point first, second, third;
+} twiddles;
+
+INLINED point root_in_lanes(circle roots, idx k) { return (point){splat(root(roots, k)[0]), splat(root(roots, k)[1])}; }
+INLINED point turned(point a, point w) { return (point){a.x * w.x - a.y * w.y, a.x * w.y + a.y * w.x}; }
+
+/* A block's first butterfly has no twiddles. */
+INLINED void butterfly_4(point *at, idx span, const twiddles *w) {
     const point p = loaded_once(at[0]), r = loaded_once(at[2 * span]), a = plus(p, r), b = minus(p, r);
     const point q = loaded_once(at[span]), s = loaded_once(at[3 * span]), c = plus(q, s), d = minus(q, s);
     at[0] = plus(a, c);
-    at[span] = twiddled(minus_i(b, d), roots, j);
-    at[2 * span] = twiddled(minus(a, c), roots, 2 * j);
-    at[3 * span] = twiddled(plus_i(b, d), roots, 3 * j);
+    at[2 * span] = w ? turned(minus(a, c), w->second) : minus(a, c);
+    at[span] = w ? turned(minus_i(b, d), w->first) : minus_i(b, d);
+    at[3 * span] = w ? turned(plus_i(b, d), w->third) : plus_i(b, d);
 }
 
 /* Inputs r and p - r meet conjugate roots, so their sum needs only a cosine and their difference only a sine. */
@@ -96,30 +101,50 @@ INLINED void butterfly_odd(point *at, idx span, circle roots, idx j, int p, poin
     }
 }
 
-INLINED void pass(point *points, idx count, idx span, circle roots, int radix, int is_odd, point *spare) {
+INLINED void pass(point *points, idx count, idx span, circle roots, int radix, point *spare) {
     for (point *at = points; at < points + count; at += radix * span) {
         for (idx j = 0; j < span; j++) {
-            if (is_odd) butterfly_odd(at + j, span, roots, j, radix, spare);
-            else if (radix == 4) butterfly_4(at + j, span, roots, j);
-            else butterfly_2(at + j, span, roots, j);
+            if (radix == 2) butterfly_2(at + j, span, roots, j);
+            else butterfly_odd(at + j, span, roots, j, radix, spare);
         }
     }
 }
 
-HELPER void transform(point *points, int length, circle roots, point *spare) {
+/* Left alone, memory would idle during a transform, and the arithmetic while signals are read and written. So each
+ * butterfly asks for a cache line of the next input, and one of the output. */
+typedef struct {
+    size_t at, step;
+} lines;
+
+INLINED lines fetch(lines next) { return __builtin_prefetch((void *)next.at, 0, 2), next.at += next.step, next; }
+
+/* The blocks share their twiddles, which stay in registers. */
+INLINED void pass_4(point *points, idx count, idx span, circle roots, lines *ahead) {
+    lines in = ahead[0], out = ahead[1];
+    for (point *at = points; at < points + count; at += 4 * span)
+        in = fetch(in), out = fetch(out), butterfly_4(at, span, NULL);
+    for (idx j = 1; j < span; j++) {
+        const twiddles w = {root_in_lanes(roots, j), root_in_lanes(roots, 2 * j), root_in_lanes(roots, 3 * j)};
+        for (point *at = points; at < points + count; at += 4 * span)
+            in = fetch(in), out = fetch(out), butterfly_4(at + j, span, &w);
+    }
+    ahead[0] = in, ahead[1] = out;
+}
+
+HELPER void transform(point *points, int length, circle roots, point *spare, lines *ahead) {
     for (int span = length; span > 1;) {
         const int radix = radix_of(span);
         span /= radix;
-        if (radix == 4) pass(points, length, span, roots, 4, 0, NULL);
-        else if (radix == 2) pass(points, length, span, roots, 2, 0, NULL);
+        if (radix == 4) pass_4(points, length, span, roots, ahead);
+        else if (radix == 2) pass(points, length, span, roots, 2, NULL);
 #ifdef HAS_ODD_FACTOR
-        else if (radix == 3) pass(points, length, span, roots, 3, 1, (point[3]){0});
-        else if (radix == 5) pass(points, length, span, roots, 5, 1, (point[5]){0});
-        else pass(points, length, span, roots, radix, 1, spare);
+        else if (radix == 3) pass(points, length, span, roots, 3, (point[3]){0});
+        else if (radix == 5) pass(points, length, span, roots, 5, (point[5]){0});
+        else pass(points, length, span, roots, radix, spare);
 #endif
         roots.step *= radix;
         if ((size_t)length > 24576 / sizeof(point)) { /* finish each block while it is in the first-level cache */
-            for (int q = 0; q < radix; q++) transform(points + q * span, span, roots, spare);
+            for (int q = 0; q < radix; q++) transform(points + q * span, span, roots, spare, ahead);
             return;
         }
     }
@@ -140,26 +165,14 @@ HELPER signals prepare_signals(const pyxla_call *call, int length, idx count) {
     return (signals){points, points + length + 1, places};
 }
 
-/* The signal in a lane of a point that was read from columns. Each piece has half of its signals from the first vector
- * of the row and half from the second. */
-INLINED idx column_in_lane(idx lane) {
-    enum { HALF = (PIECE + 1) / 2 };
-    return lane / PIECE * HALF + lane % HALF + lane % PIECE / HALF * (LANES / 2);
-}
-
 INLINED vector part_at(const signals *work, idx column) {
     return ((vector *)&work->points[work->places[column >> 1]])[column & 1];
 }
 
 /* Puts the frequencies in order, with each signal in a row of `to`. */
-HELPER void write_rows(matrix to, signals work, real scale, int were_columns) {
-    real *rows[LANES];
-    for (idx lane = 0; lane < LANES; lane++) {
-        const idx signal = were_columns ? column_in_lane(lane) : lane;
-        rows[lane] = signal < to.rows ? row(to, signal) : NULL;
-        for (idx j = 0; rows[lane] && to.columns < LANES && j < to.columns; j++)
-            rows[lane][j] = part_at(&work, j)[lane] * scale;
-    }
+HELPER void write_rows(matrix to, signals work, real scale) {
+    for (idx lane = 0; to.columns < LANES && lane < to.rows; lane++)
+        for (idx j = 0; j < to.columns; j++) row(to, lane)[j] = part_at(&work, j)[lane] * scale;
     for (idx j = 0; to.columns >= LANES && j < to.columns; j += LANES) {
         const idx left = least(j, to.columns - LANES), first = LANES > 1 ? left >> 1 : 0; /* the last overlaps */
         const signals from = {work.points, NULL, work.places + first};
@@ -169,8 +182,63 @@ HELPER void write_rows(matrix to, signals work, real scale, int were_columns) {
         transpose_vectors(square);
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++)
-            if (rows[i]) *vector_at(rows[i] + left) = square[i];
+            if (i < to.rows) *vector_at(row(to, i) + left) = square[i];
     }
+}
+
+/* In a row of memory, the two parts of each complex signal are neighbours. */
+INLINED point unzipped(const real *x) {
+    const vector a = *vector_at(x), b = *vector_at(x + LANES);
+    return (point){pick(a, b, 2 * lane_numbers()), pick(a, b, 2 * lane_numbers() + 1)};
+}
+
+INLINED void zip(real *x, point a) {
+    const mask front = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES;
+    *vector_at(x) = pick(a.x, a.y, front), *vector_at(x + LANES) = pick(a.x, a.y, front + (LANES + 1) / 2);
+}
+
+HELPER void read_columns(point *points, matrix from) {
+    if (from.columns < 2 * LANES) {
+        const matrix whole = dense((real *)points, from.rows, 2 * LANES);
+        copy(whole, from), from = whole;
+    }
+    for (idx j = 0; j < from.rows; j++) points[j] = unzipped(row(from, j));
+}
+
+/* A point is one row of complex signals, or two rows of real ones. */
+INLINED void write_columns(matrix to, signals work, real scale, int parts) {
+    const int is_whole = to.columns == parts * LANES;
+    for (idx k = 0; k < to.rows; k++) {
+        real *const x = is_whole ? row(to, k) : (real *)work.spare;
+        if (parts == 2) zip(x, stretched(work.points[work.places[k]], scale));
+        else *vector_at(x) = part_at(&work, k) * scale;
+        if (!is_whole) copy_row(row(to, k), x, to.columns);
+    }
+}
+
+/* A task has GROUP signals of one matrix, and takes as many at a time as there are lanes. */
+typedef struct {
+    idx matrix, first, end, count;
+} share;
+
+INLINED share task_share(const pyxla_call *call) {
+    const idx count = size_at(call, 1), groups = (count + GROUP - 1) / GROUP, first = (idx)call->task % groups * GROUP;
+    return (share){(idx)call->task / groups, first, least(count, first + GROUP), count};
+}
+
+/* The next of them, which are `n` long and have numbers of so many parts. */
+INLINED matrix some_signals(const real *all, share s, idx n, idx parts, idx are_rows) {
+    const idx lanes = least(LANES, s.end - s.first);
+    all += s.matrix * s.count * n * parts;
+    if (are_rows) return dense(all + s.first * n * parts, lanes, n * parts);
+    return block(dense(all, n, parts * s.count), 0, n, parts * s.first, parts * (s.first + lanes));
+}
+
+/* The cache lines of the signals that come `skipped` groups of lanes after these. */
+INLINED lines lines_of(matrix signals, idx are_rows, idx skipped) {
+    if (are_rows) return (lines){(size_t)signals.at + (size_t)(skipped * LANES * signals.stride) * sizeof(real), 64};
+    return (lines){(size_t)(signals.at + signals.columns) + (size_t)(skipped * signals.columns) * sizeof(real) - 1,
+                   (size_t)signals.stride * sizeof(real)};
 }
 
 /* The step between the transform of a real signal and that of its pairs as complex numbers, for frequencies k and
