@@ -40,7 +40,7 @@ from pyxla_cpu.schedule.general import CHUNKS, Lowered, write_nest
 from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps
 from pyxla_cpu.schedule.matmul.blocking import Blocking, choose_blocking
 from pyxla_cpu.schedule.matmul.prefetch import fetch_next_block
-from pyxla_cpu.schedule.matmul.recognition import Matmul
+from pyxla_cpu.schedule.matmul.recognition import Matmul, kept_where
 from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.targets import Target
@@ -232,11 +232,21 @@ class _Lowering:
         ahead = fetch_next_block(matmul, blocking, corner, tile, Index.of(panel), self.target)
         body = [
             Assign([(accumulator, zero) for accumulator, _ in accumulators]),
-            *self._accumulate(accumulators, ahead),
+            *self._unless_masked(self._accumulate(accumulators, ahead), Index.of(panel)),
             self._save(stores),
         ]
         panels_left = Index(blocking.panels) - self.block * blocking.block_panels
         return For(panel, body, stop=panels_left.clamp(0, blocking.block_panels))
+
+    def _unless_masked(self, body: Body, panel: Index) -> Body:
+        """A tile needs no terms if a triangular mask drops even its best corner."""
+        matmul, blocking = self.matmul, self.blocking
+        if len(matmul.rows) != 1 or not self.packed or (gap := kept_where(matmul)) is None:
+            return body
+        row = Index(blocking.tile.rows - 1 if (gap.stride(matmul.rows[0]) or 0) > 0 else 0)
+        column = blocking.panel_columns - 1 if (gap.stride(matmul.columns) or 0) > 0 else 0
+        best = Substitution(self._row(row) | self._column(panel * blocking.panel_columns + column)).index(gap)
+        return [Switch(within(best, best.high + 1), [body, []])]
 
     def _lhs(self, row: Index) -> Scalar:
         """What the microkernel broadcasts for a row of its tile."""

@@ -6,7 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyxla import ElementType
-from pyxla.provisional import Factor, Index, Indexed, Load, Nest, Scalar, Var, extents, unflatten, volume, walk
+from pyxla.provisional import (
+    Apply,
+    Factor,
+    Index,
+    Indexed,
+    Load,
+    Nest,
+    Number,
+    Scalar,
+    Var,
+    extents,
+    unflatten,
+    volume,
+    walk,
+)
 from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.matmul.words import Words, choose_words
 from pyxla_cpu.schedule.normalize import by_stride, in_step
@@ -96,6 +110,22 @@ def as_matmul(nest: Nest, target: Target) -> Matmul | None:
     types = left.dtype, right.dtype, accumulator
     matmul = Matmul(nest, lhs, rhs, *types, batch, rows, columns, _k(nest), width, words, stored_panel)
     return matmul if _fills_tiles(matmul) else None
+
+
+def kept_where(matmul: Matmul) -> Index | None:
+    """A linear index that is negative wherever a mask discards the sum, as a lower triangle or a causal mask does."""
+    nest = matmul.nest
+    assert nest.reduction
+
+    def reads_sum(value: Scalar) -> bool:
+        return nest.reduction is not None and nest.reduction.results[0] in walk([value])
+
+    match [store.value for store in nest.stores if reads_sum(store.value)]:
+        case [Apply(function="select", operands=[Apply(operands=[Number() as x, Number() as y]) as test, _, other])]:
+            gap = {"GE": x.index - y.index, "GT": x.index - y.index, "LE": y.index - x.index, "LT": y.index - x.index}
+            found = None if reads_sum(other) else gap.get(test.function)
+            return found if found and found.high >= 0 and all(isinstance(x, Var) for x in found.terms) else None
+    return None
 
 
 def _factors(nest: Nest) -> list[Factor]:
