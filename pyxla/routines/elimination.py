@@ -50,7 +50,7 @@ def _lu(a: np.ndarray) -> tuple[Any, ...]:
 
 def _plan_cholesky(dtype: ElementType, n: int) -> Job:
     results, cost = [Shape(dtype, (n, n)), STATUS], n * n * (n // 2 + 8)
-    return Job(results, (n,), cost, padded_bytes(dtype, n + 1, n), across=_across(n * n, 600)).blocked(dtype, n, n)
+    return Job(results, (n,), cost, padded_bytes(dtype, n + 1, n), across=_across(n * n, 1024)).blocked(dtype, n, n)
 
 
 def _cholesky(a: np.ndarray) -> tuple[Any, ...]:
@@ -69,7 +69,7 @@ def _plan_triangular_solve(dtype: ElementType, m: int, n: int, lower: int, unit:
     wide = (k * narrow for k in (3, 2) if min(m, n) >= _FEWEST_WIDE_STRIPS * k * narrow)
     width = next((x for x in wide if padded_bytes(dtype, m + 256, x) <= MOST_SCRATCH_BYTES), max(min(n, narrow), 1))
     sizes, cost, work_bytes = (m, n, lower, unit, transposed, width), m * m * (width + 8), padded_bytes(dtype, m, width)
-    across = _across(m * (m + n), 600) if n < 16 else 0
+    across = _across(m * (m + n), 1088) if n < 16 else 0
     return Job([Shape(dtype, (m, n))], sizes, cost, work_bytes, tasks=-(-n // width), across=across).blocked(
         dtype, m, max(m, width)
     )

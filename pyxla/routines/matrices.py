@@ -6,6 +6,8 @@ from pyxla.ir import Builder, ElementType, Instruction, ops
 from pyxla.routines import unrolled
 from pyxla.routines.elimination import CHOLESKY, LU, TRIANGULAR_SOLVE
 
+_LARGE_SOLVE = 512  # from here on, one transpose costs less than every task reading the triangle down its columns
+
 
 def transpose(build: Builder, a: Instruction) -> Instruction:
     *batch, rows, columns = range(a.shape.rank)
@@ -50,6 +52,8 @@ def triangular_solve(build: Builder, op: ops.TriangularSolve, a: Instruction, b:
     b = b if op.left_side else transpose(build, b)
     if unrolled.suits(a, 4) and b.shape.size:
         (x,) = unrolled.triangular_solve(build, transpose(build, a) if transposed else a, b, lower, unit)
+    elif transposed and min(b.shape.dimensions[-2:]) >= _LARGE_SOLVE:
+        (x,) = TRIANGULAR_SOLVE(build, transpose(build, a), b, lower=lower, unit=unit, transposed=False)
     else:
         (x,) = TRIANGULAR_SOLVE(build, a, b, lower=lower, unit=unit, transposed=transposed)
     return x if op.left_side else transpose(build, x)

@@ -208,3 +208,21 @@ def test_a_sparse_product_stores_no_terms_and_drops_what_lies_outside(entries):
     rows, columns = np.random.default_rng(0).integers(-500, 20_500, (2, entries), np.int32)
     found = of_kind(check(fn, normal(entries), rows, columns, normal(20_000)), ops.Fusion)
     assert all(each.shape.byte_size < entries * 4 for each in found)
+
+
+def test_a_matmul_under_a_triangular_mask_keeps_all_that_shows():
+    def fn(a, b):
+        rows, columns = jnp.indices((130, 200))
+        return jnp.tril(a @ b, 17), jnp.where(rows < columns - 5, (a + 1) @ b, -1), jnp.triu((a - 1) @ b)
+
+    check(fn, normal(130, 300), normal(300, 200))
+
+
+def test_a_large_transposed_solve():
+    solve = functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=1)
+    check(solve, normal(1030, 1030) / 100 + np.eye(1030, dtype=np.float32), normal(1030, 1100))
+
+
+def test_transforms_along_a_middle_axis_take_columns():
+    found = check(lambda x: jnp.fft.irfft(jnp.fft.rfft(x, axis=1)[:, :5] * 2, 32, axis=1), normal(3, 32, 16))
+    assert [each.op.config for each in of_kind(found, ops.CustomCall)] == ["{rows = 0}"] * 2

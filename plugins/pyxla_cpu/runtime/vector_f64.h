@@ -52,8 +52,12 @@ static inline V tanh_V(V x) {
     return with_sign_V(smaller_V(splat_V(1), (less * even + more * odd) / (more * even + less * odd)), x);
 }
 
-/* exp(y log(x)), with the logarithm in two parts. Whole powers go to libm, which gets them exact where they can be. */
+/* exp(y log(x)), with the logarithm in two parts. Whole powers beyond squares go to libm, which gets them exact
+ * where they can be. */
 static inline V pow_V(V x, V y) {
+    M is_plain = (M)(y == 0) | (M)(y == 1) | (M)(y == 2);
+    V plain = choose_V((M)(y == 0), splat_V(1), choose_V((M)(y == 1), x, x * x));
+    if (!any_M(~is_plain)) return plain;
     M odd = ~((M)(x > 1e-300) & (M)(x < 1e300) & (M)(fabs_V(y) < 64) & (M)(y != rint_V(y)));
 #if HAS_FMA(BYTES)
     V n, f = log_parts_V(x, &n);
@@ -66,6 +70,7 @@ static inline V pow_V(V x, V y) {
     V power = x;
     odd = ~(M){0};
 #endif
+    power = choose_V(is_plain, plain, power), odd &= ~is_plain;
     return any_M(odd) ? odd_pow_V(power, x, y, odd) : power;
 }
 

@@ -12,7 +12,7 @@ from pyxla.analysis.patterns import SMALL_CONSTANT, constant_behind, op_key
 from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import Builder, Instruction, Literal, Rule, ops
 
-_LARGEST = 1 << 16  # elements
+_LARGEST, _LARGEST_TABLE = 1 << 16, 512  # elements
 
 
 def folding_rule() -> Rule:
@@ -37,7 +37,10 @@ def _may_fold(instruction: Instruction) -> bool:
     op, shape = instruction.op, instruction.shape
     if not isinstance(op, ops.Fusible) or isinstance(op, ops.Reducing | ops.Update) or constant_behind(instruction):
         return False
-    largest = max((each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)), default=0)
+    sizes = [each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)]
+    largest = max(sizes, default=0)
+    if isinstance(op, ops.Concatenate | ops.Broadcast) and largest > 1:  # tables are put together from such parts
+        largest = max(largest, _LARGEST_TABLE)
     is_wider = isinstance(op, ops.Convert) and shape.byte_size > instruction.operands[0].shape.byte_size
     # Quantized weights stay narrow.
     return shape.size <= SMALL_CONSTANT or (shape.size <= min(largest, _LARGEST) and not is_wider)
