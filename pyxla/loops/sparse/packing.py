@@ -10,11 +10,10 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from pyxla.ir import Instruction, Shape
 from pyxla.loops import arithmetic
 from pyxla.loops.index import Index, Lane
 from pyxla.loops.scalar import Apply, Array, Const, Load, Scalar, Shuffle, select, within
-from pyxla.loops.sparse.terms import Term, ancestors
+from pyxla.loops.sparse.terms import Term, ancestors, on_scalars
 
 Pack = tuple[Term, ...]
 _Recipe = tuple[Sequence[Pack], Callable[..., Scalar]]  # the packs that it needs, and what to make of them
@@ -149,7 +148,7 @@ def _signature(term: Term) -> object:
 
 def _apply(term: Term, operands: Sequence[Scalar]) -> Scalar:
     assert term.op
-    return arithmetic.elementwise(Instruction(term.op, (), Shape(term.type)), operands)
+    return arithmetic.elementwise(on_scalars(term.op, term.type, term.operands), operands)
 
 
 def independent_calls(scalars: Iterable[Term], is_call: Callable[[Term], bool], width: int) -> list[Pack]:

@@ -91,6 +91,11 @@ def unroll(function: Computation, rows: int) -> list[Result]:
     return [evaluation.result(arrays[each]) for each in results_of(function)]
 
 
+def on_scalars(op: Op, dtype: ElementType, operands: Iterable[Term]) -> Instruction:
+    """An instruction that does what a term does."""
+    return Instruction(op, tuple(Instruction(ops.Parameter(0), (), Shape(x.type)) for x in operands), Shape(dtype))
+
+
 def ancestors(roots: Iterable[Term]) -> list[Term]:
     """The roots and all that they are computed from, operands first."""
     return sorted(postorder(roots, lambda each: each.operands), key=lambda each: each.number)
@@ -150,9 +155,8 @@ class _Terms:
             case "negate" if x.function == "negate":
                 return x.operands[0]
         if all(each.value is not None for each in operands):
-            scalars = tuple(Instruction(ops.Parameter(0), (), Shape(each.type)) for each in operands)
             values = [np.asarray(each.value) for each in operands]
-            return self.constant(dtype, evaluate_instruction(Instruction(op, scalars, Shape(dtype)), values))
+            return self.constant(dtype, evaluate_instruction(on_scalars(op, dtype, operands), values))
         if op.opcode == "subtract" and x.value == 0:
             return self.apply(ops.Elementwise("negate"), dtype, (y,))
         return None
