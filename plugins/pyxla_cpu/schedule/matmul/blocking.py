@@ -24,7 +24,7 @@ _PANELS_WORTH_A_STRIP = 3
 _STREAMS = 16  # runs of memory that a processor can follow at once
 _SET_SPAN_BYTES, _WAYS = 4096, 8  # rows that are so far apart share one set of the L1 cache, which holds so many
 _TERMS_FOR_A_TILE = 6  # in a streamed block: each tile takes a share of the fetching, and adds to the accumulators
-_LONG_RUN = 128  # columns; shorter rows are as good as one run, which the processor fetches by itself
+_SMALLEST_BLOCK = 2048  # elements, however short the rows
 _FEW_TILES = 48  # with more, the wait for a block of the right operand hardly counts
 _TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
 
@@ -99,12 +99,14 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
 
     streams, packs = _streams(matmul, tiles, target), _is_worth_packing(matmul, tiles, panel_columns)
 
+    fewest_terms = _SMALLEST_BLOCK // matmul.columns.extent
+
     # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
     if not matmul.stored_panel and not packs and (streams or matmul.rhs_is_far):
         shares_sets = matmul.rhs_row_bytes % _SET_SPAN_BYTES == 0
-        most_terms, most_columns = _WAYS if shares_sets and streams else _STREAMS, room
+        most_terms, most_columns = max(_WAYS if shares_sets and streams else _STREAMS, fewest_terms), room
     elif not matmul.stored_panel and streams:
-        most_terms = min(1 << (_TERMS_FOR_A_TILE * tiles).bit_length() - 1, room // panel_columns // 2)
+        most_terms = max(1 << (_TERMS_FOR_A_TILE * tiles).bit_length() - 1, fewest_terms)
         most_columns = min(room // (tiles * tile.rows), _WIDEST_BLOCK)  # so that all tiles are one group
     else:
         most_terms, most_columns = room // panel_columns, _WIDEST_BLOCK
@@ -142,10 +144,10 @@ def _choose_tile(matmul: Matmul, target: Target) -> Tile:
 
 
 def _cycles(matmul: Matmul, tile: Tile) -> float:
-    """A cycle takes two multiply-adds, or about three instructions of any kind. A multiply-add takes four cycles."""
+    """A cycle takes two multiply-adds, or four instructions. Those of one accumulator are over four cycles apart."""
     terms, products = volume(matmul.k) / matmul.depth, tile.rows * tile.vectors
     loads, counting, storing = tile.rows + tile.vectors, 3, 12
-    step = max(products / 2, (products + loads + counting) / 3, 4)
+    step = max(products / 2, (products + loads + counting) / 4, 4.4)
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
     panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
@@ -189,7 +191,7 @@ def _streams(matmul: Matmul, tiles: int, target: Target) -> bool:
     if volume([*matmul.k, matmul.columns]) * rhs.type.byte_width < target.l2_bytes // 2:
         return False
     is_matrix = rhs.index.stride(matmul.columns) == 1 and all(in_step(*x, [rhs.index]) for x in pairwise(matmul.k))
-    return bool(matmul.stored_panel) or (is_matrix and matmul.columns.extent >= _LONG_RUN and volume(matmul.rows) > 2)
+    return bool(matmul.stored_panel) or (is_matrix and volume(matmul.rows) > 2)
 
 
 def _strip_rows(matmul: Matmul, tile: Tile) -> int:

@@ -31,6 +31,8 @@ def fetch_next_block(
         runs, length, stride = steps * matmul.depth, blocking.block_columns, rhs.index.stride(matmul.k[-1]) or 0
         is_last = (Index.of(blocking.k.number) + 1) // blocking.k.number.extent
         ahead = is_last * (length - blocking.k.number.extent * runs * stride) + runs * stride
+        if length >= stride > 0:  # whole rows
+            runs, length = 1, runs * stride
         number, sharers = tile * blocking.block_panels + panel, tiles * blocking.block_panels
     parts, whole_runs = max(sharers // runs, 1), ceil_div(runs, sharers)
     start = Substitution(dict.fromkeys(variables, Index())).index(Substitution(point).index(rhs.index)) + ahead
