@@ -68,13 +68,12 @@ class Machine:
     recompute_traffic: float = 2.5  # bytes that computing it again may read, for each of its own
     shared_pass_bytes: int = 4096  # readers of a smaller array gain nothing from sharing one pass over it
     smallest_task_bytes: int = 1 << 10  # of a row fusion's largest array; less does not repay entering its loops
-    scratch_bytes: int = 1088 << 10  # the most that one task of a row fusion may keep
+    scratch_bytes: int = 1088 << 10  # the most that one of a row fusion's few tasks may keep
 
     # Matmuls
     packed_elements: int = 1024  # a right operand with more is packed, and so read only once
     repacked_bytes: int = 128 << 10  # the largest right operand that each task of a row fusion may pack anew
     repacking_rows: int = 64  # over which that pays
-    matmul_task_bytes: int = 256 << 10  # of the rows that pass through a task; they should stay in the L2 cache
     panel_bytes: tuple[int, ...] = (256, 192, 128)  # the widths that suit a microkernel, the best first
     resident_bytes: int = 1 << 20  # a larger matrix is not in cache from one step of a loop to the next
 

@@ -24,11 +24,11 @@ from pyxla.machine import PORTABLE, Machine
 
 _ARRAYS_IN_L1 = 4  # a task's part of the largest array should leave room for a few more
 _FEWEST_TASKS = 4
+_MANY_TASKS = 16  # a task's part then stays in a nearer cache than the whole would, however large it is
 _MOST_WAITING = 4  # arrays of the largest size
 _HARMLESS_WAITING_BYTES = 1 << 20
 _MANY_ROWS = 32
 _MOST_NESTS = 32
-_FEWEST_MATMUL_ROWS = 8
 _LARGEST_TRIED_DIVISOR = 4096  # so that a huge array takes no longer to plan
 
 
@@ -57,7 +57,7 @@ class _Rows:
     def tasks(self, machine: Machine) -> int | None:
         """The best number of tasks; None if every choice does more harm than good."""
         most = self.largest_bytes // machine.smallest_task_bytes
-        fewest = max(_FEWEST_TASKS, self.stored_bytes / machine.scratch_bytes)
+        fewest = max(_FEWEST_TASKS, min(self.stored_bytes / machine.scratch_bytes, _MANY_TASKS))
         choices = [n for n in _divisors(self.rows) if fewest <= n <= most and all(_cuts(box, n) for box in self.boxes)]
         if not choices or self.nests > _MOST_NESTS or self.largest_bytes < machine.l1_bytes:
             return None
@@ -199,10 +199,6 @@ def _matmul_rows(matmul: Instruction, machine: Machine) -> int:
     passing_bytes = max(lhs.byte_size, matmul.shape.byte_size)
     if batch == 1 and rhs.byte_size > max(machine.repacked_bytes, passing_bytes // 16):
         return 1
-    # Rows as long as attention's are worth keeping out of memory even a few at a time.
-    fitting = machine.matmul_task_bytes * batch * rows // max(passing_bytes, 1)
-    if fitting < machine.repacking_rows:
-        return batch * next((n for n in _divisors(rows) if _FEWEST_MATMUL_ROWS <= rows // n <= fitting), 1)
     return batch * max(n for n in _divisors(rows) if n == 1 or rows // n >= machine.repacking_rows)
 
 
