@@ -7,8 +7,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -140,8 +139,7 @@ def from_array(dtype: Any) -> Callable[[Any], Any] | None:
     return None
 
 
-@dataclass(frozen=True)
-class Lowered:
+class Lowered(NamedTuple):
     """A function as JAX lowers it.
 
     The entry in `proto` takes `tokens` tokens, then `constants`, then the arguments' leaves. It returns as many

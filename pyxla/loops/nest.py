@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, monoid_of, nest_dimensions, results_of
 from pyxla.ir import Computation, Instruction, ops
@@ -73,7 +74,7 @@ class Nest:
             reduced = reduction.variables if reduced is None else tuple(reduced)
             terms = tuple(map(change.scalar, reduction.terms))
             factors = [each._replace(value=change.scalar(each.value)) for each in reduction.contraction]
-            reduction = replace(reduction, variables=reduced, terms=terms, contraction=factors)
+            reduction = reduction._replace(variables=reduced, terms=terms, contraction=factors)
         stores = tuple(store.replaced(change) for store in self.stores)
         ahead = tuple(Load(each.array, change.index(each.index)) for each in self.ahead)
         guard = self.guard and change.scalar(self.guard)
@@ -99,8 +100,7 @@ class Nest:
         return finer.high - finer.low < stride and (not coarser or coarser >= stride * variable.extent)
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(NamedTuple):
     """Part `task` of a result that is cut into equal runs of elements, one for each value of that variable."""
 
     task: Var

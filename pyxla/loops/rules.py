@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -47,8 +47,7 @@ class Factor(NamedTuple):
         return arithmetic.widen(self.value, self.dtype, accumulator)
 
 
-@dataclass(frozen=True)
-class Reduction:
+class Reduction(NamedTuple):
     """`terms` combined over all values of `variables`, in any order. They fill the holes `results`.
 
     `combine(accumulators, terms)` gives new ones. They start as `initials`, which may count more than once.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyxla import Builder, Literal, Module, Shape
 from pyxla.plugin import Instruction
@@ -14,8 +14,7 @@ from pyxla.provisional import from_proto
 _LENGTH_BYTES = 8
 
 
-@dataclass(frozen=True)
-class Artifact:
+class Artifact(NamedTuple):
     library: bytes  # empty for a program of prebuilt kernels
     entry: str  # the name of its `pyxla_program`
     temp_bytes: int

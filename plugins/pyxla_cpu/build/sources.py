@@ -6,7 +6,6 @@ A function's flags depend on that function alone, since they can decide which mu
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 from pyxla.provisional import system
 from pyxla_cpu.build.toolchain import Compiler, Source
@@ -14,9 +13,9 @@ from pyxla_cpu.codegen.files import HIDDEN, Function, file_text, partition
 from pyxla_cpu.codegen.library import runtime_text
 from pyxla_cpu.targets import Target
 
-# In lines. Starting the compiler costs about as much as 150 do. Files grow with the program, so that there are few of
-# them, and stop growing, since nothing overlaps with the last.
-_SMALLEST_FILE, _LARGEST_FILE = 300, 2500
+# In lines. Starting the compiler costs about as much as 150 do, unless it stands by. Files grow with the program, so
+# that there are few of them, and stop growing, since nothing overlaps with the last.
+_SMALLEST_FILE, _FIRST_FILE, _LARGEST_FILE = 70, 550, 2500
 _ONLY_BUILTINS = "#define PYXLA_ONLY_BUILTINS\n"
 _ROUTINE_PARAMETERS = "const pyxla_call *call"
 
@@ -36,7 +35,7 @@ class Sources:
         self._loops: list[Function] = []
         self._foreign: list[Function] = []
         self._routines: set[str] = set()
-        self._lines = 0
+        self._lines = self._files = 0
 
     def add(self, function: Function, target: Target) -> None:
         if function.routine:
@@ -48,9 +47,9 @@ class Sources:
         waiting = self._loops if function.is_loop or (function.is_public and not self._kernels) else self._kernels
         waiting.append(function)
         self._lines += len(function.lines)
-        enough = min(max(self._lines // 4, _SMALLEST_FILE), _LARGEST_FILE)
+        enough = min(max(self._lines // 3, _FIRST_FILE), _LARGEST_FILE)
         if not function.is_public and sum(len(each.lines) for each in waiting) >= enough:
-            self._flush(waiting, target)
+            self._flush(waiting, target, files=1 if self._files else 2)
 
     def finish(self, target: Target) -> None:
         if self._foreign:
@@ -59,8 +58,9 @@ class Sources:
         for waiting in self._loops, self._kernels:
             self._flush(waiting, target, files=2)
 
-    def _flush(self, waiting: list[Function], target: Target, files: int = 1) -> None:
-        for group in partition(waiting, files, _SMALLEST_FILE):
+    def _flush(self, waiting: list[Function], target: Target, files: int) -> None:
+        for group in partition(waiting, files, _SMALLEST_FILE + 50 * self._files):
+            self._files += 1
             flags = self._compiler.flags(
                 target,
                 is_loop=any(each.is_loop for each in group),
@@ -77,4 +77,4 @@ class Sources:
             self._give(routine_source(name, function.needs, self._compiler, target))
         needs = {"pyxla_call": _ONLY_BUILTINS + runtime_text("custom_call.h")}
         needs[name] = f"{HIDDEN} int {name}_shared({_ROUTINE_PARAMETERS});\n#define {name} {name}_shared"
-        return replace(function, needs=needs, is_foreign=False)
+        return function._replace(needs=needs, is_foreign=False)

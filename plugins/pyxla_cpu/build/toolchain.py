@@ -15,7 +15,6 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import NamedTuple
@@ -61,8 +60,7 @@ class Source(NamedTuple):
         return hashlib.sha256(repr((self.text, self.flags)).encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(NamedTuple):
     """A command that compiles C, and the flags that suit it. The defaults suit any that reads gcc's options."""
 
     command: tuple[str, ...]

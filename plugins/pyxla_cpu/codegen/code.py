@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyxla import ElementType
@@ -25,10 +24,9 @@ class Value(NamedTuple):
     volatile: bool = False  # it read something that may be written while that scope is open
 
 
-@dataclass
-class _Scope:
-    lines: list[str] = field(default_factory=list)
-    known: list[Hashable] = field(default_factory=list)
+class _Scope(NamedTuple):
+    lines: list[str]
+    known: list[Hashable]
 
 
 class Code:
@@ -37,7 +35,7 @@ class Code:
     def __init__(self) -> None:
         self.known: dict[Hashable, Value] = {}
         self.floor = 0  # nothing is defined further out than this
-        self._scopes = [_Scope()]
+        self._scopes = [_Scope([], [])]
         self._volatile: list[Hashable] = []
         self._names = 0
 
@@ -88,12 +86,12 @@ class Code:
     def scope(self, head: str) -> Iterator[None]:
         """Braces. They join the text when they close, so what leaves them meanwhile comes before them."""
         self.forget_volatile()
-        self._scopes.append(scope := _Scope())
+        self._scopes.append(scope := _Scope([], []))
         yield
         self._scopes.pop()
         for key in scope.known:
             self.known.pop(key, None)
-        self._scopes[-1].lines += [f"{head} {{".lstrip(), *["    " + line for line in scope.lines], "}"]
+        self._scopes[-1].lines.extend([f"{head} {{".lstrip(), *["    " + line for line in scope.lines], "}"])
 
 
 def pointer(array: Array, address: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pyxla_cpu.codegen.library import runtime_text
 from pyxla_cpu.targets import Target
@@ -14,14 +14,13 @@ PROGRAM_PARAMETERS = "const pyxla_frame *frame"
 HIDDEN = '__attribute__((visibility("hidden")))'
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     """A `pyxla_kernel` or a `pyxla_program`. `needs` has the definitions that must come before it, in order."""
 
     name: str
     parameters: str
     lines: Sequence[str]
-    needs: Mapping[str, str] = field(default_factory=dict)
+    needs: Mapping[str, str] = {}
     calls: Sequence[Function] = ()
     comment: str = ""
     is_foreign: bool = False  # its needs are a plugin's C, which is kept apart from ours

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pyxla.plugin import Computation, Instruction, ops
 from pyxla.provisional import (
@@ -51,8 +51,7 @@ Listings = dict[str, str]
 """The loop IR before and after scheduling, by the names that `stages()` gives them."""
 
 
-@dataclass(frozen=True)
-class KernelFunction:
+class KernelFunction(NamedTuple):
     """A function that takes an instruction's operands and then its results. Threads may share its `steps`."""
 
     function: Function
@@ -152,7 +151,7 @@ class Kernels:
         else:
             found = list(nests(fusion.callees[0], operands, results))
             parts = [self._lower(nest, scratch, steps if len(found) == 1 else None) for nest in found]
-            lowered = replace(parts[0], body=[statement for part in parts for statement in part.body])
+            lowered = parts[0]._replace(body=[statement for part in parts for statement in part.body])
 
         library = Library()
         lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
@@ -177,7 +176,7 @@ class Kernels:
         else:
             lowered = self._lower_general(nest, steps, _UNROLLING)
         written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
-        return replace(lowered, body=[Region(self._listed(nest, lowered.body), written)])
+        return lowered._replace(body=[Region(self._listed(nest, lowered.body), written)])
 
     def _lower_general(self, nest: Nest, steps: Steps | None, unrolling: int) -> Lowered:
         schedule = schedule_for(nest, self._effort, self._target)

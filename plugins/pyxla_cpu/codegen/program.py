@@ -133,7 +133,7 @@ class _Generator:
         function = Function(
             self._prefix + name, PROGRAM_PARAMETERS, lines, library.definitions, callees, note, is_loop=bool(local)
         )
-        return self._add(replace(function, is_public=name == "main"))
+        return self._add(function._replace(is_public=name == "main"))
 
     def _add(self, function: Function) -> Function:
         self.program.functions.append(function)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pyxla import Module
 from pyxla.provisional import Pass, lower
@@ -59,7 +59,7 @@ def _constant_bytes(programs: Mapping[str, CProgram]) -> int:
 
 def code_files(programs: Iterable[CProgram], settings: Settings) -> dict[str, str]:
     name, target = settings.name, settings.target
-    functions = {each.name: replace(each, is_public=False) for program in programs for each in program.functions}
+    functions = {each.name: each._replace(is_public=False) for program in programs for each in program.functions}
     lines = sum(len(each.lines) for each in functions.values())
     groups, files = partition(list(functions.values()), 1 + lines // _LINES_IN_A_FILE, 1), {}
     if groups[0][0].is_foreign:

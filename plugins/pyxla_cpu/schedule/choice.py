@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from pyxla.provisional import Indexed, Nest, Reduction, Scalar, Var, Within, computed_scalars, volume, walk
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE
@@ -36,8 +36,7 @@ _STREAMS = 6  # through each array at once; more would crowd the ways of the L1 
 _MASK_BYTES = 4  # of a lane of a condition on the position
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     """`vector` is the nest's variable that runs across lanes, and `along` the reduction's.
 
     With both, each lane's reduction has a vector of its own, and the accumulators are gathered into one at the end.
@@ -47,7 +46,7 @@ class Schedule:
     width: int = 1
     vector: Var | None = None
     along: Var | None = None
-    unroll_factors: dict[Var, int] = field(default_factory=dict)
+    unroll_factors: Mapping[Var, int] = {}
     cost: float = 0  # instructions, roughly
     interleaved: bool = False  # the unrolled steps take turns, operation by operation
     spread: Var | None = None  # its unrolled steps lie far apart
@@ -65,15 +64,15 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
     if nest.reduction:
         factors = _reduction_unroll_factors(nest, nest.reduction, best, combining, target)
         has_long_chains = max(_chains(each, target) for each in (nest.inner, nest.outer)) > 1
-        return replace(best, unroll_factors=factors, interleaved=has_long_chains)
+        return best._replace(unroll_factors=factors, interleaved=has_long_chains)
     if best.vector is None:
         return best
     if fields := _interleaved_fields(nest, best.vector):
-        return replace(best, unroll_factors={fields: fields.extent}, interleaved=True)
+        return best._replace(unroll_factors={fields: fields.extent}, interleaved=True)
     if across := costs.transposed_along(nest.outer, best.vector, nest.variables):
-        return replace(best, unroll_factors={across: _transposed_columns(nest, across)})
+        return best._replace(unroll_factors={across: _transposed_columns(nest, across)})
     if (chains := min(_chains(nest.outer, target), best.vector.extent // best.width)) > 1:
-        return replace(best, unroll_factors={best.vector: chains}, interleaved=True)
+        return best._replace(unroll_factors={best.vector: chains}, interleaved=True)
     return best
 
 
@@ -203,8 +202,8 @@ def _scatter_schedule(nest: Nest, schedule: Schedule) -> Schedule:
         vectors = min(LINE_PAIR_BYTES // vector_bytes, ceil_div(schedule.vector.extent, schedule.width))
         factors = {variable: max(windows // vectors, 2), schedule.vector: vectors}
     if nest.commutes and variable.extent >= _SPREAD_UPDATES:
-        return replace(schedule, unroll_factors=factors | {variable: min(factors[variable], _STREAMS)}, spread=variable)
-    return replace(schedule, unroll_factors=factors)
+        return schedule._replace(unroll_factors=factors | {variable: min(factors[variable], _STREAMS)}, spread=variable)
+    return schedule._replace(unroll_factors=factors)
 
 
 def _even_share(steps: int, most: int) -> int:

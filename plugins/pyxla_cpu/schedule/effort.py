@@ -6,7 +6,6 @@ in. The choice depends on the program alone, so it gives the same bits with any 
 
 from __future__ import annotations
 
-from dataclasses import replace
 from enum import IntEnum
 from functools import cache
 
@@ -76,7 +75,7 @@ def schedule_for(nest: Nest, effort: Effort, target: Target) -> Schedule:
     schedule = choose_schedule(nest, target)
     is_chains = schedule.interleaved and [*schedule.unroll_factors] == [schedule.vector]
     if (effort is Effort.UNROLLED and is_chains) or (effort <= Effort.VECTOR and terms <= _LONG_SUM):
-        return replace(schedule, unroll_factors={}, interleaved=False, spread=None)
+        return schedule._replace(unroll_factors={}, interleaved=False, spread=None)
     return schedule
 
 

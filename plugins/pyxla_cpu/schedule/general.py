@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyxla.provisional import (
     Body,
@@ -29,8 +29,7 @@ CHUNKS = 4  # runs of steps that a thread's share is usually cut into, so that o
 _ENOUGH_STEPS = 16  # to share evenly
 
 
-@dataclass(frozen=True)
-class Lowered:
+class Lowered(NamedTuple):
     """A nest as statements. If it was given a range of steps to run, it has `steps` in all."""
 
     body: Body
