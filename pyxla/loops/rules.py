@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -392,7 +391,7 @@ def _contract(
         return product(tuple(Index() for _ in extents))[0]
     (total,) = kernel.reduce(extents, [Const(accumulator, 0)], product, lambda x, y: [arithmetic.apply("add", *x, *y)])
     if is_reduction(instruction):
-        kernel.reductions[-1] = replace(kernel.reductions[-1], contraction=found)
+        kernel.reductions[-1] = kernel.reductions[-1]._replace(contraction=found)
     return total
 
 
