@@ -19,7 +19,7 @@ from pyxla.frontend.lowering import attach_callbacks
 from pyxla.interpreter import HOST_CALLBACK, Value, evaluate_instruction
 from pyxla.interpreter.host import call_on_host, host_function
 from pyxla.interpreter.runnable import HARMLESS_ATTRIBUTES
-from pyxla.ir import Alias, Op, Variable, map_computations, rewrite
+from pyxla.ir import Alias, Variable, map_computations, rewrite
 from pyxla.ir.builder import Several
 from pyxla.ir.irregular import regularize
 from pyxla.ir.limits import MAX_DEVICES

@@ -42,7 +42,7 @@ def has_core_types(instruction: Instruction) -> bool:
     """Whether kernels can compute in the types of its operands and, unless that is a tuple, its result."""
     if instruction.shape.element_type not in CORE_TYPES and not instruction.shape.is_tuple:
         return False
-    return all(each.shape.element_type in CORE_TYPES for each in instruction.operands)
+    return CORE_TYPES.issuperset([each.shape.element_type for each in instruction.operands])
 
 
 def _objection(instruction: Instruction) -> str | None:

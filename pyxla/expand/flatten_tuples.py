@@ -43,14 +43,10 @@ def flatten_tuples(build: Builder, instruction: Instruction) -> Instruction | No
             choice = ops.Conditional(tuple(_flat_function(build, each) for each in branches))
             arguments = [_flat_value(build, each) for each in operands[1:]]
             return _nested_result(build, instruction, choice, [operands[0], *arguments])
-        case ops.CustomCall() as call if any(each.shape.is_tuple for each in operands) or _is_nested(shape):
+        case ops.CustomCall() as call if any(x.is_tuple for x in (*shape.elements, *(x.shape for x in operands))):
             arrays = [leaf for each in operands for leaf in leaves(build, each)]
             return _nested_result(build, instruction, _with_flat_aliases(call, instruction), arrays)
     return None
-
-
-def _is_nested(shape: Shape) -> bool:
-    return any(each.is_tuple for each in shape.elements)
 
 
 def _flat_shape(shape: Shape) -> Shape:

@@ -65,6 +65,7 @@ class _Bits(Representation):
 
     def _compute(self, build: Builder, instruction: Instruction, stored: list[Term]) -> Term:
         op, dtype = instruction.op, instruction.shape.element_type
+        given = [each.shape.element_type for each in instruction.operands]
         if isinstance(op, MOVING):
             first_index = _FIRST_INDEX.get(type(op), len(stored))
             arguments = stored[:first_index] + self._values(instruction, stored, first_index)
@@ -75,18 +76,13 @@ class _Bits(Representation):
                 return self._encode(_emit(build, instruction, [], counter), dtype)
             case ops.Convert():
                 (value,) = self._values(instruction, stored)
-                return self._encode(value, dtype) if dtype in self.types else value.convert(dtype)
+                return self._encode(value, dtype)
             case ops.BitcastConvert():
-                bits = regroup(to_bits(stored[0]), instruction.operands[0].shape.element_type.bits, dtype.bits)
+                bits = regroup(to_bits(stored[0]), given[0].bits, dtype.bits)
                 return bits if dtype in self.types else from_bits(bits, dtype)
-            case ops.Contraction() if {
-                x.shape.element_type for x in (instruction, *instruction.operands)
-            } <= self._contracted:
-                factors = [
-                    bits.bitcast(x.shape.element_type) for bits, x in zip(stored, instruction.operands, strict=True)
-                ]
-                total = _emit(build, instruction, factors, ElementType.F32)
-                return self._encode(total, dtype) if dtype in self.types else total
+            case ops.Contraction() if self._contracted.issuperset([dtype, *given]):
+                factors = list(map(Term.bitcast, stored, given))
+                return self._encode(_emit(build, instruction, factors, ElementType.F32), dtype)
             case ops.ReducePrecision() if dtype in _HALVES:
                 return reduce_precision(stored[0], dtype, op)
             case ops.Elementwise("negate") if dtype in _HALVES:
@@ -96,7 +92,7 @@ class _Bits(Representation):
             case ops.Elementwise(function) if dtype.is_integer and (result := _on_few_bits(function, dtype, stored)):
                 return self._encode(result, dtype)
         values = self._values(instruction, stored)
-        if isinstance(op, ops.StochasticConvert) and (spare := 8 - instruction.operands[1].shape.element_type.bits) > 0:
+        if isinstance(op, ops.StochasticConvert) and (spare := 8 - given[1].bits) > 0:
             values[1] = (values[1] << spare) | ((1 << spare) - 1)
         if dtype not in self.types:
             return _emit(build, instruction, values, dtype)
@@ -124,16 +120,16 @@ class _Bits(Representation):
             elif (value := uniform_value(operand)) is not None:
                 scalar = build.constant(widen(np.asarray(value)))
                 values.append(Term(build, build.broadcast(scalar, operand.shape.dimensions)))
+            elif dtype in self._native:
+                values.append(bits.bitcast(dtype).convert(ElementType.F32))
             else:
-                values.append(
-                    bits.bitcast(dtype).convert(ElementType.F32) if dtype in self._native else decode(bits, dtype)
-                )
+                values.append(decode(bits, dtype))
         return values
 
     def _encode(self, x: Term, dtype: ElementType) -> Term:
         if dtype in self._native:
             return x.convert(ElementType.F32).convert(dtype).bitcast(unsigned(dtype.bits))
-        return encode(x, dtype)
+        return encode(x, dtype) if dtype in self.types else x.convert(dtype)
 
 
 def _emit(build: Builder, like: Instruction, operands: Sequence[Term], dtype: ElementType) -> Term:
@@ -143,11 +139,9 @@ def _emit(build: Builder, like: Instruction, operands: Sequence[Term], dtype: El
 
 def _may_collide(instruction: Instruction) -> bool:
     """Whether an element can get several terms. If not, a scatter rounds once anyway, and can stay in place."""
-    if not isinstance(instruction.op, ops.Scatter):
+    if not isinstance(op := instruction.op, ops.Scatter):
         return True
-    return not instruction.op.unique_indices and instruction.operands[1].shape.size > len(
-        instruction.op.start_index_map
-    )
+    return not op.unique_indices and instruction.operands[1].shape.size > len(op.start_index_map)
 
 
 def _on_few_bits(function: str, dtype: ElementType, stored: list[Term]) -> Term | None:

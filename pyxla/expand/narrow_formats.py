@@ -15,6 +15,7 @@ import numpy as np
 from pyxla.expand.elementwise import round_off, unsigned
 from pyxla.formulas.term import Term, where
 from pyxla.ir import ElementType
+from pyxla.ir.element_type import integer_range
 
 F32, F64, S32, U32 = ElementType.F32, ElementType.F64, ElementType.S32, ElementType.U32
 _MANTISSA, _BIAS, _INFINITY, _NAN = 23, 127, 0x7F80_0000, 0x7FC0_0000  # of f32
@@ -118,8 +119,8 @@ def encode(x: Term, dtype: ElementType) -> Term:
 
 def saturate(x: Term, dtype: ElementType) -> Term:
     """An 8-bit integer, brought into the range of a narrower one."""
-    low = -(1 << (dtype.bits - 1)) if dtype.is_signed else 0
-    return x.at_least(low).at_most(low + (1 << dtype.bits) - 1)
+    low, high = integer_range(dtype)
+    return x.at_least(low).at_most(high)
 
 
 def _to_f32(x: Term, dtype: ElementType) -> Term:

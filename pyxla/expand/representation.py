@@ -62,9 +62,8 @@ class Representation(ABC):
     def apply(self, module: Module) -> Module:
         """The module with these types replaced; the module itself if it has none of them."""
         for computation in module.computations:
-            if not self._lowered.keys().isdisjoint(computation.callees) or any(
-                self._holds(each.shape) for each in computation.instructions
-            ):
+            is_stale = not self._lowered.keys().isdisjoint(computation.callees)
+            if is_stale or any(self._holds(each.shape) for each in computation.instructions):
                 self._lowered[computation] = self._lower_computation(computation, computation is module.entry)
         if module.entry not in self._lowered:
             return module
@@ -78,7 +77,7 @@ class Representation(ABC):
         return op.map_callees(lambda callee: self._lowered.get(callee, callee))
 
     def _holds(self, shape: Shape) -> bool:
-        return shape.element_type in self.types or any(map(self._holds, shape.elements))
+        return any(map(self._holds, shape.elements)) if shape.elements else shape.element_type in self.types
 
     def _shapes(self, shape: Shape) -> list[Shape]:
         """The shapes of the parts of every leaf. An array of another type is its own part."""

@@ -74,7 +74,10 @@ def _key_comparisons(less: Computation) -> dict[Instruction, tuple[Key, int]]:
 
 
 def _outcome(less: Computation, comparisons: dict[Instruction, tuple[Key, int]], signs: dict[Key, int]) -> bool | None:
-    """What `less` gives if the first element's keys minus the second's have these signs; None if that is not enough."""
+    """What `less` gives if the first element's keys minus the second's have these signs; None if that is not enough.
+
+    Unlike constant folding, it needs no values, and not every operand: `false and unknown` is false.
+    """
     known: dict[Instruction, bool | None] = {}
     for each in less.instructions:
         if each.shape.element_type is not ElementType.PRED or each.shape.rank:

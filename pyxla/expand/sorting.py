@@ -6,6 +6,7 @@ A comparator that goes by keys has them sorted by a routine. Any other gets a so
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pyxla.expand.flatten_tuples import nest
 from pyxla.expand.sort_keys import Key, find_keys, unsigned_key
@@ -66,11 +67,9 @@ def _packed_keys(
 ) -> list[Instruction]:
     """The keys of all elements, side by side in as few unsigned words as hold them; the most significant first."""
     words: list[Instruction] = []
-    used = 0
+    used, scalars = 0, [each.shape for each in less.parameters]
     for key in keys:
-        function = build.computation(
-            "key", [each.shape for each in less.parameters], lambda b, *x, key=key: b.inline(_up_to(less, key), x)
-        )
+        function = build.computation("key", scalars, lambda b, *x, key=key: b.inline(replace(less, root=key.value), x))
         values = build.emit(ops.Map(function), *_interleave(arrays, arrays))
         word, bits = unsigned_key(build, values, key.is_total, key.descending)
         if words and used + bits <= 64:
@@ -80,10 +79,6 @@ def _packed_keys(
         words.append(word)
         used = bits
     return words
-
-
-def _up_to(less: Computation, key: Key) -> Computation:
-    return Computation(less.name, less.instructions, key.value)
 
 
 def _sorting_network(

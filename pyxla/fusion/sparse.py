@@ -1,5 +1,7 @@
 """Fuses a stretch of work on small arrays into one sparse kernel, if dropping its structural zeros repays that.
 
+    t = multiply(identity, broadcast(y)); u = dot(a, t)     =>     u = fusion(a, y), kind=kCustom
+
 Instructions that cannot be written out, such as loops and factorizations, cut a computation into phases. Whatever is
 connected within one phase is a candidate.
 """

@@ -62,9 +62,9 @@ class _Printer:
                     yield from self._define([selector])
                     for number, branch in enumerate(branches):
                         case = not number if selector.type is scalar.PRED else number
-                        yield from (
-                            [f"if {self._value(selector)} is {case}:", *_indented(self.body(branch))] if branch else []
-                        )
+                        if branch:
+                            yield f"if {self._value(selector)} is {case}:"
+                            yield from _indented(self.body(branch))
                 case _:
                     raise AssertionError(f"{statement} belongs around kernels, not in one")
 

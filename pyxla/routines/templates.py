@@ -2,7 +2,8 @@
 
 A header is ordinary C over the types `scalar`, `real` (the type of a scalar's parts) and `lane_bits` (an integer as
 wide as a real). Macros put around its text give those types, set its flags, and prefix every name that it declares, so
-that many instances fit in one file.
+that many instances fit in one file. The C preprocessor does the filling in. Whole headers go in, whereas a kernel
+needs single vector functions at several widths, which the cpu backend's `codegen/library.py` spells out itself.
 """
 
 from __future__ import annotations

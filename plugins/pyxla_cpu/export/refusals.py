@@ -52,7 +52,10 @@ def _certain_callback(computation: Computation, arguments: list[Known]) -> Instr
 
 
 def _known_values(computation: Computation, arguments: list[Known]) -> dict[Instruction, Known]:
-    """The small values that follow from constants and the known arguments; None for the others."""
+    """The small values that follow from constants and the known arguments; None for the others.
+
+    Constant folding cannot tell these: they hold for a loop's first step alone, and the module is fused by now.
+    """
     known: dict[Instruction, Known] = {}
     for each in computation.instructions:
         known[each] = _known_value(each, [known[operand] for operand in each.operands], arguments)

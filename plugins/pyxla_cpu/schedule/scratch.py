@@ -7,7 +7,7 @@ from dataclasses import replace
 from pyxla.provisional import Array
 from pyxla_cpu.rounding import round_up
 
-_CACHE_LINE_BYTES = 64
+_ALIGNMENT = 64  # that of the widest vectors
 
 
 class Scratch:
@@ -23,7 +23,7 @@ class Scratch:
             self.offsets[array] = self.offsets[instead_of]
         else:
             self.offsets[array] = self.top
-            self.top += round_up(like.byte_size, _CACHE_LINE_BYTES)
+            self.top += round_up(like.byte_size, _ALIGNMENT)
             self.peak = max(self.peak, self.top)
         return array
 

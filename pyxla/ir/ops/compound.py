@@ -7,10 +7,11 @@ from pyxla.ir import require
 from pyxla.ir.element_type import ElementType
 from pyxla.ir.instruction import Computation
 from pyxla.ir.op import Ints, Op, Shapes, attribute, braces, one_or_tuple
-from pyxla.ir.ops.contractions import Dot
+from pyxla.ir.ops.contractions import DotDimensions
 from pyxla.ir.shape import Shape
 
-_DOT, _RAGGED = "dot_dimension_numbers.", "ragged_dot_dimension_numbers."
+_RAGGED = "ragged_dot_dimension_numbers."
+_DOT = _RAGGED + "dot_dimension_numbers."
 
 
 def _without(shape: Shape, axis: int) -> Shape:
@@ -60,28 +61,24 @@ class TupleSelect(Op, opcode="tuple-select", arity=3):
         return on_true.without_layout()
 
 
-class RaggedDot(Op, opcode="ragged-dot", arity=3):
+class RaggedDot(DotDimensions, opcode="ragged-dot", arity=3):
     """For (lhs, rhs, group sizes): a dot for each run of that many indices along the left operand's ragged dimension.
 
     If that dimension is free, run g meets slice g along the right operand's group dimension. If it is contracted, the
     result has a first dimension with the sum over each run. If it is a batch dimension, the runs change nothing.
     """
 
-    lhs_contracting: Ints = attribute("lhs_contracting_dims", _RAGGED + _DOT + "lhs_contracting_dimensions", ())
-    rhs_contracting: Ints = attribute("rhs_contracting_dims", _RAGGED + _DOT + "rhs_contracting_dimensions", ())
-    lhs_batch: Ints = attribute("lhs_batch_dims", _RAGGED + _DOT + "lhs_batch_dimensions", ())
-    rhs_batch: Ints = attribute("rhs_batch_dims", _RAGGED + _DOT + "rhs_batch_dimensions", ())
+    lhs_contracting: Ints = attribute("lhs_contracting_dims", _DOT + "lhs_contracting_dimensions", ())
+    rhs_contracting: Ints = attribute("rhs_contracting_dims", _DOT + "rhs_contracting_dimensions", ())
+    lhs_batch: Ints = attribute("lhs_batch_dims", _DOT + "lhs_batch_dimensions", ())
+    rhs_batch: Ints = attribute("rhs_batch_dims", _DOT + "rhs_batch_dimensions", ())
     lhs_ragged: Ints = attribute("lhs_ragged_dims", _RAGGED + "lhs_ragged_dimensions", ())
     rhs_group: Ints = attribute("rhs_group_dims", _RAGGED + "rhs_group_dimensions", ())
-
-    @property
-    def dot(self) -> Dot:
-        return Dot(self.lhs_contracting, self.rhs_contracting, self.lhs_batch, self.rhs_batch)
 
     def leading(self, rank: int) -> Ints:
         """The left operand's dimensions along which the group sizes may vary."""
         (axis,) = self.lhs_ragged
-        peers = self.lhs_contracting if axis in self.lhs_contracting else self.dot.lhs_free(rank)
+        peers = self.lhs_contracting if axis in self.lhs_contracting else self.lhs_free(rank)
         dimensions = self.lhs_batch + peers
         return dimensions[: dimensions.index(axis)]
 
@@ -94,8 +91,8 @@ class RaggedDot(Op, opcode="ragged-dot", arity=3):
         (axis,), (*leading, groups) = self.lhs_ragged, sizes.dimensions
         if leading and leading != [lhs.dimensions[d] for d in self.leading(lhs.rank)]:
             raise VerifyError(f"the group sizes {sizes} do not fit dimension {axis} of {lhs}")
-        free = self.dot.rhs_free(rhs.rank)
-        wanted = [groups] if axis in self.dot.lhs_free(lhs.rank) else []
+        free = self.rhs_free(rhs.rank)
+        wanted = [groups] if axis in self.lhs_free(lhs.rank) else []
         if not set(self.rhs_group) <= set(free) or [rhs.dimensions[d] for d in self.rhs_group] != wanted:
             raise VerifyError(f"rhs_group_dims={braces(self.rhs_group)} of {rhs} does not fit the group sizes {sizes}")
         if wanted:
@@ -103,17 +100,8 @@ class RaggedDot(Op, opcode="ragged-dot", arity=3):
         return result.with_dimensions((groups, *result.dimensions)) if axis in self.lhs_contracting else result
 
 
-class ScaledDot(Op, opcode="scaled-dot", arity=4):
+class ScaledDot(DotDimensions, opcode="scaled-dot", arity=4):
     """For (lhs, rhs, left scales, right scales): the dot of the two, each cut into equal blocks with a scale apiece."""
-
-    lhs_contracting: Ints = attribute("lhs_contracting_dims", _DOT + "lhs_contracting_dimensions", ())
-    rhs_contracting: Ints = attribute("rhs_contracting_dims", _DOT + "rhs_contracting_dimensions", ())
-    lhs_batch: Ints = attribute("lhs_batch_dims", _DOT + "lhs_batch_dimensions", ())
-    rhs_batch: Ints = attribute("rhs_batch_dims", _DOT + "rhs_batch_dimensions", ())
-
-    @property
-    def dot(self) -> Dot:
-        return Dot(self.lhs_contracting, self.rhs_contracting, self.lhs_batch, self.rhs_batch)
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         if not all(each.element_type.is_float for each in operands):

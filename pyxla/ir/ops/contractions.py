@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pyxla.errors import VerifyError
 from pyxla.ir import require
-from pyxla.ir.op import Ints, Shapes, attribute, braces
+from pyxla.ir.op import Ints, Op, Shapes, attribute, braces
 from pyxla.ir.ops.reductions import Window
 from pyxla.ir.shape import Shape
 from pyxla.ir.traits import Contraction
@@ -14,22 +14,27 @@ from pyxla.ir.traits import Contraction
 _DOT = "dot_dimension_numbers."
 
 
-class Dot(Contraction, opcode="dot", arity=2):
-    """Products summed over the contracting dimensions, in the declared element type.
-
-    The result has the batch dimensions, then the other dimensions of the left operand, then those of the right.
-    """
+class DotDimensions(Op):
+    """The result has the batch dimensions, then the other dimensions of the left operand, then those of the right."""
 
     lhs_contracting: Ints = attribute("lhs_contracting_dims", _DOT + "lhs_contracting_dimensions", ())
     rhs_contracting: Ints = attribute("rhs_contracting_dims", _DOT + "rhs_contracting_dimensions", ())
     lhs_batch: Ints = attribute("lhs_batch_dims", _DOT + "lhs_batch_dimensions", ())
     rhs_batch: Ints = attribute("rhs_batch_dims", _DOT + "rhs_batch_dimensions", ())
 
+    @property
+    def dot(self) -> Dot:
+        return Dot(self.lhs_contracting, self.rhs_contracting, self.lhs_batch, self.rhs_batch)
+
     def lhs_free(self, rank: int) -> Ints:
         return tuple(d for d in range(rank) if d not in self.lhs_contracting and d not in self.lhs_batch)
 
     def rhs_free(self, rank: int) -> Ints:
         return tuple(d for d in range(rank) if d not in self.rhs_contracting and d not in self.rhs_batch)
+
+
+class Dot(DotDimensions, Contraction, opcode="dot", arity=2):
+    """Products summed over the contracting dimensions, in the declared element type."""
 
     def infer(self, operands: Shapes, declared: Shape) -> Shape:
         lhs, rhs = operands

@@ -9,10 +9,10 @@ packing.py    puts terms back into vectors where several do the same: superword-
 kernel.py     chooses what the vectors run along, and gives the statements
 """
 
-from pyxla.loops.sparse.kernel import SparseKernel, sparse_kernel
+from pyxla.loops.sparse.kernel import sparse_kernel
 from pyxla.loops.sparse.terms import can_unroll
 
 SPARSE_FUSION = "kCustom"
 """The kind of a fusion that is such a kernel, if it has no tasks."""
 
-__all__ = ["SPARSE_FUSION", "SparseKernel", "can_unroll", "sparse_kernel"]
+__all__ = ["SPARSE_FUSION", "can_unroll", "sparse_kernel"]

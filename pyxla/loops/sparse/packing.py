@@ -10,6 +10,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from pyxla.ir.graphs import Walk, run_nested
 from pyxla.loops import arithmetic
 from pyxla.loops.index import Index, Lane
 from pyxla.loops.scalar import Apply, Array, Const, Load, Scalar, Shuffle, select, within
@@ -68,18 +69,14 @@ class Packer:
 
     def expression(self, pack: Pack) -> Scalar:
         """A vector; or a scalar, if the terms are all one number."""
-        stack: list[tuple[Pack, _Recipe | None]] = [(pack, None)]
-        while stack:  # without recursion: a chain can be thousands of operations long
-            top, recipe = stack.pop()
-            if (key := _key(top)) in self._done and not recipe:
-                continue
-            if recipe:
-                needs, make = recipe
-                self._done[key] = make(*(self._done[_key(each)] for each in needs))
-            else:
-                recipe = self._scalar(key[0]) if len(key) == 1 else self._vector(top, key)
-                stack += [(top, recipe), *((each, None) for each in reversed(recipe[0]))]
+        run_nested(self._make(pack))
         return self._done[_key(pack)]
+
+    def _make(self, pack: Pack) -> Walk:
+        if (key := _key(pack)) not in self._done:
+            needs, make = self._scalar(key[0]) if len(key) == 1 else self._vector(pack, key)
+            yield from map(self._make, needs)
+            self._done[key] = make(*(self._done[_key(each)] for each in needs))
 
     def _scalar(self, term: Term) -> _Recipe:
         if term.source:

@@ -48,8 +48,9 @@ def _may_fold(instruction: Instruction) -> bool:
 
 def known_value(instruction: Instruction) -> np.ndarray | None:
     """The value of a constant, or of a scalar constant's broadcast."""
-    literal = constant_behind(instruction)
-    return np.broadcast_to(literal.view(), instruction.shape.dimensions) if literal else None
+    if not (literal := constant_behind(instruction)):
+        return None
+    return np.broadcast_to(literal.view(), instruction.shape.dimensions) if instruction.operands else literal.view()
 
 
 def _as_broadcast(build: Builder, instruction: Instruction, op: ops.Constant) -> Instruction | None:

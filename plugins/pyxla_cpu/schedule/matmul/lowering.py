@@ -226,7 +226,7 @@ class _Lowering:
                 if self.accumulators:
                     stores.append(Store(self.accumulators, self._accumulator_offset(row, column), accumulator))
                 else:
-                    stores += self._epilogue(point | self._column(column), accumulator)
+                    stores += matmul.nest.finished(point | self._column(column), accumulator)
 
         corner, tile = self.outer | self._column(Index()), self.first_tile + Index.of(self.tile_in_group)
         ahead = fetch_next_block(matmul, blocking, corner, tile, Index.of(panel), self.target)
@@ -303,15 +303,9 @@ class _Lowering:
             # The last panel moved back, so its own columns lie that much further on among the accumulators.
             in_block += Index.of(columns) // (columns.extent + moved - self.blocking.panel_columns) * moved
         accumulator = Load(self.accumulators, self._accumulator_offset(Index.of(row), in_block))
-        stores = self._epilogue(self._row(Index.of(row)), accumulator)
+        stores = tuple(self.matmul.nest.finished(self._row(Index.of(row)), accumulator))
         rows = For(row, self._over_columns(Nest((columns,), stores), {}), start=self.repeated_rows)
         return [Switch(self._is_k_block(self.k.number.extent - 1), [[rows], []])]
-
-    def _epilogue(self, point: Point, accumulator: Scalar) -> tuple[Store, ...]:
-        nest = self.matmul.nest
-        assert nest.reduction
-        change = Substitution({**point, nest.reduction.results[0]: accumulator})
-        return tuple(store.replaced(change) for store in nest.stores)
 
     # Loops
 
