@@ -2,6 +2,9 @@
 
 Passes and schedules read these fields, and never ask which processor they are for. A backend keeps a table of
 machines; the defaults describe a portable one, with the 128-bit vectors that every current processor has.
+
+A number that another processor might want otherwise belongs here. One that bounds the size of the code, the time to
+compile or the error of a sum stays with its pass, as does one that is counted in vectors or as a share of a cache.
 """
 
 from __future__ import annotations
@@ -57,11 +60,15 @@ class Machine:
     registers: int = 16  # vector registers, or floating-point ones if there are no vectors
     cache_line_bytes: int = 64
     l1_bytes: int = 32 << 10
+    l1_ways: int = 8  # how many lines that are `l1_bytes / l1_ways` apart it can hold
     l2_bytes: int = 256 << 10  # of one core
     features: tuple[str, ...] = ()  # extensions of the instruction set, by the names that Linux gives them
     native_types: tuple[ElementType, ...] = ()  # narrow floats that it converts to and from f32 in one instruction
     dot_products: tuple[DotProduct, ...] = ()  # of the instruction set, the fastest first; `features` says which run
     costs: Mapping[str, int] = field(default_factory=_COSTS.copy, hash=False)  # see `cost`
+
+    # Loops
+    carried_bytes: int = 4096  # a loop reads an invariant of up to this size faster than it computes it again
 
     # Fusion
     recompute_cost: int = 3  # up to which computing a value again is cheaper than storing it
@@ -79,7 +86,7 @@ class Machine:
 
     # Threads
     parallel_cost: int = 8000  # instructions; handing work to another thread takes as long as a few thousand
-    part_bytes: int = 64 << 10  # of a long reduction, for one thread at a time
+    part_bytes: int = 64 << 10  # of a long reduction or a copy, for one thread at a time
     many_updates: int = 1 << 14  # from which a scatter is worth preparing for vectors and threads
 
     @property

@@ -84,6 +84,7 @@ from pyxla.loops.statements import (
 from pyxla.lower import Pass, Watch, lower
 from pyxla.machine import CORE_TYPES, DotProduct, Machine
 from pyxla.memory import Plan, Space
+from pyxla.memory.dataflow import control_flow
 from pyxla.memory.sharing import read_pointwise
 from pyxla.optimize.packed_weights import has_small_weights
 from pyxla.optimize.while_loops.state import counter_of

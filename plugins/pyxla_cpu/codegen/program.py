@@ -44,8 +44,7 @@ from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
-_SHARED_COPY_BYTES = 128 << 10
-_TIMED_COPY_BYTES, _TIMED_WORK = 4096, 64  # less is quicker than the clock, and counts as the loop that it is in
+_TIMED_COPY_BYTES, _TIMED_WORK = 4096, 64  # less is faster than the clock, and counts as the loop that it is in
 
 Emit = Callable[[Function, Target], None]
 
@@ -209,7 +208,7 @@ class _Generator:
         if not copy.shape.byte_size or (self._loop is None and plan.location(copy) == plan.location(copy.operands[0])):
             return []
         (source,), (target,) = copy.operands, frame.results(copy)
-        if self._threads > 1 and copy.shape.byte_size >= _SHARED_COPY_BYTES:
+        if self._threads > 1 and copy.shape.byte_size >= 2 * self._target.part_bytes:
             arrays = [frame.array(source), target]
             return [Verbatim(f"{{ {self._run(self._kernels.copy(copy), arrays, frame)}; }}", arrays)]
         if copy.shape.element_type in CORE_TYPES and (value := uniform_value(source)) is not None:

@@ -16,7 +16,6 @@ from pyxla_cpu.schedule.loops import vector_first
 from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
 # In instructions:
-_LONG_CHAIN = 24
 _MOST_INTERLEAVED = 1600
 _CHEAP_FIELD, _CHEAP_FUNCTION_OF_FIELDS = 40, 16
 
@@ -27,12 +26,10 @@ _LARGEST_BODY = 96  # that unrolling may bring a loop's body to
 _LARGEST_TRANSPOSING_BODY = 128
 _LARGEST_INTERLEAVED_BODY = 384
 
-_ACCUMULATORS = 8  # independent ones that keep two four-cycle adders busy
 _FEW_ACCUMULATORS = 6  # twice as many still fit in 16 registers
 _MOST_CHAINS = 20  # side by side; more of them crowd the registers
 _MANY_UPDATES = 64
 _SPREAD_UPDATES = 1024
-_STREAMS = 6  # through each array at once; more would crowd the ways of the L1 cache
 _MASK_BYTES = 4  # of a lane of a condition on the position
 
 
@@ -60,7 +57,7 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
     best = min(choices, key=lambda each: each.cost)
 
     if nest.scatters:
-        return _scatter_schedule(nest, best)
+        return _scatter_schedule(nest, best, target)
     if nest.reduction:
         factors = _reduction_unroll_factors(nest, nest.reduction, best, combining, target)
         has_long_chains = max(_chains(each, target) for each in (nest.inner, nest.outer)) > 1
@@ -79,7 +76,7 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
 def _chains(scalars: Sequence[Scalar], target: Target) -> int:
     """The processor looks ahead less far than one long chain of operations, so it is given several side by side."""
     longest, cost = costs.longest_chain(scalars, target), costs.arithmetic_cost(scalars, target)
-    if longest < _LONG_CHAIN:
+    if longest < target.long_chain:
         return 1
     return next((count for count in (4, 2) if count * cost <= min(_MOST_CHAINS * longest, _MOST_INTERLEAVED)), 1)
 
@@ -165,7 +162,7 @@ def _reduction_unroll_factors(
     lanes_along = schedule.along or schedule.vector
     steps = {each: _steps([each], lanes_along, schedule.width) for each in nest.variables + reduction.variables}
     term = costs.code_size(nest, nest.inner, lanes_along, schedule.width) + combining
-    wanted = min(_ACCUMULATORS // len(reduction.terms), _LARGEST_BODY // (term + 1))
+    wanted = min(target.accumulators // len(reduction.terms), _LARGEST_BODY // (term + 1))
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the reduction.
         affordable = max(_LARGEST_BODY // (costs.code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
@@ -185,7 +182,7 @@ def _reduction_unroll_factors(
     return unroll_factors
 
 
-def _scatter_schedule(nest: Nest, schedule: Schedule) -> Schedule:
+def _scatter_schedule(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
     """Several windows at once, so that their cache misses overlap.
 
     Indices are often sorted, and then each update waits for the store of the one before. So a long sum takes its
@@ -202,7 +199,8 @@ def _scatter_schedule(nest: Nest, schedule: Schedule) -> Schedule:
         vectors = min(LINE_PAIR_BYTES // vector_bytes, ceil_div(schedule.vector.extent, schedule.width))
         factors = {variable: max(windows // vectors, 2), schedule.vector: vectors}
     if nest.commutes and variable.extent >= _SPREAD_UPDATES:
-        return schedule._replace(unroll_factors=factors | {variable: min(factors[variable], _STREAMS)}, spread=variable)
+        factors[variable] = min(factors[variable], target.l1_ways - 2)  # each is a stream through every array
+        return schedule._replace(unroll_factors=factors, spread=variable)
     return schedule._replace(unroll_factors=factors)
 
 

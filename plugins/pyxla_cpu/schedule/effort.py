@@ -11,7 +11,7 @@ from functools import cache
 
 from pyxla import Module
 from pyxla.plugin import Computation, Instruction, ops
-from pyxla.provisional import Nest, own_count, uniform_value, volume
+from pyxla.provisional import Nest, control_flow, own_count, uniform_value, volume
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule
 from pyxla_cpu.targets import Target
 
@@ -50,7 +50,7 @@ def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
         return sum(map(work, computation.instructions))
 
     efforts: dict[Instruction, Effort] = {}
-    for computation in _control_flow(module.entry):
+    for computation in control_flow(module.entry):
         fusions = sorted((each for each in computation.instructions if isinstance(each.op, ops.Fusion)), key=work)
         is_entry, share = computation is module.entry, _LOST_SHARE * total(computation)
         rooms = [share, share, 3 * share + _A_CALL * is_entry]
@@ -95,11 +95,3 @@ def _likeness(fusion: Instruction) -> object:
 
 def _with_inner(instruction: Instruction) -> list[Instruction]:
     return [instruction, *(each for callee in instruction.callees for each in callee.instructions)]
-
-
-def _control_flow(computation: Computation) -> list[Computation]:
-    found = [computation]
-    for each in found:  # which grows on the way
-        control = (x for x in each.instructions if isinstance(x.op, ops.While | ops.Conditional))
-        found += (callee for x in control for callee in x.callees)
-    return found

@@ -24,5 +24,8 @@ class Target(Machine):
     extensions: tuple[str, ...] = ()  # further features, which the native target has if the processor does
     conversions: Conversions = field(default_factory=dict, repr=False, compare=False)
     divider_bytes: int = 32  # a wider vector is divided no faster than its halves
+    accumulators: int = 8  # independent ones that keep two four-cycle adders busy
+    long_chain: int = 24  # dependent instructions; the processor does not look past more, to the next vector's
+    prefetch_lead_bytes: int = 2048  # how far ahead a stream is asked for, to cover the latency of memory
     # How many times fewer instructions a program must take in whole vectors than in halves, to be given whole ones.
     wide_vector_gain: float = 0

@@ -12,7 +12,6 @@ from pyxla.ir import Builder, Computation, Copier, Instruction, ops
 from pyxla.machine import Machine
 from pyxla.optimize.while_loops.state import fixed_reads
 
-_SMALL_BYTES = 4096
 _READ_IN_PLACE = (ops.Pointwise, ops.Dot, ops.Gather, ops.DynamicSlice, ops.Slice, ops.Reduce)
 _WORK = (ops.Reducing, ops.CustomCall)
 
@@ -91,7 +90,7 @@ def _is_work(instruction: Instruction, machine: Machine) -> bool:
     """Whether computing it at every step costs more than carrying it. Large elementwise results fuse for free."""
     op, byte_size = instruction.op, instruction.shape.byte_size
     if isinstance(op, (ops.Pointwise, ops.Gather)):
-        return byte_size <= _SMALL_BYTES
+        return byte_size <= machine.carried_bytes
     return byte_size <= machine.resident_bytes if isinstance(op, ops.Transpose) else isinstance(op, _WORK)
 
 
@@ -112,7 +111,7 @@ def _worth_carrying(
             return True
         if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
             return False
-        is_small = each.shape.byte_size <= _SMALL_BYTES
+        is_small = each.shape.byte_size <= machine.carried_bytes
         return is_small or _is_work(each, machine) or isinstance(each.op, ops.GetTupleElement)
 
     needed: set[Instruction] = set()

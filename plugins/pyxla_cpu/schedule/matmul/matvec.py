@@ -22,7 +22,6 @@ _FEWEST_VECTORS = 16  # in a row
 _FEWEST_ROWS = 16
 _LONGEST_GROUP = 256  # terms that share a scale
 _CACHED_SHARE = 8  # a matrix with fewer elements than this part of the L2 cache has bytes is probably in it
-_LEAD_BYTES = 2048  # beyond the next rows
 
 
 def lower_matvec(nest: Nest, target: Target, steps: Steps | None) -> Lowered | None:
@@ -47,7 +46,7 @@ def lower_matvec(nest: Nest, target: Target, steps: Steps | None) -> Lowered | N
         first, count = (at_lane(start, start.lane, 0), start.lane.extent) if start.lane else (start, len(points))
         if loop := next((each for each in statements if isinstance(each, For)), None):
             size, part = matrix.type.byte_width, ceil_div(count * terms, loop.variable.extent)
-            ahead = first + Index.of(loop.variable) * part + (count * terms + _LEAD_BYTES // size)
+            ahead = first + Index.of(loop.variable) * part + (count * terms + target.prefetch_lead_bytes // size)
             lines = [Load(matrix.array, ahead + each) for each in range(0, part, target.cache_line_bytes // size)]
             loop.body = [Hint(loads=lines), *loop.body]
         stores = [store for at, (total,) in zip(points, totals, strict=True) for store in nest.finished(at, total)]
