@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 import re
@@ -22,13 +23,9 @@ LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
 
 LINK_SHARED = ("-shared",)
-# Every Python process has these, and glibc has one version of each. Without a version, a name means the oldest.
-_IN_EVERY_PROCESS = ("memmove", "memset", "sin", "sinf", "cos", "cosf", "sincos", "sincosf", "tan", "tanf")
-_LEFT_TO_LOADER = [f"--ignore-unresolved-symbol={each}" for each in _IN_EVERY_PROCESS]
-LINK_ALONE = ("-z", "defs", "-z", "noexecstack", *_LEFT_TO_LOADER) if sys.platform == "linux" else ()
-"""With these `ld` links without the compiler's driver, and fails if the code needs more of a library."""
-LINK_ALONE_TEXT = 'void *memcpy(void *, const void *, __SIZE_TYPE__) __asm__("memmove");\n' if LINK_ALONE else ""
-"""C that spares a file `memcpy`, which has several versions. Its newest is the same code as `memmove`."""
+_AS_MEMMOVE = 'void *memcpy(void *, const void *, __SIZE_TYPE__) __asm__("memmove");\n'
+LINK_ALONE_TEXT = _AS_MEMMOVE if sys.platform == "linux" else ""
+"""C that spares a file `memcpy`. A name that no library was read for gets glibc's oldest version, here a slow one."""
 
 
 class Processor(NamedTuple):
@@ -36,6 +33,15 @@ class Processor(NamedTuple):
     vendor: str
     features: frozenset[str]
     l2_bytes: int  # 0 if it is not known
+
+
+@functools.cache
+def link_alone() -> tuple[str, ...]:
+    """With these `ld` links without reading libc, and fails if the code needs more of it. Empty if it cannot."""
+    if not (libm := re.search(r"/\S+/libm\.so\.6$", _read("proc/self/maps"), re.MULTILINE)):
+        return ()
+    left_to_loader = (f"--ignore-unresolved-symbol={each}" for each in ("memmove", "memset"))
+    return "-z", "defs", "-z", "noexecstack", *left_to_loader, libm[0]
 
 
 def processor() -> Processor:

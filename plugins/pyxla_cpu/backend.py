@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -66,7 +67,10 @@ class Compilation:
             sources = self._new_sources(build.compile)
             program = self.generate(emit=sources.add)
             sources.finish(program.target)
-            artifact = self._describe(program, build.link(self.link_flags))
+            artifact = self._describe(program, b"")
+            del program, sources
+            gc.collect(0)  # while the C compiler runs, rather than after it
+            artifact = artifact._replace(library=build.link(self.link_flags))
         cache.write(key, artifact.to_bytes(known))
         return artifact
 

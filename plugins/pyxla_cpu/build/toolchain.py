@@ -159,10 +159,10 @@ class Build:
     def link(self, flags: Sequence[str]) -> bytes:
         files = {f"{number}.o": each for number, each in enumerate(self.objects())}
         arguments = [*system.LINK_SHARED, *files, "-o", "program.so"]
-        if self._compiler.linker and system.LINK_ALONE and not flags:
-            # The driver takes five times as long, to read the C library, which most programs do not call.
+        if self._compiler.linker and system.link_alone() and not flags:
+            # The driver takes four times as long, to read libc, of which most programs call next to nothing.
             with contextlib.suppress(CompileError):
-                return _run([self._compiler.linker, *system.LINK_ALONE, *arguments], files, "program.so")
+                return _run([self._compiler.linker, *arguments, *system.link_alone()], files, "program.so")
         return _run([*self._compiler.command, *arguments, *flags, *self._compiler.link_flags], files, "program.so")
 
     def close(self) -> None:

@@ -26,6 +26,11 @@ def runtime_text(name: str) -> str:
     return (RUNTIME / name).read_text(encoding="utf-8")
 
 
+@cache
+def _type_name(element_type: ElementType, width: int) -> str:
+    return f"{element_type}x{width}" if width > 1 else str(element_type)
+
+
 def signed(bits: int) -> ElementType:
     return ElementType.integer(bits, signed=True)
 
@@ -41,10 +46,8 @@ class Library:
         self.definitions: dict[str, str] = {}
 
     def type(self, element_type: ElementType, width: int = 1) -> str:
-        if width == 1:
-            return str(element_type)
-        name = f"{element_type}x{width}"
-        if name not in self.definitions:
+        name = _type_name(element_type, width)
+        if width > 1 and name not in self.definitions:
             self.definitions[name] = f"VECTOR_TYPE({name}, {element_type}, {width});"
         return name
 
@@ -52,13 +55,10 @@ class Library:
         """The name of a function on vectors; None if there is no template for it."""
         name = f"{function}_{element_type}x{width}"
         if name not in self.definitions:
-            template = _find_template(function, element_type)
-            if template is None:
-                return None
-            self.definitions[name] = self._instantiate(template, element_type, width)
-        return name
+            self.definitions |= _with_needs(name, function, element_type, width)
+        return name if name in self.definitions else None
 
-    def _instantiate(self, template: str, element_type: ElementType, width: int) -> str:
+    def instantiate(self, template: str, element_type: ElementType, width: int) -> str:
         bits = element_type.bits
         words = {"T": element_type, "LANES": width, "BYTES": bits // 8 * width, "BITS": bits}
         words["MANTISSA"] = np.finfo(element_type.dtype).nmant if element_type.is_float else 0
@@ -76,6 +76,14 @@ class Library:
             return prefix + self.type(vectors[word], lanes)
 
         return _PLACEHOLDER.sub(spell, template)
+
+
+@cache
+def _with_needs(name: str, function: str, element_type: ElementType, width: int) -> dict[str, str]:
+    library = Library()
+    if template := _find_template(function, element_type):
+        library.definitions[name] = library.instantiate(template, element_type, width)
+    return library.definitions
 
 
 def _find_template(function: str, element_type: ElementType) -> str | None:
