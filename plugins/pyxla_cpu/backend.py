@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import hashlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from pyxla_cpu.codegen.program import CProgram, Emit
     from pyxla_cpu.runtime.profile import Profile
 
-_SHORT = 40  # instructions, whose C is seldom more than one file
+_SHORT = 30  # instructions, whose C is seldom more than one file
+_MOST_STANDING_BY = 5
 
 
 def compile_module(
@@ -75,12 +77,12 @@ class Compilation:
         return artifact
 
     def stand_by(self) -> None:
-        """Start the C compiler for the first files: one of kernels, and one of loops or of more kernels."""
+        """Start the C compiler for as many files as are likely, while the passes leave the other cores idle."""
         instructions = [each for computation in self.module.computations for each in computation.instructions]
-        has_loop = any(isinstance(each.op, ops.While) for each in instructions)
-        self._compiler.stand_by(self._compiler.flags(self.target), 1 + (not has_loop and len(instructions) > _SHORT))
-        if has_loop:
-            self._compiler.stand_by(self._compiler.flags(self.target, is_loop=True))
+        loops = sum(isinstance(each.op, ops.While) for each in instructions)
+        files = min(round(math.log2(2 + len(instructions) / _SHORT)), _MOST_STANDING_BY)
+        self._compiler.stand_by(self._compiler.flags(self.target), max(files - bool(loops), 1))
+        self._compiler.stand_by(self._compiler.flags(self.target, is_loop=True), min(loops, 2))
 
     def generate(
         self, watch: Watch | None = None, profiled: bool = False, listed: bool = False, emit: Emit | None = None
