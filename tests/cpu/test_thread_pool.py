@@ -76,6 +76,28 @@ def test_the_pool_under_the_sanitizers(sanitizers, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_a_program_settles_on_the_faster_number_of_threads(tmp_path):
+    driver = [f"-I{RUNTIME}", Path(__file__).with_name("pace_driver.c"), "-o", tmp_path / "driver"]
+    subprocess.run([*toolchain.find_compiler().command, *driver], check=True)
+
+    def halved_shares(*phases):
+        """For each phase of made-up calls: their seconds on all threads and on half, and their shared kernels."""
+        numbers = [str(number) for phase in phases for number in phase]
+        return [*map(float, subprocess.check_output([tmp_path / "driver", *numbers]).split())]
+
+    near, far, near_again = halved_shares((0.01, 0.019, 100), (0.03, 0.019, 100), (0.01, 0.019, 100))
+    assert max(near, 1 - far, near_again) < 0.12
+    assert halved_shares((0.03, 0.02, 3), (0.001, 0.0005, 0)) == [0, 0]
+
+
+def test_results_stay_the_same_while_the_threads_are_halved_and_restored():
+    run, x = (
+        pyxla.compile(built(lambda build, x: build.reduce(x, 0.0, [0]), f"f32[{SIZE}]"), threads=4),
+        np.random.rand(SIZE),
+    )
+    assert len({float(run(x.astype(np.float32))) for _ in range(500)}) == 1
+
+
 def test_a_c_host_loads_calls_and_frees_a_program_under_the_sanitizers(tmp_path):
     compiler, host = toolchain.find_compiler().command, Path(__file__).with_name("host.c")
     flags = ["-std=c11", "-pthread", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fwrapv"]

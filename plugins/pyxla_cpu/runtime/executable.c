@@ -10,6 +10,7 @@
 
 #include "prebuilt.h"
 #include "enter.h"
+#include "pace.h"
 #include "pyxla.h"
 
 enum { ALIGNMENT = 128 }; /* two cache lines, which processors fetch as a pair */
@@ -21,6 +22,7 @@ struct pyxla_executable {
     pyxla_program *program;
     pyxla_description description; /* with `constants` and `failures` in `block` */
     void *block;
+    pace pace;
 };
 
 static size_t aligned(size_t bytes) { return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
@@ -148,7 +150,18 @@ typedef struct {
     pyxla_host *host;
     pyxla_float_mode callers_mode;
     int host_failed;
+    bool is_halved;
+    long shared_kernels;
 } call;
+
+static int share_kernel(const pyxla_frame *frame, pyxla_kernel *kernel, void *const *arrays, ptrdiff_t steps, int chunks) {
+    call *self = (call *)frame;
+    self->shared_kernels++;
+    if (!self->is_halved) return pyxla_parallel(frame, kernel, arrays, steps, chunks);
+    pyxla_frame halved = *frame;
+    halved.threads /= 2, halved.parallel = pyxla_parallel;
+    return pyxla_parallel(&halved, kernel, arrays, steps, chunks);
+}
 
 static int call_host(const pyxla_frame *frame, int number, void *const *arrays) {
     call *self = (call *)frame;
@@ -179,13 +192,17 @@ int pyxla_execute(pyxla_executable *self, const void *const *arguments, void *co
     call this = {
         .frame = {.arena = start, .scratch = start + temp_bytes, .scratch_bytes = own->scratch_bytes,
                   .arguments = arguments, .results = results, .constants = own->constants, .context = own->context,
-                  .parallel = pyxla_parallel, .threads = own->threads, .teams = own->teams,
+                  .parallel = share_kernel, .threads = own->threads, .teams = own->teams,
                   .host = own->host != NULL ? call_host : NULL, .mark = mark, .times = own->times},
         .host = own->host,
         .callers_mode = pyxla_get_float_mode(),
+        .is_halved = atomic_load(&self->pace.is_halved),
     };
+    bool is_paced = own->threads > 1 && own->teams <= 1 && own->times == NULL;
+    double started = is_paced ? pyxla_seconds() : 0;
     if (own->times != NULL) own->times[0] = pyxla_seconds();
     int status = pyxla_run_program(self->program, &this.frame, own->flush_subnormals);
+    if (is_paced) note_call(&self->pace, this.is_halved, pyxla_seconds() - started, this.shared_kernels);
     if (memory != NULL) return_arena(memory);
     if (status != PYXLA_DONE && !this.host_failed) {
         pyxla_set_error(status > 0 ? own->failures[status - 1] : "the program declined to start");
