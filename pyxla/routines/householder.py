@@ -61,13 +61,16 @@ def _reflecting(dtype: ElementType, results: list[Shape], sizes: tuple[int, ...]
     return Job(results, sizes, 3 * m * n * k, work_bytes).blocked(dtype, k, max(m, n))
 
 
-def _plan_qr(dtype: ElementType, m: int, n: int) -> Job:
-    return _reflecting(dtype, [Shape(dtype, (m, n)), Shape(dtype, (min(m, n),))], (m, n), m, n, min(m, n))
+def _plan_qr(dtype: ElementType, h: int, w: int, transposed: int) -> Job:
+    m, n = (w, h) if transposed else (h, w)
+    return _reflecting(dtype, [Shape(dtype, (n, m)), Shape(dtype, (min(m, n),))], (m, n, transposed), m, n, min(m, n))
 
 
-def _qr(a: np.ndarray) -> tuple[Any, ...]:
-    """R with the reflectors below it, and the taus."""
-    return _pivoted_qr(a, np.ones(a.shape[1]))[::2]
+def _qr(a: np.ndarray, transposed: int) -> tuple[Any, ...]:
+    """The transpose of R with the reflectors below it, and the taus. The routines that use those take them so."""
+    a = a.T if transposed else a
+    packed, _, taus = _pivoted_qr(a, np.ones(a.shape[1]))
+    return packed.T, taus
 
 
 def _plan_pivoted_qr(dtype: ElementType, m: int, n: int) -> Job:
@@ -98,9 +101,9 @@ def _plan_orthogonal_factor(dtype: ElementType, m: int, n: int, k: int) -> Job:
 
 def _orthogonal_factor(a: np.ndarray, taus: np.ndarray) -> tuple[Any, ...]:
     """The first columns of Q, the product of the reflectors."""
-    q = _widen(np.eye(*a.shape, dtype=a.dtype))
+    q = _widen(np.eye(*a.T.shape, dtype=a.dtype))
     for j in reversed(range(len(taus))):
-        _reflect(q[j:, j:], a[j:, j], taus[j])
+        _reflect(q[j:, j:], a[j, j:], taus[j])
     return (q,)
 
 
@@ -114,7 +117,7 @@ def _apply_reflectors(a: np.ndarray, taus: np.ndarray, c: np.ndarray, adjoint: i
     """`Q c`, or `Q* c`."""
     c = _widen(c)
     for j in range(len(taus)) if adjoint else reversed(range(len(taus))):
-        _reflect(c[j:], a[j:, j], taus[j].conj() if adjoint else taus[j])
+        _reflect(c[j:], a[j, j:], taus[j].conj() if adjoint else taus[j])
     return (c,)
 
 
@@ -147,9 +150,9 @@ def _tridiagonalize(a: np.ndarray) -> tuple[Any, ...]:
     return np.tril(reduced, -1) + np.diag(diagonal) + np.triu(a, 1), diagonal, reduced.diagonal(-1).real, taus
 
 
-QR = Routine("qr", "mn", _plan_qr, _qr)
+QR = Routine("qr", "hw", _plan_qr, _qr, ("transposed",))
 PIVOTED_QR = Routine("pivoted_qr", "mn n", _plan_pivoted_qr, _pivoted_qr)
-ORTHOGONAL_FACTOR = Routine("orthogonal_factor", "mn k", _plan_orthogonal_factor, _orthogonal_factor)
-APPLY_REFLECTORS = Routine("apply_reflectors", "mn k mp", _plan_apply_reflectors, _apply_reflectors, ("adjoint",))
+ORTHOGONAL_FACTOR = Routine("orthogonal_factor", "nm k", _plan_orthogonal_factor, _orthogonal_factor)
+APPLY_REFLECTORS = Routine("apply_reflectors", "nm k mp", _plan_apply_reflectors, _apply_reflectors, ("adjoint",))
 HESSENBERG = Routine("hessenberg", "nn", _plan_hessenberg, _hessenberg)
 TRIDIAGONALIZE = Routine("tridiagonalize", "nn", _plan_tridiagonalize, _tridiagonalize)

@@ -119,7 +119,9 @@ def perturbed_gtsv(build: Builder, call: _Call, *operands: Instruction) -> Resul
 
 @_expansion(2)
 def geqrf(build: Builder, call: _Call, a: Instruction) -> Results:
-    return QR(build, a)
+    is_moved = isinstance(a.op, ops.Transpose | ops.Concatenate)  # by a kernel that may as well transpose it
+    packed, taus = QR(build, matrices.transpose(build, a) if is_moved else a, transposed=is_moved)
+    return [matrices.transpose(build, packed), taus]
 
 
 @_expansion(2, 1)
@@ -129,7 +131,7 @@ def geqp3(build: Builder, call: _Call, a: Instruction, leading: Instruction) -> 
 
 @_expansion(2, 1)
 def orgqr(build: Builder, call: _Call, a: Instruction, taus: Instruction) -> Results:
-    return ORTHOGONAL_FACTOR(build, a, taus)
+    return ORTHOGONAL_FACTOR(build, matrices.transpose(build, a), taus)
 
 
 @_expansion(2, 1, 2)
@@ -137,6 +139,7 @@ def ormqr(build: Builder, call: _Call, a: Instruction, taus: Instruction, c: Ins
     left, adjoint = call.number("left"), bool(call.number("transpose"))
     if not taus.shape.size:
         return [c]
+    a = matrices.transpose(build, a)
     if left:
         return APPLY_REFLECTORS(build, a, taus, c, adjoint=adjoint)
     (product,) = APPLY_REFLECTORS(build, a, taus, matrices.adjoint(build, c), adjoint=not adjoint)

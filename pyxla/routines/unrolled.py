@@ -79,7 +79,8 @@ def triangular_solve(build: Builder, a: Instruction, b: Instruction, lower: bool
         row = build.slice_along(b, len(batch), i, i + 1)
         for j, known in solved.items():
             row = build.subtract(row, build.multiply(coefficient(i, j), known))
-        solved[i] = row if unit else build.divide(row, coefficient(i, i))
+        # As in the C, and in OpenBLAS: the reciprocal need not wait for the rows before.
+        solved[i] = row if unit else build.multiply(row, build.divide(1, coefficient(i, i)))
     return [build.concatenate([solved[i] for i in range(m)], len(batch))]
 
 

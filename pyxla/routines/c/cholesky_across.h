@@ -17,10 +17,13 @@ HELPER void cholesky_across(const pyxla_call *call) {
         vector status = splat(0);
         for (idx j = 0; j < n; j++) {
             vector *const top = a + j * n;
-            for (vector *x = top; x < a + n * n; x += n) {
-                vector rest = x[j];
-                for (idx k = 0; k < j; k++) rest -= x[k] * top[k];
-                x[j] = rest;
+            for (idx i = j; i < n; i += 4) { /* four rows at a time; the last stands in for those that are missing */
+                vector *const w = a + i * n, *const x = a + least(i + 1, n - 1) * n;
+                vector *const y = a + least(i + 2, n - 1) * n, *const z = a + least(i + 3, n - 1) * n;
+                vector p = w[j], q = x[j], r = y[j], s = z[j];
+                for (idx k = 0; k < j; k++)
+                    p -= w[k] * top[k], q -= x[k] * top[k], r -= y[k] * top[k], s -= z[k] * top[k];
+                w[j] = p, x[j] = q, y[j] = r, z[j] = s;
             }
             status = first_failure(status, (mask)(top[j] <= 0), j);
             const vector inverse = 1 / (top[j] = lane_roots(top[j]));

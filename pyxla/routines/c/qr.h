@@ -1,4 +1,4 @@
-/* QR factorization. */
+/* QR factorization. The factors come out transposed, so that each reflector lies in a row. */
 
 #include "reflections.h"
 
@@ -26,7 +26,9 @@ HELPER void factor_qr(const pyxla_call *call, matrix columns, idx first, idx end
 HELPER void qr(const pyxla_call *call) {
     const idx m = size_at(call, 0), n = size_at(call, 1);
     scalar *work = work_space(call);
-    const matrix columns = take_columns(&work, operand(call, 0, m * n), m, n);
+    const matrix columns = take_matrix(&work, n, m);
+    if (size_at(call, 2)) copy(columns, dense(operand(call, 0, m * n), n, m));
+    else copy_transposed(columns, dense(operand(call, 0, m * n), m, n));
     factor_qr(call, columns, 0, n, result(call, 1, least(m, n)), work);
-    copy_transposed(dense(result(call, 0, m * n), m, n), columns);
+    copy(dense(result(call, 0, m * n), n, m), columns);
 }

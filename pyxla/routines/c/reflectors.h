@@ -109,7 +109,10 @@ HELPER void reflect_left(reflector h, matrix columns, idx first_column) {
         scalar *const x = row(columns, j) + left;
         const vector old = *vector_at(x); /* entries before the reflector must not meet its NaN, nor it theirs */
         *vector_at(x) = where(is_reached, old, splat(0));
-        add_multiple(x, -times(h.tau, dot_rows(h.v + left, x, count)), h.v + left, count);
+        const scalar *const v = h.v + left, factor = -times(h.tau, dot_rows(v, x, count));
+#pragma GCC unroll 2
+        for (idx i = count - LANES; i >= 0; i -= LANES) /* from the end, which is still in cache */
+            *vector_at(x + i) = plus_scaled(*vector_at(x + i), factor, *vector_at(v + i));
         *vector_at(x) = where(is_reached, *vector_at(x), old);
     }
 }
