@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyxla.analysis.patterns import SMALL_CONSTANT, is_joined_in_pieces, is_reduction, plain_function, term_count
-from pyxla.fusion.locality import Reads, reads_through
+from pyxla.fusion.locality import POINTWISE, Reads, reads_through
 from pyxla.fusion.outline import updated_arrays
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.machine import Machine
@@ -126,12 +126,25 @@ def _must_be_stored(
         return False
     if tree.gathers and all(isinstance(x.op, ops.Slice) for x in users):  # the parts of a scatter, and the rest
         return sum(x.shape.size for x in users) > instruction.shape.size
+    if _replaces_sum(instruction, reads, computation):
+        return True
     # The terms of a maximum are usually compared with it next, in a second pass that is no longer than the first.
     is_searched = any(isinstance(x.op, ops.Reduce) and plain_function(x.op.reducer) != "add" for x in users)
     if tree.cost > machine.recompute_cost or is_searched:
         return True
     traffic = sum(source.shape.byte_size for source in reads)
     return traffic > machine.recompute_traffic * max(instruction.shape.byte_size, machine.cache_line_bytes)
+
+
+def _replaces_sum(instruction: Instruction, reads: Reads, computation: Computation) -> bool:
+    """Whether it is all that reads a reduction, so that it can be stored instead, as a layer's sum with its bias."""
+    for source, rows in reads.items():
+        if rows == POINTWISE and is_reduction(source) and source.shape == instruction.shape:
+            while len(computation.users[source]) == 1 and source is not instruction:
+                (source,) = computation.users[source]
+            if source is instruction:
+                return True
+    return False
 
 
 def _needs_storage(user: Instruction, instruction: Instruction, reads: Reads) -> bool:

@@ -218,6 +218,15 @@ def test_a_matmul_under_a_triangular_mask_keeps_all_that_shows():
     check(fn, normal(130, 300), normal(300, 200))
 
 
+def test_a_sum_with_its_bias_is_stored_in_the_place_of_the_sum():
+    def fn(x, w, bias):
+        y = x @ w - bias
+        return jnp.sort(y * 2), jnp.sort(jnp.tanh(y).T)
+
+    found = check(fn, normal(20, 30), normal(30, 40), normal(40))
+    assert sum(each.opcode == "subtract" and each.shape.dimensions == (20, 40) for each in found) == 1
+
+
 def test_a_large_transposed_solve():
     solve = functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=1)
     check(solve, normal(1030, 1030) / 100 + np.eye(1030, dtype=np.float32), normal(1030, 1100))

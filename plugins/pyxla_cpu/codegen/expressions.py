@@ -146,6 +146,8 @@ class Expressions:
             return self.names[atom]
         if isinstance(atom, Computed):
             value = self.value(atom.scalar if atom.is_guarded else self._clamped(atom))
+            if atom.is_guarded:  # no address may be made from it outside its guard
+                value = value._replace(depth=self._code.depth)
             text = f"({_INDEX}){value.text}" + (f"[{lane}]" if value.width > 1 else "")
         elif isinstance(atom, Division):
             value = self.index(atom.operand, lane)

@@ -174,7 +174,9 @@ def _reduction_unroll_factors(
     accumulators = len(reduction.terms) * math.prod(unroll_factors.values())
     if not schedule.along and accumulators <= _FEW_ACCUMULATORS and term <= _SHORT_TERM:
         wanted = max(wanted, 2)
-    unroll_factors[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // 4))
+    # With only one result there is nothing else to do meanwhile, so even a short sum does repay them.
+    fewest_terms = 2 if all(steps[each] == 1 for each in nest.variables) else 4
+    unroll_factors[inner] = _even_share(steps[inner], min(wanted, 4, steps[inner] // fewest_terms))
     if (points := math.prod(unroll_factors.values())) < (chains := _chains(nest.inner, target)):
         unroll_factors[inner] = _even_share(steps[inner], chains * unroll_factors[inner] // points)
     if schedule.vector and (across := costs.transposed_along(nest.inner, schedule.vector, reduction.variables)):

@@ -18,6 +18,7 @@ from pyxla.provisional import (
     Scalar,
     Var,
     Within,
+    computed_scalars,
     operands_first,
     walk,
 )
@@ -25,6 +26,7 @@ from pyxla_cpu.codegen.gathers import BLOCK_SIDE, PIECE_BYTES, is_small, is_wort
 
 _ONE_LANE = 1.5  # to move a lane between memory and a vector
 _NEARLY_CONTIGUOUS = 1.5
+_LOOKUP_LATENCY = 4  # an index leaves its vector, and the element joins another
 
 
 def size(scalars: Iterable[Scalar]) -> int:
@@ -58,7 +60,9 @@ def longest_chain(scalars: Sequence[Scalar], machine: Machine) -> int:
     """The most instructions in a row of which each waits for the one before."""
     lengths: dict[Scalar, int] = {}
     for each in operands_first(scalars):
-        lengths[each] = arithmetic_cost([each], machine) + max(lengths.get(x, 0) for x in each.children())
+        looks_up = isinstance(each, Load) and each.free and computed_scalars(each.index)
+        own = _LOOKUP_LATENCY if looks_up else arithmetic_cost([each], machine)
+        lengths[each] = own + max(lengths.get(x, 0) for x in each.children())
     return max(lengths.values(), default=0)
 
 

@@ -13,6 +13,7 @@ from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Builder, ElementType, Instruction, ops
 
 _MANY_WINDOWS = 256
+_VISITS = 4  # of each element, which repay a copy of the array
 
 
 def simplify_gather(build: Builder, gather: Instruction) -> Instruction | None:
@@ -58,6 +59,17 @@ def simplify_filling_gather(build: Builder, select: Instruction) -> Instruction 
     if not x is y is indices or uniform_value(low) != 0 or (uniform_value(last) or 0) <= 0:
         return None
     unsigned = build.convert(indices, ElementType.integer(indices.shape.element_type.bits, signed=False))
+    (size, *rest), value = source.shape.dimensions, uniform_value(fill)
+    if (
+        not rest
+        and value is not None
+        and fill.operands
+        and uniform_value(last) == size - 1
+        and gather.shape.size >= _VISITS * size
+    ):
+        return build.emit(
+            gather.op, build.pad(source, fill.operands[0], [(0, 1)]), unsigned
+        )  # the clamp finds the fill
     inside = build.reshape(build.compare(unsigned, "LE", int(uniform_value(last))), inside.shape.dimensions)
     return build.select(inside, build.emit(gather.op, source, unsigned), fill)
 
