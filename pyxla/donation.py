@@ -119,5 +119,5 @@ def _overlapping(arrays: Sequence[Array]) -> set[int]:
 def _byte_bounds(array: Array) -> tuple[int, int]:
     if not array.flags.c_contiguous:
         return np.lib.array_utils.byte_bounds(array)
-    start = int(ffi.cast(_ADDRESS, ffi.from_buffer(array)))  # several times as quick as NumPy's own way
+    start = int(ffi.cast(_ADDRESS, ffi.from_buffer(array)))  # several times as fast as NumPy's own way
     return start, start + array.nbytes

@@ -64,7 +64,7 @@ class JitFunction:
         # Under another trace, the function takes its axes from that one.
         self._traceable, self._axes = traceable(fn), axes
         self._outermost = traceable(jax_bridge.on_each_process(fn, axes)) if axes else self._traceable
-        # A call looks up its leaves as they are, which is quick. A float64 array and a float32 one are then different
+        # A call looks up its leaves as they are, which is fast. A float64 array and a float32 one are then different
         # calls, though JAX may see one signature, and so they share a program through the second table.
         self._calls: dict[Hashable, tuple[Conversions, _Compiled]] = {}
         self._programs: dict[Hashable, _Compiled] = {}

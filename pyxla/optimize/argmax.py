@@ -28,17 +28,17 @@ def reuse_min_max(module: Module) -> Module:
 
 
 def _reuse(computation: Computation) -> Computation:
-    extremes = {each: found for each in computation.instructions if (found := _extreme_for(each, computation))}
-    positions = {user for search in extremes for user in computation.users[search]}
+    extrema = {each: found for each in computation.instructions if (found := _extremum_for(each, computation))}
+    positions = {user for search in extrema for user in computation.users[search]}
 
     def replacement(copier: Copier, position: Instruction) -> Instruction:
         (search,) = position.operands
-        return _first_place(copier.build, copier.copy(search), copier.copy(extremes[search]))
+        return _first_place(copier.build, copier.copy(search), copier.copy(extrema[search]))
 
     return replace_instructions(computation, positions, replacement)
 
 
-def _extreme_for(search: Instruction, computation: Computation) -> Instruction | None:
+def _extremum_for(search: Instruction, computation: Computation) -> Instruction | None:
     """The plain reduction that gives the value whose position alone is asked of `search`."""
     op = search.op
     if not isinstance(op, ops.Reduce) or not op.selects or search is computation.root or not is_reduction(search):
@@ -55,16 +55,16 @@ def _extreme_for(search: Instruction, computation: Computation) -> Instruction |
     return None
 
 
-def _first_place(build: Builder, search: Instruction, extreme: Instruction) -> Instruction:
-    """The least position whose value does not fall short of the extreme."""
+def _first_place(build: Builder, search: Instruction, extremum: Instruction) -> Instruction:
+    """The least position whose value does not fall short of the extremum."""
     assert isinstance(search.op, ops.Reduce)
     build.metadata, build.line = search.metadata, search.line
     values, places = search.operands[:2]
     axes, is_maximum = search.op.dimensions, search.op.selects == "GT"
     kept = [d for d in range(values.shape.rank) if d not in axes]
-    bound, test = extreme, "NE"
+    bound, test = extremum, "NE"
     if values.shape.element_type.is_float:
-        bound, test = _next_short_of(build, extreme, is_maximum), "LE" if is_maximum else "GE"
+        bound, test = _next_short_of(build, extremum, is_maximum), "LE" if is_maximum else "GE"
     bound = build.broadcast(bound, values.shape.dimensions, kept)
     # With every bit set for "nowhere", the selection is one `or` with the comparison's mask.
     unsigned = ElementType.integer(places.shape.element_type.bits, signed=False)
@@ -73,15 +73,15 @@ def _first_place(build: Builder, search: Instruction, extreme: Instruction) -> I
     return build.convert(build.reduce(candidates, nowhere, axes, "minimum"), places.shape.element_type)
 
 
-def _next_short_of(build: Builder, extreme: Instruction, is_maximum: bool) -> Instruction:
-    """The float next below a maximum, or above a minimum. For an extreme that is NaN it is infinity.
+def _next_short_of(build: Builder, extremum: Instruction, is_maximum: bool) -> Instruction:
+    """The float next below a maximum, or above a minimum. For an extremum that is NaN it is infinity.
 
     A comparison with NaN fails, so with this bound the one test "falls short" fails for just the terms that are wanted.
     """
-    dtype, sign = extreme.shape.element_type, 1 if is_maximum else -1
-    bits = build.bitcast_convert(extreme, ElementType.integer(dtype.bits, signed=True))
-    towards_zero = build.compare(extreme, "GT" if is_maximum else "LT", 0)
+    dtype, sign = extremum.shape.element_type, 1 if is_maximum else -1
+    bits = build.bitcast_convert(extremum, ElementType.integer(dtype.bits, signed=True))
+    towards_zero = build.compare(extremum, "GT" if is_maximum else "LT", 0)
     short = build.bitcast_convert(build.select(towards_zero, build.subtract(bits, 1), build.add(bits, 1)), dtype)
     least_normal = float(np.finfo(dtype.dtype).tiny)  # what lies closer to zero is flushed
-    short = build.select(build.compare(extreme, "EQ", 0), -sign * least_normal, short)
-    return build.select(build.compare(extreme, "NE", extreme), sign * np.inf, short)
+    short = build.select(build.compare(extremum, "EQ", 0), -sign * least_normal, short)
+    return build.select(build.compare(extremum, "NE", extremum), sign * np.inf, short)

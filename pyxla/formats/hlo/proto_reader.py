@@ -152,7 +152,7 @@ class _Reader:
 
     def instruction(self, message: Any, name: str, by_id: dict[int, Instruction]) -> Instruction:
         try:
-            # A slice of a repeated field is a list, which is much quicker to go through.
+            # A slice of a repeated field is a list, which is much faster to go through.
             operands = tuple([by_id[each & _LOCAL_ID] for each in message.operand_ids[:]])
             earlier = message.control_predecessor_ids
             after = tuple([by_id[each & _LOCAL_ID] for each in earlier[:]]) if earlier else ()

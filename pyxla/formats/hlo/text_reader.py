@@ -190,7 +190,7 @@ class _Reader:
         return tuple(body.instructions), root or body.instructions[-1]
 
     def repeated_instruction(self, body: _Body, name: str, start: int) -> Instruction:
-        """`instruction`, made quick for the many lines that differ from an earlier one only in names and metadata.
+        """`instruction`, made fast for the many lines that differ from an earlier one only in names and metadata.
 
         The first such line is read in full and becomes the model, if the pattern and the reader agree on all of it.
         """

@@ -33,7 +33,7 @@ def unquote(quoted: str) -> str:
 class Scanner:
     """`position` always rests on the start of a token: space and comments are passed as soon as they are met.
 
-    HLO's scanner skips them before each look instead. MLIR's grammar tries many tokens at one spot, so this is quicker.
+    HLO's scanner skips them before each look instead. MLIR's grammar tries many tokens at one spot, so this is faster.
     """
 
     def __init__(self, text: str, file: str) -> None:
