@@ -38,10 +38,10 @@ class Processor(NamedTuple):
 @functools.cache
 def link_alone() -> tuple[str, ...]:
     """With these `ld` links without reading libc, and fails if the code needs more of it. Empty if it cannot."""
-    if not (libm := re.search(r"/\S+/libm\.so\.6$", _read("proc/self/maps"), re.MULTILINE)):
+    if not (libm := re.search(r" (/\S+/libm\.so\.6)\n", _read("proc/self/maps"))):
         return ()
     left_to_loader = (f"--ignore-unresolved-symbol={each}" for each in ("memmove", "memset"))
-    return "-z", "defs", "-z", "noexecstack", *left_to_loader, libm[0]
+    return "-z", "defs", "-z", "noexecstack", *left_to_loader, libm[1]
 
 
 def processor() -> Processor:

@@ -59,6 +59,9 @@ class Sources:
             self._flush(waiting, target, files=2)
 
     def _flush(self, waiting: list[Function], target: Target, files: int) -> None:
+        # A second file is no help if one function is nearly all of the work.
+        lengths = [len(each.lines) for each in waiting]
+        files = files if sum(lengths) - max(lengths, default=0) >= _SMALLEST_FILE else 1
         for group in partition(waiting, files, _SMALLEST_FILE + 50 * self._files):
             self._files += 1
             flags = self._compiler.flags(

@@ -157,12 +157,13 @@ class Build:
         return [each.result() for each in self._objects]
 
     def link(self, flags: Sequence[str]) -> bytes:
+        alone = system.link_alone()  # before the wait for the compiler
         files = {f"{number}.o": each for number, each in enumerate(self.objects())}
         arguments = [*system.LINK_SHARED, *files, "-o", "program.so"]
-        if self._compiler.linker and system.link_alone() and not flags:
+        if self._compiler.linker and alone and not flags:
             # The driver takes four times as long, to read libc, of which most programs call next to nothing.
             with contextlib.suppress(CompileError):
-                return _run([self._compiler.linker, *arguments, *system.link_alone()], files, "program.so")
+                return _run([self._compiler.linker, *arguments, *alone], files, "program.so")
         return _run([*self._compiler.command, *arguments, *flags, *self._compiler.link_flags], files, "program.so")
 
     def close(self) -> None:

@@ -7,8 +7,8 @@ matmul of words, with a half or a quarter of the terms, and keeps the tiles, pan
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 from pyxla import ElementType
 from pyxla.provisional import Apply, Const, Factor, Index, Lane, Load, Scalar, arithmetic
@@ -17,8 +17,7 @@ from pyxla_cpu.targets import Target
 _WORD = ElementType.S32
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(NamedTuple):
     """`depth` terms to a word, of these types. `instruction` is a function of runtime/dot_products.h."""
 
     lhs_type: ElementType
