@@ -6,6 +6,7 @@ from built_programs import built, repeat
 from random_programs.generator import generate
 from random_programs.running import assert_same, fenced, random_arguments, random_options, run_on
 
+import pyxla
 from pyxla.ir import ops
 from pyxla.lower import lower
 from pyxla_cpu.schedule.effort import Effort, choose_efforts, trip_count
@@ -34,12 +35,25 @@ def test_a_long_sum_stays_accurate(least_effort):
     np.testing.assert_allclose(run_on("cpu", module, [np.full(16000, 0.1, np.float32)]), 1600, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("steps", "expected"), [(30, Effort.FULL), (200, Effort.VECTOR), (10_000, Effort.SCALAR)])
+@pytest.mark.parametrize(("steps", "expected"), [(30, Effort.FULL), (200, Effort.VECTOR), (20_000, Effort.SCALAR)])
 def test_work_before_a_loop_gets_less_effort_the_longer_the_loop_is(steps, expected):
     def function(build, x):
         return repeat(build, steps, lambda inner, i, y: [inner.multiply(y, y)], build.add(x, x))
 
     module = lower(built(function, "f32[40000]"), TARGETS["avx2"]).module
     efforts, entry = choose_efforts(module, TARGETS["avx2"]), module.entry.instructions
-    assert [trip_count(each.op) for each in entry if isinstance(each.op, ops.While)] == [steps]
+    assert [trip_count(each) for each in entry if isinstance(each.op, ops.While)] == [steps]
     assert [efforts[each] for each in entry if each in efforts and each.shape.size > 1] == [expected]
+
+
+@pytest.mark.parametrize(("start", "step", "expected"), [(0, "add", 1000), (900, "add", 100), (1, "shift-left", None)])
+def test_a_trip_count_needs_the_start_and_the_step(start, step, expected):
+    module = pyxla.parse(f"""
+        test {{ s = (s32[], f32[99]) parameter(0)  i = get-tuple-element(s), index=0  n = s32[] constant(1000)
+                ROOT more = compare(i, n), direction=LT }}
+        body {{ s = (s32[], f32[99]) parameter(0)  i = get-tuple-element(s), index=0  x = get-tuple-element(s), index=1
+                one = s32[] constant(1)  j = {step}(i, one)  y = sine(x)  ROOT t = tuple(j, y) }}
+        ENTRY e {{ x = f32[99] parameter(0)  i = s32[] constant({start})  s = tuple(i, x)
+                   ROOT w = while(s), condition=test, body=body }}""")
+    entry = lower(module, TARGETS["avx2"]).module.entry
+    assert [trip_count(each) for each in entry.instructions if isinstance(each.op, ops.While)] == [expected]

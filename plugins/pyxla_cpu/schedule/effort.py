@@ -11,7 +11,7 @@ from functools import cache
 
 from pyxla import Module
 from pyxla.plugin import Computation, Instruction, ops
-from pyxla.provisional import Nest, control_flow, own_count, uniform_value, volume
+from pyxla.provisional import Nest, control_flow, own_count, results_of, uniform_value, volume
 from pyxla_cpu.schedule.choice import Schedule, choose_schedule
 from pyxla_cpu.targets import Target
 
@@ -40,7 +40,7 @@ def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
                 moved = (own_count(each, target.vector_bytes, True) for each in (*function.parameters, function.root))
                 return total(function) + min(sum(moved), 4 * own_count(function.root, target.vector_bytes, True))
             case ops.While(body=body):
-                return min((trip_count(instruction.op) or _LIKELY_STEPS) * total(body), 1e100)
+                return min((trip_count(instruction) or _LIKELY_STEPS) * total(body), 1e100)
             case ops.Conditional(branches):
                 return min(map(total, branches))
         return own_count(instruction, target.vector_bytes) * target.cost(instruction.opcode)
@@ -57,7 +57,7 @@ def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
         for fusion in fusions:
             body = fusion.callees[0].instructions
             has_matmul = any(isinstance(x.op, ops.Contraction) for each in body for x in _with_inner(each))
-            losses = [target.lanes(4) * (1 + 2 * has_matmul), 1 + 3 * has_matmul, 1]
+            losses = [target.lanes(4) * (1.5 + 2 * has_matmul), 1 + 3 * has_matmul, 1]
             possible = (Effort(n) for n in range(2 + (len(body) >= _LONG_KERNEL)))
             efforts[fusion] = effort = next((x for x in possible if losses[x] * work(fusion) <= rooms[x]), Effort.FULL)
             if effort < Effort.FULL:
@@ -79,14 +79,38 @@ def schedule_for(nest: Nest, effort: Effort, target: Target) -> Schedule:
     return schedule
 
 
-def trip_count(loop: ops.While) -> int | None:
-    """The limit of a fused condition `counter < limit`, which is the trip count if it counts from 0 by 1."""
-    test = loop.condition.root
-    test = test.callees[0].root if isinstance(test.op, ops.Fusion) else test
-    if test.op != ops.Compare("LT") or not test.operands[0].shape.element_type.is_integer:
+def trip_count(loop: Instruction) -> int | None:
+    """Of a loop that counts by 1 from one constant to another. Unlike `counter_of`, this looks through fusions."""
+    assert isinstance(loop.op, ops.While)
+    condition, body = loop.op.condition, loop.op.body
+    test, counter, limit = _parts(condition.root)
+    if test.op != ops.Compare("LT") or not isinstance(counter.op, ops.GetTupleElement):
         return None
-    limit = uniform_value(test.operands[1])
-    return None if limit is None else max(int(limit), 1)
+    index, (state,) = counter.op.index, loop.operands
+    if counter.operands[0] is not condition.parameters[0] or not state.op == body.root.op == ops.Tuple():
+        return None
+    step, old, amount = _parts(body.root.operands[index])
+    start, stop = uniform_value(_parts(state.operands[index])[0]), uniform_value(limit)
+    if start is None or stop is None or not counter.shape.element_type.is_integer:
+        return None
+    counts = step.opcode == "add" and old.op == counter.op and uniform_value(amount) == 1
+    return max(int(stop) - int(start), 1) if counts else None
+
+
+def _parts(value: Instruction) -> tuple[Instruction, Instruction, Instruction]:
+    """The instruction that computes a value, in a fusion or not, and its first and last operands, from outside it."""
+    value = _uncopied(value)
+    maker, number = (value.operands[0], value.op.index) if isinstance(value.op, ops.GetTupleElement) else (value, 0)
+    outside: dict[Instruction, Instruction] = {}
+    if isinstance(maker.op, ops.Fusion):
+        value = results_of(maker.op.function)[number]
+        outside = dict(zip(maker.op.function.parameters, maker.operands, strict=True))
+    operands = [_uncopied(outside.get(each, each)) for each in value.operands] or [value]
+    return value, operands[0], operands[-1]
+
+
+def _uncopied(value: Instruction) -> Instruction:
+    return _uncopied(value.operands[0]) if isinstance(value.op, ops.Copy) else value
 
 
 def _likeness(fusion: Instruction) -> object:

@@ -39,7 +39,7 @@ def _instructions(module: Module, vector_bytes: int) -> float:
         for each in computation.instructions:
             inside = sum(counts[callee] for callee in each.callees)
             if isinstance(each.op, ops.While):
-                inside *= trip_count(each.op) or _USUAL_STEPS
+                inside *= trip_count(each) or _USUAL_STEPS
             total = counts[computation] + inside + own_count(each, vector_bytes)
             counts[computation] = min(total, 1e100)  # so that deeply nested loops stay finite
     return counts[module.entry]
