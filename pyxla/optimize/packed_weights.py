@@ -18,6 +18,8 @@ import numpy as np
 from pyxla.ir import Computation, Copier, Instruction, Literal, Module, map_computations, ops, replace_instructions
 from pyxla.machine import SMALL_WEIGHT, Machine
 
+_MANY_PANELS = 8  # so that the zeros which fill the last one hardly count
+
 
 class _Layout(NamedTuple):
     """The dimensions of K, in the order in which the left operand stores them, and those of the columns."""
@@ -73,7 +75,7 @@ def _values(x: Instruction, computation: Computation) -> np.ndarray | None:
 
 
 def _layout(user: Instruction, weights: Instruction, is_small: bool, machine: Machine) -> _Layout | None:
-    """None unless all rows meet the same matrix, whose columns are the result's last and fill whole panels."""
+    """None unless all rows meet the same matrix, whose columns are the result's last, and fill panels or are many."""
     match user.op:
         case ops.Dot(lhs_batch=()) as op if user.operands[0] is not weights:
             axes, places, columns = op.rhs_contracting, op.lhs_contracting, op.rhs_free(weights.shape.rank)
@@ -88,15 +90,22 @@ def _layout(user: Instruction, weights: Instruction, is_small: bool, machine: Ma
         return None
     k, sizes = tuple(axis for _, axis in sorted(zip(places, axes, strict=True))), weights.shape.dimensions
     lanes, depth = machine.lanes(user.shape.element_type.byte_width), terms_in_a_word(user, machine, is_small)
-    widths = (lanes * vectors for vectors in (machine.panel_vectors, 2))
-    panel = next((each for each in widths if sizes[columns[-1]] % each == 0), None)
+    widths, count = [lanes * vectors for vectors in (machine.panel_vectors, 2)], sizes[columns[-1]]
+    is_large = (
+        len(columns) == 1 and count >= _MANY_PANELS * widths[0] and weights.shape.byte_size >= machine.l2_bytes // 2
+    )
+    panel = next((each for each in widths if count % each == 0), widths[0] if is_large else None)
     return _Layout(k, tuple(columns), panel, depth) if panel and sizes[k[-1]] % depth == 0 else None
 
 
 def _in_panels(copier: Copier, values: np.ndarray, layout: _Layout) -> Instruction:
     build, order = copier.build, (*layout.k, *layout.columns)
     matrix, terms = values.transpose(order), math.prod(values.shape[d] for d in layout.k)
-    cut = matrix.reshape(terms // layout.depth, layout.depth, -1, layout.panel)
+    flat, columns = matrix.reshape(terms, -1), values.size // terms
+    if spare := -columns % layout.panel:
+        flat = np.pad(flat, [(0, 0), (0, spare)])
+    cut = flat.reshape(terms // layout.depth, layout.depth, -1, layout.panel)
     panels = build.constant(Literal.of(cut.transpose(2, 0, 3, 1)))
-    unpacked = build.reshape(build.transpose(panels, (1, 3, 0, 2)), matrix.shape)
+    filled = build.reshape(build.transpose(panels, (1, 3, 0, 2)), (*matrix.shape[:-1], matrix.shape[-1] + spare))
+    unpacked = build.slice_along(filled, matrix.ndim - 1, 0, matrix.shape[-1]) if spare else filled
     return build.transpose(unpacked, [order.index(d) for d in range(len(order))])

@@ -25,6 +25,7 @@ _STREAMS = 16  # runs of memory that a processor can follow at once
 _SET_SPAN_BYTES, _WAYS = 4096, 8  # rows that are so far apart share one set of the L1 cache, which holds so many
 _TERMS_FOR_A_TILE = 6  # in a streamed block: each tile takes a share of the fetching, and adds to the accumulators
 _SMALLEST_BLOCK = 2048  # elements, however short the rows
+_FEWEST_STREAMING_ROWS = 3  # fewer leave memory no idle time to fill
 _FEW_TILES = 48  # with more, the wait for a block of the right operand hardly counts
 _TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
 
@@ -74,7 +75,8 @@ class Blocking:
     panels: int
     block_panels: int
     k: KBlocks
-    packs: bool  # whether the right operand is copied into panels; if not, the last panel moves back to fit
+    packs: bool  # whether the right operand is copied into panels
+    moved_columns: int  # how far the last panel moves back to fit, where the right operand has no panels
     strip_rows: int  # how many rows of the left operand are copied at a time, into a strip; 0 to read it in place
     streams: bool  # whether each block of the right operand is fetched while the one before is multiplied
 
@@ -127,16 +129,23 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     if terms.are_several:  # between them, the accumulators of a whole group of tiles wait in scratch
         group_tiles = min(max(room // (tile.rows * block_panels * panel_columns), 1), tiles)
     strip_rows = _strip_rows(matmul, tile) if block_panels >= _PANELS_WORTH_A_STRIP else 0
-    return Blocking(tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, strip_rows, streams)
+    moved = 0 if packs or matmul.stored_panel else -matmul.columns.extent % panel_columns
+    return Blocking(
+        tile, tiles, group_tiles, panel_columns, panels, block_panels, terms, packs, moved, strip_rows, streams
+    )
 
 
 def _choose_tile(matmul: Matmul, target: Target) -> Tile:
     """The fastest whose accumulators leave registers for a row of the right operand and an element of the left."""
     runs = dict.fromkeys([volume(matmul.rows[-1:]), volume(matmul.rows)])
     registers = target.registers - (matmul.words.registers if matmul.words else 0)
+    widths = [2, 4, 3, 1]
+    if panel := matmul.stored_panel:  # with hardly any rows, several panels at once keep more of memory busy
+        counts = (1, 2, 3) if volume(matmul.rows) < _FEWEST_STREAMING_ROWS else (1,)
+        widths = [n * panel // matmul.width for n in counts if ceil_div(matmul.columns.extent, panel) % n == 0]
     tiles = [
         Tile(rows, vectors, run)
-        for vectors in ([matmul.stored_panel // matmul.width] if matmul.stored_panel else [2, 4, 3, 1])
+        for vectors in widths
         for run in runs
         for rows in range(min((registers - vectors - 1) // vectors, _TALLEST_TILE, run), 0, -1)
     ]
@@ -147,7 +156,7 @@ def _cycles(matmul: Matmul, tile: Tile) -> float:
     """A cycle takes two multiply-adds, or four instructions. Those of one accumulator are over four cycles apart."""
     terms, products = volume(matmul.k) / matmul.depth, tile.rows * tile.vectors
     loads, counting, storing = tile.rows + tile.vectors, 3, 12
-    step = max(products / 2, (products + loads + counting) / 4, 4.4)
+    step = max(products / 2, (products + loads + counting) / 4, 4.4) + loads / 16  # a tie goes to fewer loads
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
     panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
@@ -191,7 +200,7 @@ def _streams(matmul: Matmul, tiles: int, target: Target) -> bool:
     if volume([*matmul.k, matmul.columns]) * rhs.type.byte_width < target.l2_bytes // 2:
         return False
     is_matrix = rhs.index.stride(matmul.columns) == 1 and all(in_step(*x, [rhs.index]) for x in pairwise(matmul.k))
-    return bool(matmul.stored_panel) or (is_matrix and volume(matmul.rows) > 2)
+    return (is_matrix or bool(matmul.stored_panel)) and volume(matmul.rows) >= _FEWEST_STREAMING_ROWS
 
 
 def _strip_rows(matmul: Matmul, tile: Tile) -> int:

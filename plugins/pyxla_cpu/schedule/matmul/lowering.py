@@ -212,7 +212,7 @@ class _Lowering:
             ]
         else:
             start = self.first_column + Index.of(panel) * blocking.panel_columns
-            if matmul.columns.extent % blocking.panel_columns:
+            if blocking.moved_columns:
                 start = start.clamp(0, matmul.columns.extent - blocking.panel_columns)
             rhs_vectors = [self._rhs_in_place(start + n * matmul.width, lane) for n in range(blocking.tile.vectors)]
 
@@ -299,7 +299,7 @@ class _Lowering:
             return []
         row, columns = Var(self.blocking.tile.rows), self.matmul.columns
         in_block = Index.of(columns) - self.first_column
-        if not self.packed and (moved := -columns.extent % self.blocking.panel_columns):
+        if moved := self.blocking.moved_columns:
             # The last panel moved back, so its own columns lie that much further on among the accumulators.
             in_block += Index.of(columns) // (columns.extent + moved - self.blocking.panel_columns) * moved
         accumulator = Load(self.accumulators, self._accumulator_offset(Index.of(row), in_block))

@@ -140,15 +140,22 @@ def _k(nest: Nest) -> list[Var]:
 
 
 def _stored_panel(nest: Nest, depth: int, width: int, target: Target) -> int:
-    """The extent of the last variable, if the right operand is stored as packing would leave it; else 0."""
-    rhs, columns, k = _factors(nest)[1].value, nest.variables[-1], _k(nest)
-    vectors, rest = divmod(columns.extent, width)
-    if not isinstance(rhs, Load) or rest or not 2 <= vectors <= target.panel_vectors:
+    """The columns of a panel, if the right operand is stored as packing would leave it; else 0."""
+    rhs, last, k = _factors(nest)[1].value, nest.variables[-1], _k(nest)
+    if not isinstance(rhs, Load) or (
+        depth > 1 and not (_ends_in_a_word(nest, depth) and rhs.index.stride(k.pop()) == 1)
+    ):
         return 0
-    if depth > 1 and not (_ends_in_a_word(nest, depth) and rhs.index.stride(k.pop()) == 1):
+    columns = (rhs.index.stride(k[-1]) or 0) // depth
+    if columns % width or not 2 <= columns // width <= target.panel_vectors:
         return 0
-    is_packed = rhs.index.stride(columns) == depth and rhs.index.stride(k[-1]) == columns.extent * depth
-    return columns.extent if is_packed else 0
+    if last.extent < columns or (last.extent > columns and rhs.index.stride(last) is not None):
+        return 0
+    # `normalize` has made the place in the panel a variable of its own, unless the last panel is partly empty.
+    place = (Index.of(last) % columns).atom
+    return (
+        columns if place and rhs.index.terms.get(place) == depth and rhs.index.stride(k[-1]) == columns * depth else 0
+    )
 
 
 def _ends_in_a_word(nest: Nest, depth: int) -> bool:
@@ -197,7 +204,7 @@ def _with_joined_columns(nest: Nest, most: int) -> Nest:
 
 def _fills_tiles(matmul: Matmul) -> bool:
     rows, columns = volume(matmul.rows), matmul.columns.extent
-    if matmul.words and matmul.stored_panel:  # no other schedule reads that layout well
+    if matmul.stored_panel and (matmul.words or columns % matmul.stored_panel):  # no other schedule reads those well
         return True
     if rows < _FEWEST_ROWS and (matmul.words or not matmul.rhs_is_far):
         return False
