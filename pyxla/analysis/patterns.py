@@ -108,6 +108,11 @@ def is_joined_in_pieces(instruction: Instruction) -> bool:
     return len(instruction.operands) > (_MOST_CHOICES_IF_SHORT if instruction.shape.size <= _SHORT else _MOST_CHOICES)
 
 
+def pads_a_reduction(function: Computation) -> bool:
+    """Whether a fused computation stores a reduction's results inside a border."""
+    return isinstance(function.root.op, ops.Pad) and any(map(is_reduction, function.instructions))
+
+
 def dimensions_of(instruction: Instruction) -> tuple[int, ...]:
     """The dimensions of its result; of each result, for a variadic instruction."""
     return (instruction.shape.elements or [instruction.shape])[0].dimensions

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, is_reduction
+from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, is_reduction, uniform_value
 from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
 from pyxla.fusion.locality import POINTWISE
 from pyxla.fusion.outline import Outliner, updated_arrays
@@ -96,4 +96,24 @@ def _cluster(stages: Stages, machine: Machine) -> Clusters:
                 if source.shape.byte_size >= machine.shared_pass_bytes:
                     join(clusters.of[last_reader.get(source, stage)], clusters.of[stage])
                     last_reader[source] = stage
+    for stage in stages.sizes:
+        if isinstance(stage.op, ops.Pad) and (inside := _padded_reduction(stage, stages, clusters, machine)):
+            clusters.merge(inside, clusters.of[stage])
     return clusters
+
+
+def _padded_reduction(pad: Instruction, stages: Stages, clusters: Clusters, machine: Machine) -> Cluster | None:
+    """The nest that can store its results straight inside the pad's border, as one convolution does for the next."""
+    assert isinstance(pad.op, ops.Pad)
+    (inside, value), own = pad.operands, clusters.of[pad]
+    if len(own.members) > 1 or uniform_value(value) is None or pad.shape.byte_size < machine.shared_pass_bytes:
+        return None
+    if any(each.interior or min(each.low, each.high) < 0 for each in pad.op.padding):
+        return None
+    reads = stages.inlined.get(inside, {inside: POINTWISE})
+    for cluster, rows in own.producers.items():
+        is_pointwise = all(reads.get(each, POINTWISE) == POINTWISE for each in cluster.members)
+        # With more locality than 1, a row fusion keeps the results in cache instead.
+        if rows == 1 and len(cluster.consumers) == 1 and is_pointwise and any(map(is_reduction, cluster.members)):
+            return cluster
+    return None

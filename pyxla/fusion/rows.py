@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from pyxla.analysis.patterns import is_joined_in_pieces, is_reduction, nest_dimensions, results_of
+from pyxla.analysis.patterns import is_joined_in_pieces, is_reduction, nest_dimensions, pads_a_reduction, results_of
 from pyxla.fusion.clusters import Cluster, Clusters, locality_between, map_sequences
 from pyxla.fusion.locality import POINTWISE, Reads, reads_through
 from pyxla.fusion.outline import Outliner
@@ -176,7 +176,9 @@ def _row_fusion(function: Computation, tasks: int) -> ops.Fusion:
 
 def _rows_of(fusion: Instruction, machine: Machine) -> _Rows | None:
     op = fusion.op
-    if not isinstance(op, ops.Fusion) or op.aliases or op.kind == "kCustom" or is_joined_in_pieces(op.function.root):
+    if not isinstance(op, ops.Fusion) or op.aliases or op.kind == "kCustom":
+        return None
+    if is_joined_in_pieces(op.function.root) or pads_a_reduction(op.function):
         return None
     box = nest_dimensions(op.function)
     reduction = next(filter(is_reduction, op.function.instructions), None)

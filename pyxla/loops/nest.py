@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from pyxla.analysis.patterns import dimensions_of, is_joined_in_pieces, monoid_of, nest_dimensions, results_of
+from pyxla.analysis.patterns import (
+    dimensions_of,
+    is_joined_in_pieces,
+    monoid_of,
+    nest_dimensions,
+    pads_a_reduction,
+    results_of,
+)
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.loops import arithmetic, rules
 from pyxla.loops.index import Index, Position, Var, flatten, unflatten
@@ -145,6 +152,18 @@ def nests(
             target = (*position[:axis], position[axis] + filled, *position[axis + 1 :])
             yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(piece, position)),))
             filled += piece.shape.dimensions[axis]
+    elif isinstance(root.op, ops.Pad) and pads_a_reduction(function):
+        (inside, value), (variables, _, kernel) = root.operands, start(nest_dimensions(function))
+        _visit_in_order(function, kernel, [inside])
+        position = kernel.here(inside.shape.dimensions)
+        offset = flatten([i + each.low for i, each in zip(position, root.op.padding, strict=True)], whole)
+        yield Nest(variables, (Store(results[0], offset, kernel.element(inside, position)),), kernel.reductions[0])
+        for axis, (low, high, _) in enumerate(root.op.padding):
+            for first, count in (0, low), (whole[axis] - high, high):
+                if count:
+                    variables, position, _ = start((*whole[:axis], count, *whole[axis + 1 :]))
+                    offset = flatten(position, whole) + first * math.prod(whole[axis + 1 :])
+                    yield Nest(variables, (Store(results[0], offset, kernel.element(value, ())),))
     else:
         dimensions = nest_dimensions(function)
         variables, position, kernel = start(dimensions)

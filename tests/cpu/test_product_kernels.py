@@ -144,6 +144,21 @@ def test_a_convolution_and_its_gradients_agree_with_xla(name):
     assert_same(pyxla.jit(with_gradients, threads=2)(x, w), [*map(np.asarray, jax.jit(with_gradients)(x, w))])
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_layer_stores_its_results_inside_the_padding_of_the_next(options):
+    def layers(x, first, second):
+        names = "NHWC", "HWIO", "NHWC"
+        hidden = jax.nn.relu(lax.conv_general_dilated(x, first, (1, 1), "VALID", dimension_numbers=names) + 1)
+        return lax.conv_general_dilated(hidden, second, (2, 2), [(1, 2), (0, 1)], dimension_numbers=names)
+
+    rng = np.random.default_rng(0)
+    shapes = (1, 31, 29, 9), (2, 1, 9, 40), (3, 3, 40, 5)
+    arguments = [fenced(rng.integers(-3, 4, shape).astype(np.float32)) for shape in shapes]
+    run = pyxla.compile(pyxla.jit(layers).lower(*arguments), **options)
+    np.testing.assert_array_equal(run(*arguments), jax.jit(layers)(*arguments))
+    assert run.memory_analysis().temp_size_in_bytes < 1.5 * 30 * 29 * 40 * 4
+
+
 @pytest.mark.parametrize("options", OPTIONS[:2], ids=str)
 def test_constant_weights_are_packed_beforehand(options):
     def times(shape, contracting, dtype=np.float32):
@@ -162,6 +177,9 @@ def test_constant_weights_are_packed_beforehand(options):
         (times((70, 2048), ([0], [0])), "f32[70,50]"),
         (times((50, 32), ([1], [0]), np.float64), "f64[7,50]"),
         (twice, "f32[8,64]"),
+        (times((300, 1001), ([1], [0])), "f32[1,300]"),
+        (times((523, 260), ([1], [1])), "f32[20,260]"),
+        (times((5000, 530), ([1], [0])), "f32[7,5000]"),
     ]
     check_compiled(together(cases), copy=fenced, **options)
 

@@ -15,6 +15,7 @@ from pyxla.provisional import (
     Nest,
     Region,
     Statement,
+    Switch,
     Var,
     has_small_weights,
     nests,
@@ -23,6 +24,7 @@ from pyxla.provisional import (
     structure,
     to_text,
     uniform_value,
+    within,
 )
 from pyxla_cpu.codegen.code import comment, pointer
 from pyxla_cpu.codegen.files import KERNEL_PARAMETERS, Function
@@ -149,9 +151,12 @@ class Kernels:
             lowered = Lowered(sparse.body)
             self._list(to_text(sparse.body) if self._listings else "")
         else:
-            found = list(nests(fusion.callees[0], operands, results))
-            parts = [self._lower(nest, scratch, steps if len(found) == 1 else None) for nest in found]
-            lowered = parts[0]._replace(body=[statement for part in parts for statement in part.body])
+            first, *others = nests(fusion.callees[0], operands, results)
+            lowered = self._lower(first, scratch, steps)
+            rest = [statement for nest in others for statement in self._lower(nest, scratch).body]
+            if rest and lowered.steps > 1:  # the thread that has the first step does them
+                rest = [Switch(within(steps.begin, 1), [rest, []])]
+            lowered = lowered._replace(body=[*lowered.body, *rest])
 
         library = Library()
         lines = [pointer(each, f"arrays[{n}]") for n, each in enumerate(operands + results)]
