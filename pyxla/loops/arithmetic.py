@@ -87,10 +87,28 @@ def convert(x: Scalar, target: ElementType) -> Scalar:
     if not (x.type.is_float and target.is_integer):
         return Apply("convert", target, x)
     limits = np.iinfo(target.dtype)
+    if target.bits <= np.finfo(x.type.dtype).nmant:  # both limits are floats, so a clamp will do
+        x, low, high = _unclamped(x, limits.min, limits.max), Const(x.type, limits.min), Const(x.type, limits.max)
+        clamped = Apply("smaller", x.type, Apply("larger", x.type, x, low), high)  # NaN gives the lower limit
+        return Apply(
+            "convert", target, select(compare("EQ", x, x), clamped, Const(x.type, 0)) if limits.min else clamped
+        )
     too_high = _compare(x, "GE", float(limits.max + 1))
     above_low = select(_compare(x, "LT", float(limits.min)), Const(x.type, float(limits.min)), x)
     in_range = select(_compare(x, "LT", float(limits.max + 1)), above_low, Const(x.type, 0))  # NaN gives 0 too
     return select(too_high, Const(target, limits.max), Apply("convert", target, in_range))
+
+
+def _unclamped(x: Scalar, low: int, high: int) -> Scalar:
+    """Without what `_bounded` has put around it, as far as a clamp to these limits does the same."""
+    match x:
+        case Apply(function="larger", operands=[Const(value=bound), inner]) if bound <= low:
+            return _unclamped(inner, low, high)
+        case Apply(function="smaller", operands=[Const(value=bound), inner]) if bound >= high:
+            return _unclamped(inner, low, high)
+        case Apply(function="select", operands=[Apply(function="LE") as test, Const() as bound, inner]):
+            return _unclamped(inner, low, high) if (*test.operands,) == (inner, bound) and bound.value <= low else x
+    return x
 
 
 def widen(x: Scalar, dtype: ElementType, accumulator: ElementType) -> Scalar:

@@ -25,13 +25,23 @@ def widen_reread_operands(module: Module, machine: Machine) -> Module:
             return None
         accumulator, operands = contraction.shape.element_type, list(contraction.operands)
         for number, each in enumerate(operands):
-            is_image = number == 0 and isinstance(contraction.op, ops.Convolution)
+            is_image = number == 0 and _shares_windows(contraction)
             is_worth_it = is_image or each.shape.size * accumulator.byte_width <= machine.l1_bytes
             if is_worth_it and each.shape.element_type is not accumulator:
                 operands[number] = widened(build, each, accumulator)
         return None if (*operands,) == contraction.operands else build.keep(contraction.with_operands((*operands,)))
 
     return rewrite(module, rule) if machine.vector_bytes else module  # a scalar load widens at no cost
+
+
+def _shares_windows(contraction: Instruction) -> bool:
+    """A depthwise convolution of integers widens as it loads, which takes less time than reading a wide image."""
+    op, shape = contraction.op, contraction.shape
+    if not isinstance(op, ops.Convolution):
+        return False
+    return not (
+        shape.element_type.is_integer and 1 < op.feature_group_count == shape.dimensions[op.dimensions.output_feature]
+    )
 
 
 def _is_faster_narrow(contraction: Instruction, machine: Machine) -> bool:

@@ -73,6 +73,7 @@ LARGE = [
     dot("u8[7,14347]", "s8[14347,35]"),
     dot("u8[7,16384]", "s8[16384,32]", is_constant=True),
     dot("s8[50,64]", "s8[64,1200]", is_constant=True),
+    dot("u8[2,1000]", "s8[1000,601]", is_constant=True),
     convolution("u8[1,3,3,1024]", "s8[3,3,1024,32]", is_constant=True),
 ]
 
@@ -137,3 +138,15 @@ def test_requantized_layers_keep_only_bytes_between_them():
     check_compiled(module, arguments_of(module))
     kernels = [each for each in optimize(module, TARGETS["avx2"]).entry.instructions if each.opcode == "fusion"]
     assert [each.shape.element_type for each in kernels] == [ElementType.U8] * 3
+
+
+@pytest.mark.parametrize("target", ["native", "portable", "none"])
+def test_requantization_saturates_whatever_clamp_comes_before_it(target):
+    def program(build, x):
+        clamps = [(0, 255), (-128, 127), (-127, 100), (1, 70000), (-1e9, 254.5)]
+        values = [x, *(build.minimum(build.maximum(x, low), high) for low, high in clamps)]
+        return [build.convert(each, ElementType[name]) for each in values for name in ("U8", "S8", "U16", "S16")]
+
+    edges = [np.nan, np.inf, 0, 0.9, 126.5, 127.5, 128, 128.9, 129, 254.9, 255.5, 256, 32768, 65535.5, 3e9]
+    x = np.float32([*edges, *np.negative(edges), 7])
+    check_compiled(built(program, f"f32[{x.size}]"), [x], target=target)

@@ -94,7 +94,11 @@ SCALAR_TYPE(f64, double);
 #define RESIZE_AVX2(V, instruction, x, portably) RESIZE(V, instruction, x)
 /* Straight from memory, an extension takes no shuffle. */
 #define EXTEND_AVX2(V, instruction, x, portably) __extension__({ V wide; __asm__(instruction " %1, %0" : "=v"(wide) : "vm"(x)); wide; })
+#define LOW_BYTES_AVX2(V, x, portably) __extension__({                                                        \
+    V bytes; __typeof__(x) places = SPLAT(__typeof__(x), 0x0c080400), halves = {0, 4};                        \
+    __asm__("vpshufb %2, %1, %t0; vpermd %t0, %3, %t0" : "=&x"(bytes) : "x"(x), "x"(places), "x"(halves)); bytes; })
 #else
+#define LOW_BYTES_AVX2(V, x, portably) (portably)
 #define EXTEND_AVX2(V, instruction, x, portably) (portably)
 #define RESIZE_AVX2(V, instruction, x, portably) (portably)
 #endif

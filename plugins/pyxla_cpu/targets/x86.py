@@ -26,6 +26,9 @@ def _resizes(vector_bytes: int) -> Conversions:
     for old, new in ((old, new) for old in integers for new in integers if old.bits == 8 and new.bits >= 32):
         instruction = f"vpmov{'sx' if old.is_signed else 'zx'}b{letters[new.bits]}"
         found[old, new, 4] = f'RESIZE_AVX2({{V}}, "{instruction}", BITCAST(f32, {old}x4, {{x}}), {{portably}})'
+    if vector_bytes == 32:
+        for old, new in ((old, new) for old in integers for new in integers if (old.bits, new.bits) == (32, 8)):
+            found[old, new, 8] = "LOW_BYTES_AVX2({V}, {x}, {portably})"
     for old, instruction in (ElementType.S32, "vcvtdq2pd"), (ElementType.F32, "vcvtps2pd"):
         for lanes, macro in [(4, "RESIZE_AVX2"), (8, "RESIZE_AVX512")][: vector_bytes // 32]:
             found[old, ElementType.F64, lanes] = f'{macro}({{V}}, "{instruction}", {{x}}, {{portably}})'
