@@ -6,14 +6,16 @@ time that grows faster than the function, where kernels that are called are shor
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from pyxla.plugin import Instruction, ops
 from pyxla.provisional import instruction_count, own_count, structure
+from pyxla_cpu.schedule.effort import Effort
 from pyxla_cpu.targets import Target
 
 INLINED_UNROLLING = 240  # statements; only arrays that are read at known offsets stay in registers
 _REGION = 6  # statements around even the least kernel
+_A_FUNCTION = 40  # statements that take as long to compile as a function and its call
 _INLINED_WORK = 4096  # instructions on scalars
 _LARGEST_LOOP = 4000  # statements, of a loop that is one function with all that is inside it
 _LARGEST_PIECE = 1500  # the same for an inner loop of a larger one
@@ -21,10 +23,11 @@ _LARGEST_PIECE = 1500  # the same for an inner loop of a larger one
 _TINY_KERNEL = 12  # instructions
 
 
-def inlined_into(loop: Instruction, target: Target, is_piece: bool) -> set[Instruction]:
+def inlined_into(loop: Instruction, target: Target, is_piece: bool, efforts: Mapping[Instruction, Effort]) -> set[Instruction]:
     """All the small kernels and the inner loops, if they fit. Else only kernels of its own, the smallest first."""
     inside = list(_inside(loop, inner_loops=True))
     sizes = {each: _size(each, target) for each in inside if _is_small(each)}
+    sizes = {each: size for each, size in sizes.items() if size <= _A_FUNCTION or efforts[each] > Effort.UNROLLED}
     if sum(sizes.values()) <= (_LARGEST_PIECE if is_piece else _LARGEST_LOOP):
         return {*sizes, *(each for each in inside if isinstance(each.op, ops.While))}
     own = sorted(filter(sizes.__contains__, _inside(loop, inner_loops=False)), key=sizes.__getitem__)
