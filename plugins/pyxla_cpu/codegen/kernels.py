@@ -24,6 +24,7 @@ from pyxla.provisional import (
     structure,
     to_text,
     uniform_value,
+    volume,
     within,
 )
 from pyxla_cpu.codegen.code import comment, pointer
@@ -98,7 +99,11 @@ class Kernels:
             schedule = (
                 Schedule() if is_better_scalar(nest, record, self._target) else choose_schedule(nest, self._target)
             )
-            body += self._listed(nest, lower_general(nest, schedule, self._target, INLINED_UNROLLING).body)
+            # Unrolling is for arrays that then stay in registers.
+            vectors = volume(nest.reduced if schedule.along else nest.variables) / schedule.width
+            is_long = vectors > 0.75 * self._target.registers and (schedule.along or not nest.reduction)
+            lowered = lower_general(nest, schedule, self._target, _UNROLLING if is_long else INLINED_UNROLLING)
+            body += self._listed(nest, lowered.body)
         return Region(body, results, describe(fusion))
 
     def kernel(self, fusion: Instruction, effort: Effort) -> KernelFunction:
