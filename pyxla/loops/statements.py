@@ -52,7 +52,6 @@ class For:
     body: Body
     start: Index | None = None
     stop: Index | None = None
-    is_tight: bool = False  # it runs so close to the machine's limit that its own counting matters
 
 
 @dataclass(slots=True)

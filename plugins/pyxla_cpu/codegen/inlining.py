@@ -23,7 +23,9 @@ _LARGEST_PIECE = 1500  # the same for an inner loop of a larger one
 _TINY_KERNEL = 12  # instructions
 
 
-def inlined_into(loop: Instruction, target: Target, is_piece: bool, efforts: Mapping[Instruction, Effort]) -> set[Instruction]:
+def inlined_into(
+    loop: Instruction, target: Target, is_piece: bool, efforts: Mapping[Instruction, Effort]
+) -> set[Instruction]:
     """All the small kernels and the inner loops, if they fit. Else only kernels of its own, the smallest first."""
     inside = list(_inside(loop, inner_loops=True))
     sizes = {each: _size(each, target) for each in inside if _is_small(each)}

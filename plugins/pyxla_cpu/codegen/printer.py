@@ -132,7 +132,7 @@ class _Printer:
         first, limit = self.expressions.index(start), self.expressions.index(stop)
         name = self.code.name("i")
         head = f"for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"
-        with self.code.scope(f"TWO_AT_A_TIME {head}" if loop.is_tight else head):
+        with self.code.scope(head):
             self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
             self.body(loop.body)
 

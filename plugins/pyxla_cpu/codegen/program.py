@@ -197,7 +197,10 @@ class _Generator:
 
     def _loop_function(self, loop: Instruction) -> Function:
         outer, frame = (self._loop, self._inlined), self._frame()
-        self._loop, self._inlined = self._part(loop), {loop, *inlined_into(loop, self._target, outer[0] is not None, self._efforts)}
+        self._loop, self._inlined = (
+            self._part(loop),
+            {loop, *inlined_into(loop, self._target, outer[0] is not None, self._efforts)},
+        )
         statements = [*self._instruction(loop, frame), *self._mark(self._loop), *self._mark(self._part(None))]
         body, local = frame.localize(loop, statements)
         self._loop, self._inlined = outer

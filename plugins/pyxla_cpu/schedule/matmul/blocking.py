@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from pyxla.provisional import Index, Load, Var, extents, unflatten, volume
 from pyxla_cpu.rounding import ceil_div, round_up
@@ -21,8 +21,6 @@ _WIDEST_BLOCK = 1024  # columns; the accumulators of a tile across them should s
 _TRANSPOSED_TERMS = 256  # each takes a cache line of a transposed left operand, and those crowd into few sets
 _TILES_IN_A_STRIP = 4
 _PANELS_WORTH_A_STRIP = 3
-_STREAMS = 16  # runs of memory that a processor can follow at once
-_SET_SPAN_BYTES, _WAYS = 4096, 8  # rows that are so far apart share one set of the L1 cache, which holds so many
 _TERMS_FOR_A_TILE = 6  # in a streamed block: each tile takes a share of the fetching, and adds to the accumulators
 _SMALLEST_BLOCK = 2048  # elements, however short the rows
 _FEWEST_STREAMING_ROWS = 3  # fewer leave memory no idle time to fill
@@ -30,8 +28,7 @@ _FEW_TILES = 48  # with more, the wait for a block of the right operand hardly c
 _TALL = 16  # tiles for each panel; with that many, packing a panel on several threads hardly counts
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     """`rows` by `vectors` accumulators. Tiles cover each `run` of rows apart; its last tile moves back to fit."""
 
     rows: int
@@ -42,13 +39,12 @@ class Tile:
     def in_run(self) -> int:
         return ceil_div(self.run, self.rows)
 
-    def count(self, matmul: Matmul) -> int:
+    def covering(self, matmul: Matmul) -> int:
         """How many cover all the rows."""
         return volume(matmul.rows) // self.run * self.in_run
 
 
-@dataclass(frozen=True)
-class KBlocks:
+class KBlocks(NamedTuple):
     """The terms, cut into blocks. `number` runs over the blocks, and `variables` over the terms of one.
 
     For narrow integers they count words, and `point` is at a word's first term.
@@ -64,8 +60,7 @@ class KBlocks:
         return self.number.extent > 1
 
 
-@dataclass(frozen=True)
-class Blocking:
+class Blocking(NamedTuple):
     """The rows are `tiles` tiles, in groups. The columns are `panels` panels, each as wide as a tile, in blocks."""
 
     tile: Tile
@@ -95,18 +90,17 @@ class Blocking:
 
 def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     tile = _choose_tile(matmul, target)
-    tiles, panel_columns = tile.count(matmul), tile.vectors * matmul.width
+    tiles, panel_columns = tile.covering(matmul), tile.vectors * matmul.width
     panels = ceil_div(matmul.columns.extent, panel_columns)
     room = int(min(target.l2_bytes, _LARGEST_L2_BYTES) * _PACKED_SHARE) // matmul.accumulator.byte_width  # in elements
 
     streams, packs = _streams(matmul, tiles, target), _is_worth_packing(matmul, tiles, panel_columns)
-
     fewest_terms = _SMALLEST_BLOCK // matmul.columns.extent
 
     # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
-    if not matmul.stored_panel and not packs and (streams or matmul.rhs_is_far):
-        shares_sets = matmul.rhs_row_bytes % _SET_SPAN_BYTES == 0
-        most_terms, most_columns = max(_WAYS if shares_sets and streams else _STREAMS, fewest_terms), room
+    if not matmul.stored_panel and not packs and (streams or matmul.rhs_is_far(target)):
+        share_one_set = streams and matmul.rhs_row_bytes % (target.l1_bytes // target.l1_ways) == 0
+        most_terms, most_columns = max(target.l1_ways if share_one_set else target.streams, fewest_terms), room
     elif not matmul.stored_panel and streams:
         most_terms = max(1 << (_TERMS_FOR_A_TILE * tiles).bit_length() - 1, fewest_terms)
         most_columns = min(room // (tiles * tile.rows), _WIDEST_BLOCK)  # so that all tiles are one group
@@ -160,7 +154,7 @@ def _cycles(matmul: Matmul, tile: Tile) -> float:
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
     panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
-    return tile.count(matmul) * (panels * (terms * step + storing) + finding_rows)
+    return tile.covering(matmul) * (panels * (terms * step + storing) + finding_rows)
 
 
 def _cut_words(matmul: Matmul, most: int) -> KBlocks:
@@ -169,7 +163,7 @@ def _cut_words(matmul: Matmul, most: int) -> KBlocks:
         return _cut_k(matmul.k, most)
     word = Var(ceil_div(last.extent, matmul.depth))
     blocks = _cut_k([*outer, word], most)
-    return replace(blocks, point=blocks.point | {last: blocks.point.get(word, Index.of(word)) * matmul.depth})
+    return blocks._replace(point=blocks.point | {last: blocks.point.get(word, Index.of(word)) * matmul.depth})
 
 
 def _cut_k(variables: Sequence[Var], most: int) -> KBlocks:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from pyxla.provisional import (
+    Apply,
     Array,
     Assign,
     Body,
@@ -47,7 +48,6 @@ from pyxla_cpu.targets import Target
 
 _FEW_TERMS = 256
 _SHORT_EPILOGUE = 5  # statements
-_SHORTEST_TIGHT_LOOP = 8
 
 
 def lower_matmul(
@@ -62,12 +62,13 @@ def lower_matmul(
     return Lowered(lowering.write(steps), groups * blocking.group_tiles if steps else 1, chunks)
 
 
-def _finishes_in_registers(matmul: Matmul, blocking: Blocking) -> bool:
+def _finishes_in_registers(matmul: Matmul, blocking: Blocking, target: Target) -> bool:
     """With few terms, the way through scratch is a good part of the work, and a short epilogue is written out."""
     nest, tile, columns = matmul.nest, blocking.tile, matmul.columns
     if blocking.k.are_several or volume(matmul.k) > _FEW_TERMS or columns.extent % blocking.panel_columns:
         return False
-    if size(nest.outer) + len(nest.stores) > _SHORT_EPILOGUE:
+    is_expensive = any(isinstance(each, Apply) and target.cost(each.function) > 1 for each in nest.outer)
+    if is_expensive or size(nest.outer) + len(nest.stores) > _SHORT_EPILOGUE:
         return False
     loads = [each for each in nest.outer if isinstance(each, Load)]
     if any(each.index.stride(columns) not in (0, 1) for each in loads):
@@ -110,7 +111,7 @@ class _Lowering:
 
         self.accumulators: Array | None = None
         self.packed: Array | None = None
-        if not _finishes_in_registers(matmul, blocking):
+        if not _finishes_in_registers(matmul, blocking, target):
             waiting_tiles = blocking.group_tiles if self.k.are_several else 1
             self.accumulators = scratch.take(
                 Array("accumulators", dtype, waiting_tiles * tile.rows * blocking.block_columns)
@@ -277,12 +278,12 @@ class _Lowering:
         indexed = [each for each in walk(value for _, value in accumulators) if isinstance(each, Indexed)]
         indices = [index for each in indexed for index in each.index.nested()]
         if len(variables) == 1 or not all(in_step(outer, inner, indices) for outer, inner in pairwise(variables)):
-            return self._over_k([*_hints(ahead), Assign(accumulators)], is_tight=True)
+            return self._over_k([*_hints(ahead), Assign(accumulators)])
         term = Var(volume(variables))
         change = Substitution({**dict.fromkeys(variables, Index()), variables[-1]: Index.of(term)})
         step = Assign([(accumulator, change.scalar(value)) for accumulator, value in accumulators])
         hints = _hints([Load(each.array, change.index(each.index)) for each in ahead])
-        return [For(term, [*hints, step], stop=self.k.length * volume(variables[1:]), is_tight=True)]
+        return [For(term, [*hints, step], stop=self.k.length * volume(variables[1:]))]
 
     def _save(self, stores: Sequence[Store]) -> Statement:
         """The first block of K stores its accumulators, and the others add theirs."""
@@ -309,14 +310,11 @@ class _Lowering:
 
     # Loops
 
-    def _over_k(self, body: Body, is_tight: bool = False) -> Body:
-        """The loops over one block of K. Only the innermost can be tight."""
+    def _over_k(self, body: Body) -> Body:
+        """The loops over one block of K."""
         variables = self.k.variables
         for variable in reversed(variables):
-            stop = self.k.length if variable is variables[0] else None
-            is_innermost = variable is variables[-1]
-            tight = is_tight and is_innermost and variable.extent >= _SHORTEST_TIGHT_LOOP
-            body = [For(variable, body, stop=stop, is_tight=tight)]
+            body = [For(variable, body, stop=self.k.length if variable is variables[0] else None)]
         return body
 
     def _over_columns(self, nest: Nest, unroll_factors: dict[Var, int]) -> Body:

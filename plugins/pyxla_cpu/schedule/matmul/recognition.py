@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyxla import ElementType
 from pyxla.provisional import (
@@ -30,14 +30,12 @@ _FEWEST_MULTIPLIES = 2048
 _FEWEST_ROWS = 4
 _FEWEST_COLUMNS = 3
 _FEWEST_LANES = 4
-_FAR_BYTES = 2 << 20
 _FAR_TERM_BYTES = 256
 _LONG_ROW = 256
 _PACKING_CYCLES = 3  # for an element, in each of which two whole vectors could be multiplied
 
 
-@dataclass(frozen=True)
-class Matmul:
+class Matmul(NamedTuple):
     """The nest accumulators `lhs * rhs` over `k`. Vectors of `width` accumulators run along the columns.
 
     The operands are as they are stored, which may be narrower than the accumulators.
@@ -78,13 +76,12 @@ class Matmul:
         """How far apart the right operand's terms lie, if it is stored."""
         return (self.rhs.index.stride(self.k[-1]) or 0) * self.rhs.type.byte_width if isinstance(self.rhs, Load) else 0
 
-    @property
-    def rhs_is_far(self) -> bool:
+    def rhs_is_far(self, target: Target) -> bool:
         """Whether the right operand is long rows of an array that no cache near the core holds."""
         rhs, columns = self.rhs, self.columns
         if not isinstance(rhs, Load) or rhs.index.stride(columns) != 1 or columns.extent < _LONG_ROW:
             return False
-        return (rhs.index.high - rhs.index.low) * rhs.type.byte_width >= _FAR_BYTES
+        return (rhs.index.high - rhs.index.low) * rhs.type.byte_width >= target.far_bytes
 
 
 def as_matmul(nest: Nest, target: Target) -> Matmul | None:
@@ -109,7 +106,7 @@ def as_matmul(nest: Nest, target: Target) -> Matmul | None:
         width //= 2
     types = left.dtype, right.dtype, accumulator
     matmul = Matmul(nest, lhs, rhs, *types, batch, rows, columns, _k(nest), width, words, stored_panel)
-    return matmul if _fills_tiles(matmul) else None
+    return matmul if _fills_tiles(matmul, target) else None
 
 
 def kept_where(matmul: Matmul) -> Index | None:
@@ -202,10 +199,10 @@ def _with_joined_columns(nest: Nest, most: int) -> Nest:
     return nest.rebound(dict(zip(joined, position, strict=True)), [*others, columns])
 
 
-def _fills_tiles(matmul: Matmul) -> bool:
+def _fills_tiles(matmul: Matmul, target: Target) -> bool:
     rows, columns = volume(matmul.rows), matmul.columns.extent
     if matmul.stored_panel and (matmul.words or columns % matmul.stored_panel):  # no other schedule reads those well
         return True
-    if rows < _FEWEST_ROWS and (matmul.words or not matmul.rhs_is_far):
+    if rows < _FEWEST_ROWS and (matmul.words or not matmul.rhs_is_far(target)):
         return False
     return columns >= _FEWEST_COLUMNS and rows * columns * volume(matmul.k) >= _FEWEST_MULTIPLIES
