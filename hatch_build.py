@@ -33,7 +33,7 @@ class NativeLibraries(BuildHookInterface):
         if _HAS_COMPILER and not os.environ.get("CC"):  # they serve only the system's compiler
             environment = os.environ | {"PYTHONPATH": os.pathsep.join([".", "plugins", *sys.path])}
             command = [sys.executable, "-m", "pyxla_cpu.build.installed"]
-            subprocess.run(command, cwd=self.root, env=environment, check=True)
+            subprocess.run(command, cwd=self.root, env=environment, check=False)  # or programs compile them
             build_data["artifacts"].append("/plugins/pyxla_cpu/build/objects/*.o")
         if version == "editable":  # pip byte-compiles only what it copies, and Python may have been told not to.
             for folder in "pyxla", "plugins":
