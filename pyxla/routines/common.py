@@ -13,7 +13,7 @@ _SOLVES = ("lu", "cholesky", "triangular_solve")
 
 # Headers, their element types, and their flags.
 _COMMON = (
-    ((*_SOLVES, "qr", "orthogonal_factor", "eigh", "svd"), REAL, [(), SMALL]),
+    ((*_SOLVES, "qr", "orthogonal_factor", "apply_reflectors", "eigh", "svd"), REAL, [(), SMALL]),
     (_SOLVES, INEXACT[2:], [SMALL]),
     ((*(f"{each}_across" for each in _SOLVES), "tridiagonal_solve"), REAL, [()]),
     (("fft", "rfft", "irfft"), REAL, [(), ("HAS_ODD_FACTOR",)]),
