@@ -57,9 +57,10 @@ def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
         for fusion in fusions:
             body = fusion.callees[0].instructions
             has_matmul = any(isinstance(x.op, ops.Contraction) for each in body for x in _with_inner(each))
+            reduces = has_matmul or any(isinstance(each.op, ops.Reduce) for each in body)
             narrowest = min(leaf.element_type.byte_width for _, leaf in fusion.shape.leaves())
             lanes = max(target.vector_bytes // narrowest, 1)
-            losses = [lanes * (1.5 + 2 * has_matmul), 1 + 3 * has_matmul, 1]
+            losses = [lanes * (1.5 + 2 * reduces), 1 + 3 * has_matmul, 1]
             possible = (Effort(n) for n in range(2 + (len(body) >= _LONG_KERNEL)))
             efforts[fusion] = effort = next((x for x in possible if losses[x] * work(fusion) <= rooms[x]), Effort.FULL)
             if effort < Effort.FULL:

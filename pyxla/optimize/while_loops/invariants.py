@@ -102,7 +102,10 @@ def _worth_carrying(
     And those that are then computed both there and inside.
     """
     largest: dict[Instruction, int] = {}  # of the arrays in the loop's state that it is made from
+    stored: dict[Instruction, int] = {}  # and of the results of work, in whose place it could be carried
     for each in invariants:
+        below = max((stored[x] for x in each.operands if len(body.users[x]) == 1), default=0)
+        stored[each] = each.shape.byte_size if _is_work(each, machine) else below
         is_state = isinstance(each.op, ops.GetTupleElement)
         largest[each] = each.shape.byte_size if is_state else max((largest[x] for x in each.operands), default=0)
 
@@ -112,7 +115,8 @@ def _worth_carrying(
         if not invariants[each] or not each.shape.is_array or isinstance(each.op, ops.Broadcast):
             return False
         is_small = each.shape.byte_size <= machine.carried_bytes
-        return is_small or _is_work(each, machine) or isinstance(each.op, ops.GetTupleElement)
+        is_carried_anyway = isinstance(each.op, ops.Pointwise) and each.shape.byte_size <= stored[each]
+        return is_small or is_carried_anyway or _is_work(each, machine) or isinstance(each.op, ops.GetTupleElement)
 
     needed: set[Instruction] = set()
     for each in reversed(body.instructions):
