@@ -38,7 +38,7 @@ INLINED matrix by_signal(point *first, idx points, idx lanes) {
 }
 
 HELPER int radix_of(int length) {
-    if (length % 2 == 0) return length % 4 ? 2 : 4;
+    if (length % 2 == 0) return length % 4 || length == 8 ? 2 : 4; /* a power of two ends in a 4 */
     int factor = 3;
     while (length % factor) factor += 2;
     return factor;
@@ -65,14 +65,29 @@ typedef struct {
 INLINED point root_in_lanes(circle roots, idx k) { return (point){splat(root(roots, k)[0]), splat(root(roots, k)[1])}; }
 INLINED point turned(point a, point w) { return (point){a.x * w.x - a.y * w.y, a.x * w.y + a.y * w.x}; }
 
+INLINED twiddles twiddles_at(circle roots, idx j) {
+    return (twiddles){root_in_lanes(roots, j), root_in_lanes(roots, 2 * j), root_in_lanes(roots, 3 * j)};
+}
+
+typedef struct {
+    point p, q, r, s;
+} four;
+
+INLINED four four_at(const point *at, idx span) {
+    return (four){loaded_once(at[0]), loaded_once(at[span]), loaded_once(at[2 * span]), loaded_once(at[3 * span])};
+}
+
+INLINED four butterfly_4(four x) {
+    const point a = plus(x.p, x.r), b = minus(x.p, x.r), c = plus(x.q, x.s), d = minus(x.q, x.s);
+    return (four){plus(a, c), minus_i(b, d), minus(a, c), plus_i(b, d)};
+}
+
 /* A block's first butterfly has no twiddles. */
-INLINED void butterfly_4(point *at, idx span, const twiddles *w) {
-    const point p = loaded_once(at[0]), r = loaded_once(at[2 * span]), a = plus(p, r), b = minus(p, r);
-    const point q = loaded_once(at[span]), s = loaded_once(at[3 * span]), c = plus(q, s), d = minus(q, s);
-    at[0] = plus(a, c);
-    at[2 * span] = w ? turned(minus(a, c), w->second) : minus(a, c);
-    at[span] = w ? turned(minus_i(b, d), w->first) : minus_i(b, d);
-    at[3 * span] = w ? turned(plus_i(b, d), w->third) : plus_i(b, d);
+INLINED void store_four(point *at, idx span, four x, const twiddles *w) {
+    at[0] = x.p;
+    at[2 * span] = w ? turned(x.r, w->second) : x.r;
+    at[span] = w ? turned(x.q, w->first) : x.q;
+    at[3 * span] = w ? turned(x.s, w->third) : x.s;
 }
 
 /* Inputs r and p - r meet conjugate roots, so their sum needs only a cosine and their difference only a sine. */
@@ -122,17 +137,22 @@ INLINED lines fetch(lines next) { return __builtin_prefetch((void *)next.at, 0, 
 INLINED void pass_4(point *points, idx count, idx span, circle roots, lines *ahead) {
     lines in = ahead[0], out = ahead[1];
     for (point *at = points; at < points + count; at += 4 * span)
-        in = fetch(in), out = fetch(out), butterfly_4(at, span, NULL);
+        in = fetch(in), out = fetch(out), store_four(at, span, butterfly_4(four_at(at, span)), NULL);
     for (idx j = 1; j < span; j++) {
-        const twiddles w = {root_in_lanes(roots, j), root_in_lanes(roots, 2 * j), root_in_lanes(roots, 3 * j)};
+        const twiddles w = twiddles_at(roots, j);
         for (point *at = points; at < points + count; at += 4 * span)
-            in = fetch(in), out = fetch(out), butterfly_4(at + j, span, &w);
+            in = fetch(in), out = fetch(out), store_four(at + j, span, butterfly_4(four_at(at + j, span)), &w);
     }
     ahead[0] = in, ahead[1] = out;
 }
 
-HELPER void transform(point *points, int length, circle roots, point *spare, lines *ahead) {
-    for (int span = length; span > 1;) {
+/* The passes that take blocks of `span` points down to blocks of `last`. */
+HELPER void passes(point *points, int length, int span, int last, circle roots, point *spare, lines *ahead) {
+    while (span > last) {
+        if (span < length && (size_t)length > 24576 / sizeof(point)) { /* finish each block while it is in cache */
+            for (int at = 0; at < length; at += span) passes(points + at, span, span, last, roots, spare, ahead);
+            return;
+        }
         const int radix = radix_of(span);
         span /= radix;
         if (radix == 4) pass_4(points, length, span, roots, ahead);
@@ -143,11 +163,11 @@ HELPER void transform(point *points, int length, circle roots, point *spare, lin
         else pass(points, length, span, roots, radix, spare);
 #endif
         roots.step *= radix;
-        if ((size_t)length > 24576 / sizeof(point)) { /* finish each block while it is in the first-level cache */
-            for (int q = 0; q < radix; q++) transform(points + q * span, span, roots, spare, ahead);
-            return;
-        }
     }
+}
+
+INLINED void transform(signals work, idx length, circle roots, lines *ahead) {
+    passes(work.points, (int)length, (int)length, 1, roots, work.spare, ahead);
 }
 
 /* Lays out the work space. If the task has idle lanes, they are given zeros. */

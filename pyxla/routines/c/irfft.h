@@ -17,7 +17,7 @@ HELPER void irfft(const pyxla_call *call) {
         points[0].y = points[n].y = splat(0);
         for (idx k = 0; k <= n / 2; k++)
             untangle(points + n - k, points + k, points[k], points[n - k], roots[2 * k + 1], roots[2 * k]);
-        transform(points, (int)n, (circle){roots, 2}, work.spare, ahead);
+        transform(work, n, (circle){roots, 2}, ahead);
         if (are_rows) write_rows(to, work, scale);
         else write_columns(to, work, scale, 1);
     }

@@ -13,7 +13,7 @@ HELPER void rfft(const pyxla_call *call) {
         lines ahead[] = {lines_of(from, are_rows, 1), lines_of(to, are_rows, 0)};
         if (are_rows) copy_transposed(by_signal(work.points, n, from.rows), from);
         else copy(by_signal(work.points, n, from.columns), from);
-        transform(work.points, (int)n, (circle){roots, 2}, work.spare, ahead);
+        transform(work, n, (circle){roots, 2}, ahead);
         for (idx k = 0; k <= n / 2; k++) {
             point *const low = work.points + work.places[k], *const high = work.points + work.places[n - k];
             untangle(low, high, *low, k ? *high : *low, roots[2 * k + 1], -roots[2 * k]);
