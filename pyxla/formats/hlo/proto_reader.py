@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import warnings
 from collections.abc import Iterator
@@ -36,8 +37,8 @@ STOWED = "pyxla.attribute."
 _OPCODE = re.compile(r"[A-Za-z][\w\-]*", re.ASCII)
 _TEXT_FORM = re.compile(r"(?m)^\s*computations:? \{\s+name:")
 _TEXT_WRAPPER = re.compile(r"(?m)^\s*hlo_modules?:? \{")
-_INSTALLED = re.compile(r"(site|dist)-packages|lib/python\d")
-_DEEPEST_STACK = 64  # frames; a damaged file may have them in a circle
+_is_installed = functools.lru_cache(re.compile(r"(site|dist)-packages|lib/python\d").search)
+_DEEPEST_STACK = 64  # frames
 _GROUP_FIELDS = {"collective_device_list", "iota_collective_device_list", "mesh_axes_replica_group_list"}
 _LOCAL_ID = 0xFFFFFFFF  # The upper half of an instruction's id repeats the computation's; references may leave it out.
 _LARGE = 64  # bytes of a constant, above which it is not worth a look in the cache
@@ -176,26 +177,23 @@ class _Reader:
         message = SCHEMA.parse("OpMetadata", data)
         file, line, caller = message.source_file, message.source_line, ""
         if not file and (frame := message.stack_frame_id):
-            file, line, caller = self.sources.get(frame) or self.sources.setdefault(frame, self.source(frame))
+            file, line, caller = self.source(frame)
         self.known_metadata[data] = Metadata(message.op_type, message.op_name, file, line, None, caller)
         return self.known_metadata[data]
 
-    def source(self, frame: int) -> tuple[str, int, str]:
+    def source(self, frame: int, depth: int = 0) -> tuple[str, int, str]:
         """The file and line of a stack frame; and if that is a library's, the nearest caller that is not."""
-        stack = self.stack(frame)
-        file, line = next(stack, ("", 0))
-        callers = (f"{name}:{at}" for name, at in stack if not _INSTALLED.search(name))
-        return file, line, next(callers, "") if _INSTALLED.search(file) else ""
-
-    def stack(self, frame: int) -> Iterator[tuple[str, int]]:
-        index = self.message.stack_frame_index
-        with contextlib.suppress(IndexError):
-            for _ in range(_DEEPEST_STACK):
+        if frame not in self.sources:
+            self.sources[frame], index = ("", 0, ""), self.message.stack_frame_index
+            with contextlib.suppress(IndexError):
                 found = index.stack_frames[frame - 1]
                 location = index.file_locations[found.file_location_id - 1]
-                yield index.file_names[location.file_name_id - 1], location.line
-                if not (frame := found.parent_frame_id):
-                    return
+                file, caller = index.file_names[location.file_name_id - 1], ""
+                if _is_installed(file) and found.parent_frame_id and depth < _DEEPEST_STACK:
+                    outer, line, caller = self.source(found.parent_frame_id, depth + 1)
+                    caller = f"{outer}:{line}" if outer and not _is_installed(outer) else caller
+                self.sources[frame] = file, location.line, caller
+        return self.sources[frame]
 
     def op(self, message: Any) -> tuple[Op, tuple[Extra, ...]]:
         opcode, implied = history.OPCODES.get(message.opcode) or (message.opcode, {})
