@@ -58,7 +58,8 @@ def lower_matmul(
     lowering = _Lowering(matmul, blocking, scratch, target)
     groups = lowering.group.extent
     # Every chunk that starts inside a group packs or fetches its panels again.
-    chunks = max(min(groups // threads, CHUNKS), 1) if blocking.packs or blocking.streams else CHUNKS
+    most = 4 * CHUNKS if lowering.kept_where else CHUNKS  # a mask makes them uneven
+    chunks = max(min(groups // threads, most), 1) if blocking.packs or blocking.streams else CHUNKS
     return Lowered(lowering.write(steps), groups * blocking.group_tiles if steps else 1, chunks)
 
 
@@ -109,6 +110,7 @@ class _Lowering:
         self.first_row = number // tile.in_run * tile.run + moved
         self.repeated_rows = wanted - moved  # which the tile before has done
 
+        self.kept_where = kept_where(matmul) if len(matmul.rows) == 1 and blocking.packs else None
         self.accumulators: Array | None = None
         self.packed: Array | None = None
         if not _finishes_in_registers(matmul, blocking, target):
@@ -174,9 +176,10 @@ class _Lowering:
         matmul, row = self.matmul, Var(self.blocking.strip_rows)
         lhs = Substitution(self.outer | {matmul.rows[0]: self.first_in_strip + Index.of(row)}).scalar(self.lhs)
         nest = Nest((row,), (Store(self.strip, self._strip_offset(Index.of(row)), lhs),))
-        copy = write_nest(nest, Loops([row], row, matmul.width, matmul.width, unrolled={row}))
+        copy: Body = write_nest(nest, Loops([row], row, matmul.width, matmul.width, unrolled={row}))
         firsts = [within(each, 1) for each in (self.tile_in_strip, Index.of(self.tile_in_group) - start)]
-        return [Switch(arithmetic.apply("or", *firsts), [self._over_k(copy), []])]
+        copy = self._unless_masked(self._over_k(copy), self.first_in_strip, row.extent, Index(), self.blocking.block_columns)
+        return [Switch(arithmetic.apply("or", *firsts), [copy, []])]
 
     def _widen_rows(self) -> Body:
         """A narrow left operand is widened once for a tile, in vectors, and not at each of its broadcasts."""
@@ -231,22 +234,23 @@ class _Lowering:
 
         corner, tile = self.outer | self._column(Index()), self.first_tile + Index.of(self.tile_in_group)
         ahead = fetch_next_block(matmul, blocking, corner, tile, Index.of(panel), self.target)
+        tile_rows = self.first_row, blocking.tile.rows
+        panel_columns = Index.of(panel) * blocking.panel_columns, blocking.panel_columns
         body = [
             Assign([(accumulator, zero) for accumulator, _ in accumulators]),
-            *self._unless_masked(self._accumulate(accumulators, ahead), Index.of(panel)),
+            *self._unless_masked(self._accumulate(accumulators, ahead), *tile_rows, *panel_columns),
             self._save(stores),
         ]
         panels_left = Index(blocking.panels) - self.block * blocking.block_panels
         return For(panel, body, stop=panels_left.clamp(0, blocking.block_panels))
 
-    def _unless_masked(self, body: Body, panel: Index) -> Body:
-        """A tile needs no terms if a triangular mask drops even its best corner."""
-        matmul, blocking = self.matmul, self.blocking
-        if len(matmul.rows) != 1 or not self.packed or (gap := kept_where(matmul)) is None:
+    def _unless_masked(self, body: Body, row: Index, rows: int, column: Index, columns: int) -> Body:
+        """So many rows and columns from these on need no terms if a triangular mask drops even their best corner."""
+        if (gap := self.kept_where) is None:
             return body
-        row = Index(blocking.tile.rows - 1 if (gap.stride(matmul.rows[0]) or 0) > 0 else 0)
-        column = blocking.panel_columns - 1 if (gap.stride(matmul.columns) or 0) > 0 else 0
-        best = Substitution(self._row(row) | self._column(panel * blocking.panel_columns + column)).index(gap)
+        sides = (self.matmul.rows[0], row, rows), (self.matmul.columns, self.first_column + column, columns)
+        corner = {variable: first + (count - 1) * ((gap.stride(variable) or 0) > 0) for variable, first, count in sides}
+        best = Substitution(self.outer | corner).index(gap)
         return [Switch(within(best, best.high + 1), [body, []])]
 
     def _lhs(self, row: Index) -> Scalar:
