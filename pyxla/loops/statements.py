@@ -52,6 +52,7 @@ class For:
     body: Body
     start: Index | None = None
     stop: Index | None = None
+    unroll_factor: int = 1  # for the backend's compiler to apply
 
 
 @dataclass(slots=True)

@@ -132,7 +132,7 @@ class _Printer:
         first, limit = self.expressions.index(start), self.expressions.index(stop)
         name = self.code.name("i")
         head = f"for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"
-        with self.code.scope(head):
+        with self.code.scope(f'_Pragma("GCC unroll {loop.unroll_factor}") {head}' if loop.unroll_factor > 1 else head):
             self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
             self.body(loop.body)
 

@@ -27,6 +27,7 @@ class Target(Machine):
     accumulators: int = 8  # independent ones that keep two four-cycle adders busy
     long_chain: int = 24  # dependent instructions; the processor does not look past more, to the next vector's
     prefetch_lead_bytes: int = 2048  # how far ahead a stream is asked for, to cover the latency of memory
+    long_matmul_cost: int = 3 << 20  # multiply-adds of vectors: half a millisecond, which is worth longer code
     streams: int = 16  # runs of memory that the processor can follow at once
     far_bytes: int = 2 << 20  # no cache near the core holds an array of that size
     # How many times fewer instructions a program must take in whole vectors than in halves, to be given whole ones.

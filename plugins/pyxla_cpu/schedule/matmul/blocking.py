@@ -149,7 +149,7 @@ def _choose_tile(matmul: Matmul, target: Target) -> Tile:
 def _cycles(matmul: Matmul, tile: Tile) -> float:
     """A cycle takes two multiply-adds, or four instructions. Those of one accumulator are over four cycles apart."""
     terms, products = volume(matmul.k) / matmul.depth, tile.rows * tile.vectors
-    loads, counting, storing = tile.rows + tile.vectors, 3, 12
+    loads, counting, storing = tile.rows + tile.vectors, 4, 12
     step = max(products / 2, (products + loads + counting) / 4, 4.4) + loads / 16  # a tie goes to fewer loads
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2

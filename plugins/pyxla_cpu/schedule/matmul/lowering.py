@@ -48,6 +48,7 @@ from pyxla_cpu.targets import Target
 
 _FEW_TERMS = 256
 _SHORT_EPILOGUE = 5  # statements
+_UNROLL_FACTOR = 4  # of a long matmul's microkernel: its counting tells where two threads share a core
 
 
 def lower_matmul(
@@ -178,7 +179,9 @@ class _Lowering:
         nest = Nest((row,), (Store(self.strip, self._strip_offset(Index.of(row)), lhs),))
         copy: Body = write_nest(nest, Loops([row], row, matmul.width, matmul.width, unrolled={row}))
         firsts = [within(each, 1) for each in (self.tile_in_strip, Index.of(self.tile_in_group) - start)]
-        copy = self._unless_masked(self._over_k(copy), self.first_in_strip, row.extent, Index(), self.blocking.block_columns)
+        copy = self._unless_masked(
+            self._over_k(copy), self.first_in_strip, row.extent, Index(), self.blocking.block_columns
+        )
         return [Switch(arithmetic.apply("or", *firsts), [copy, []])]
 
     def _widen_rows(self) -> Body:
@@ -281,13 +284,15 @@ class _Lowering:
         variables = self.k.variables
         indexed = [each for each in walk(value for _, value in accumulators) if isinstance(each, Indexed)]
         indices = [index for each in indexed for index in each.index.nested()]
+        is_long = self.matmul.cost >= self.target.long_matmul_cost and variables[-1].extent >= 2 * _UNROLL_FACTOR
+        unroll_factor = _UNROLL_FACTOR if is_long else 1
         if len(variables) == 1 or not all(in_step(outer, inner, indices) for outer, inner in pairwise(variables)):
-            return self._over_k([*_hints(ahead), Assign(accumulators)])
+            return self._over_k([*_hints(ahead), Assign(accumulators)], unroll_factor)
         term = Var(volume(variables))
         change = Substitution({**dict.fromkeys(variables, Index()), variables[-1]: Index.of(term)})
         step = Assign([(accumulator, change.scalar(value)) for accumulator, value in accumulators])
         hints = _hints([Load(each.array, change.index(each.index)) for each in ahead])
-        return [For(term, [*hints, step], stop=self.k.length * volume(variables[1:]))]
+        return [For(term, [*hints, step], stop=self.k.length * volume(variables[1:]), unroll_factor=unroll_factor)]
 
     def _save(self, stores: Sequence[Store]) -> Statement:
         """The first block of K stores its accumulators, and the others add theirs."""
@@ -314,11 +319,12 @@ class _Lowering:
 
     # Loops
 
-    def _over_k(self, body: Body) -> Body:
-        """The loops over one block of K."""
+    def _over_k(self, body: Body, unroll_factor: int = 1) -> Body:
+        """The loops over one block of K. Only the innermost is unrolled."""
         variables = self.k.variables
         for variable in reversed(variables):
-            body = [For(variable, body, stop=self.k.length if variable is variables[0] else None)]
+            stop = self.k.length if variable is variables[0] else None
+            body = [For(variable, body, stop=stop, unroll_factor=unroll_factor if variable is variables[-1] else 1)]
         return body
 
     def _over_columns(self, nest: Nest, unroll_factors: dict[Var, int]) -> Body:
