@@ -108,7 +108,7 @@ INLINE V from_f16_V(H x) {
     V wide;
 #if defined(__F16C__) && HAS_AVX(BYTES) && BYTES > 16
     __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(x));
-#elif defined(__F16C__) && BYTES == 16
+#elif defined(__F16C__) && defined(__x86_64__) && BYTES == 16
     __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(BITCAST(f64, H, x)));
 #elif defined(__aarch64__) && BYTES == 16
     __asm__("fcvtl %0.4s, %1.4h" : "=w"(wide) : "w"(x));
@@ -126,7 +126,7 @@ INLINE H to_f16_V(V x) {
     H narrow;
 #if defined(__F16C__) && HAS_AVX(BYTES) && BYTES > 16
     __asm__("vcvtps2ph $0, %1, %0" : "=v"(narrow) : "v"(x));
-#elif defined(__F16C__) && BYTES == 16
+#elif defined(__F16C__) && defined(__x86_64__) && BYTES == 16
     f64 bits;
     __asm__("vcvtps2ph $0, %1, %0" : "=x"(bits) : "x"(x));
     narrow = BITCAST(H, f64, bits);

@@ -58,9 +58,10 @@ def lower_matmul(
     blocking = choose_blocking(matmul, target, threads)
     lowering = _Lowering(matmul, blocking, scratch, target)
     groups = lowering.group.extent
+    # A mask makes chunks uneven, and in a long matmul so does a core that something else slows down.
+    most = 4 * CHUNKS if lowering.kept_where or matmul.cost >= target.long_matmul_cost else CHUNKS
     # Every chunk that starts inside a group packs or fetches its panels again.
-    most = 4 * CHUNKS if lowering.kept_where else CHUNKS  # a mask makes them uneven
-    chunks = max(min(groups // threads, most), 1) if blocking.packs or blocking.streams else CHUNKS
+    chunks = max(min(groups // threads, most), 1) if blocking.packs or blocking.streams else most
     return Lowered(lowering.write(steps), groups * blocking.group_tiles if steps else 1, chunks)
 
 
