@@ -30,7 +30,8 @@ _COSTS = {
     "rounded": 0,
     **dict.fromkeys(("divide", "sqrt"), 8),
     **dict.fromkeys(("rsqrt", "tanh", "erf", "exponential", "exponential-minus-one"), 16),
-    **dict.fromkeys(("logistic", "softplus-rest", "log", "log-plus-one", "sine", "cosine"), 24),
+    **dict.fromkeys(("softplus_quotient", "softplus_series"), 16),
+    **dict.fromkeys(("logistic", "log", "log-plus-one", "sine", "cosine"), 24),
     **dict.fromkeys(("remainder", "tan", "atan2", "modest-power"), 40),
     **dict.fromkeys(("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh"), 120),  # lane by lane, in libm
     "power": 120,

@@ -23,7 +23,7 @@ def elementwise(instruction: Instruction, operands: Sequence[Scalar]) -> Scalar:
         case ops.Compare(direction):
             return compare(direction, *operands)
         case ops.Select():
-            return select(*operands)
+            return _softplus(*operands) or select(*operands)
         case ops.ReducePrecision():  # to its own precision; any other has been expanded
             return Apply("rounded", result, *operands)
         case ops.Convert() if instruction.shape.element_type is ElementType.F16:
@@ -68,7 +68,8 @@ def apply(function: str, *operands: Scalar) -> Scalar:
     elif function == "power" and _is_modest_exponent(operands[1]):
         return Apply("modest-power", x.type, *operands)
     elif function == "log-plus-one" and (inner := _argument(x, "exponential", "negate", "abs")):
-        return Apply("softplus-rest", x.type, inner)
+        # In two steps, each short enough for the processor to overlap with those of the next vectors.
+        return Apply("softplus_series", x.type, Apply("softplus_quotient", x.type, inner))
     return Apply(function, x.type, *operands)
 
 
@@ -130,6 +131,20 @@ def _argument(x: Scalar, *functions: str) -> Scalar | None:
             return None
         x = x.operands[0]
     return x
+
+
+def _softplus(is_nan: Scalar, nan: Scalar, total: Scalar) -> Scalar | None:
+    """JAX's `isnan(x) ? x + 0 : max(x, 0) + rest(x)`. The rest is NaN then too, and hides the sign of a zero."""
+    match is_nan, nan, total:
+        case (
+            Apply(function="NE", operands=[x, y]),
+            Apply(function="add", operands=[z, _]),
+            Apply(function="add", operands=[Apply(function="select") as positive, rest]),
+        ) if x is y is z is _argument(rest, "softplus_series", "softplus_quotient"):
+            match positive.operands:
+                case [Apply(function="LE", operands=[u, Const(value=0)]), Const(value=0) as zero, v] if u is v is x:
+                    return Apply("add", x.type, Apply("larger", x.type, zero, x), rest)
+    return None
 
 
 def _bounded(x: Scalar, bound: Const, below: bool) -> Scalar:

@@ -143,7 +143,7 @@ class Apply(Scalar):
     """A function of other expressions: an elementwise opcode, a comparison such as LT, select, convert or bitcast.
 
     Each means what it means in C, and so is used only on operands for which C defines it. Integers wrap.
-    `arithmetic.py` also makes a few that are faster than the opcodes: larger, smaller, modest-power, softplus-rest.
+    `arithmetic.py` also makes a few that are faster than the opcodes, such as larger, smaller and modest-power.
     `rounded` gives its operand as it is, and keeps a multiply in that from fusing with an add outside.
     """
 

@@ -235,3 +235,8 @@ def test_a_large_transposed_solve():
 def test_transforms_along_a_middle_axis_take_columns():
     found = check(lambda x: jnp.fft.irfft(jnp.fft.rfft(x, axis=1)[:, :5] * 2, 32, axis=1), normal(3, 32, 16))
     assert [each.op.config for each in of_kind(found, ops.CustomCall)] == ["{rows = 0}"] * 2
+
+
+def test_softplus_keeps_its_special_values():
+    x = np.float32([0, -0.0, 1, -30, 50, 800, -800, np.inf, -np.inf, np.nan] * 5)
+    np.testing.assert_allclose(pyxla.jit(jax.nn.softplus)(x), jax.nn.softplus(x), rtol=1e-6)

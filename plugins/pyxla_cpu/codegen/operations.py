@@ -30,16 +30,15 @@ _LIBM_NAMES = {
     "remainder": "fmod",
     "round-nearest-even": "rint",
     "sine": "sin",
-    "softplus-rest": "softplus_rest",
     "count-leading-zeros": "clz",
 }
 # One lane of our own vector code is faster than a call to libm, which also spills every register.
 _VECTOR_EVEN_FOR_ONE = {
     F32: {
         *("sqrt", "maximum", "minimum", "exp", "expm1", "log", "log1p", "logistic", "modest_pow"),
-        *("sin", "cos", "tan", "tanh", "erf", "atan2", "softplus_rest"),
+        *("sin", "cos", "tan", "tanh", "erf", "atan2", "softplus_quotient", "softplus_series"),
     },
-    F64: {"sqrt", "tanh", "modest_pow", "softplus_rest"},
+    F64: {"sqrt", "tanh", "modest_pow", "softplus_quotient", "softplus_series"},
 }
 
 
@@ -249,10 +248,10 @@ def _scalar_call(function: str, dtype: ElementType, arguments: Sequence[str]) ->
         return f"{function.upper()}({', '.join(arguments)})"
     if function == "logistic":
         return f"1 / (1 + {_scalar_call('exp', dtype, [f'-{arguments[0]}'])})"
-    if function == "softplus_rest":
-        return _scalar_call(
-            "log1p", dtype, [_scalar_call("exp", dtype, [f"-{_scalar_call('fabs', dtype, arguments)}"])]
-        )
+    if function == "softplus_quotient":  # with libm, what passes between the two steps is the exponential itself
+        return _scalar_call("exp", dtype, [f"-{_scalar_call('fabs', dtype, arguments)}"])
+    if function == "softplus_series":
+        return _scalar_call("log1p", dtype, arguments)
     if dtype.is_integer:
         return f"({dtype}){function.upper()}(({unsigned(dtype.bits)}){arguments[0]}, {dtype.bits})"
     return f"__builtin_{function.removeprefix('modest_')}{'f' if dtype is F32 else ''}({', '.join(arguments)})"

@@ -179,14 +179,15 @@ static inline V log_V(V x) {
     return log_of_parts_V(x, f, n);
 }
 
-/* log(1 + exp(-|x|)), which is all that is inexact in softplus and logaddexp. With t = 1 / (1 / 2 + exp(|x|)) it is an
- * odd series in t, and the exponential's own quotient is multiplied out. */
-static inline V softplus_rest_V(V x) {
+/* log(1 + exp(-|x|)), which is all that is inexact in softplus and logaddexp. It is an odd series in
+ * t = 1 / (1 / 2 + exp(|x|)). This gives t, with the exponential's own quotient multiplied out. */
+static inline V softplus_quotient_V(V x) {
     V shifted, r = exp_rest_V(smaller_V(splat_V(BITS == 32 ? 89 : 710), fabs_V(x)), &shifted);
     V even = exp_even_V(r * r), odd = exp_odd_V(r * r), below = even - r * odd;
-    V t = below / ((T)0.5 * below + power_of_two_V(shifted) * (even + r * odd)), z = t * t;
-    return t + t * z * softplus_tail_V(z);
+    return below / ((T)0.5 * below + power_of_two_V(shifted) * (even + r * odd));
 }
+
+INLINE V softplus_series_V(V t) { return t + t * (t * t) * softplus_tail_V(t * t); }
 
 /* The logarithm of the rounded sum, corrected by what the rounding lost. */
 static inline V log1p_V(V x) {
