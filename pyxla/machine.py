@@ -86,7 +86,7 @@ class Machine:
     resident_bytes: int = 1 << 20  # a larger matrix is not in cache from one step of a loop to the next
 
     # Threads
-    parallel_cost: int = 8000  # instructions; handing work to another thread takes as long as a few thousand
+    parallel_cost: int = 12000  # instructions; handing over less, with its data, takes longer than doing it
     part_bytes: int = 64 << 10  # of a long reduction or a copy, for one thread at a time
     many_updates: int = 1 << 14  # from which a scatter is worth preparing for vectors and threads
 

@@ -26,7 +26,7 @@ class Calls:
         source = meaning.c_source(call)
         if source.scratch_bytes > _MOST_SCRATCH_BYTES:
             raise PluginError(f"{call.place}: the C of {call.op.target!r} asks for more than 1 MiB of scratch")
-        shared = min(self._threads, source.tasks) > 1 and source.tasks * source.cost >= 4 * self._target.parallel_cost
+        shared = min(self._threads, source.tasks) > 1 and source.tasks * source.cost >= 3 * self._target.parallel_cost
         first, limit = ("begin", "end") if shared else (0, source.tasks)
         lines = [
             f"static const int64_t sizes[] = {{{', '.join(map(str, source.sizes or [0]))}}};",
