@@ -116,7 +116,7 @@ def test_the_figures_agree_with_one_another(seed):
 def test_a_function_too_large_to_run_is_explained_by_line_and_pytree_path():
     def loss(weights, x):
         hidden = jnp.tanh(x @ weights["up"])
-        return hidden @ weights["down"]
+        return hidden.T @ (hidden @ weights["down"])
 
     def array(*dimensions):
         return jax.ShapeDtypeStruct(dimensions, jnp.float32)

@@ -104,7 +104,7 @@ def _worth_carrying(
     largest: dict[Instruction, int] = {}  # of the arrays in the loop's state that it is made from
     stored: dict[Instruction, int] = {}  # and of the results of work, in whose place it could be carried
     for each in invariants:
-        below = max((stored[x] for x in each.operands if len(body.users[x]) == 1), default=0)
+        below = max((stored.get(x, 0) for x in each.operands if len(body.users[x]) == 1), default=0)
         stored[each] = each.shape.byte_size if _is_work(each, machine) else below
         is_state = isinstance(each.op, ops.GetTupleElement)
         largest[each] = each.shape.byte_size if is_state else max((largest[x] for x in each.operands), default=0)
