@@ -163,6 +163,8 @@ def _reduction_unroll_factors(
     steps = {each: _steps([each], lanes_along, schedule.width) for each in nest.variables + reduction.variables}
     term = costs.code_size(nest, nest.inner, lanes_along, schedule.width) + combining
     wanted = min(target.accumulators // len(reduction.terms), _LARGEST_BODY // (term + 1))
+    if costs.arithmetic_cost(nest.inner, target) >= 2 * target.accumulators:  # such terms hide the latency themselves
+        wanted = min(wanted, 2)
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the reduction.
         affordable = max(_LARGEST_BODY // (costs.code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
