@@ -194,3 +194,11 @@ def test_subnormal_numbers_count_where_they_are_kept(kind):
     log, root, again = pyxla.compile(together([(program, f"{kind}[64]")]), flush_subnormals=False)(x)
     np.testing.assert_allclose([log, root], [np.log(x), np.cbrt(x)], rtol=4 * limits.eps)
     np.testing.assert_allclose(again, x, rtol=1000 * limits.eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_log1p_at_the_ends_of_its_range(dtype):
+    limits = np.finfo(dtype)
+    x = np.array([limits.max, limits.max / 1.5, limits.epsneg - 1, limits.tiny, -limits.tiny, 0.41, 0.42, -0.3], dtype)
+    text = f"ENTRY e {{ x = f{limits.bits}[8] parameter(0) \n ROOT y = log-plus-one(x) }}"
+    np.testing.assert_array_max_ulp(pyxla.compile(pyxla.parse(text))(x), np.log1p(x), 2)

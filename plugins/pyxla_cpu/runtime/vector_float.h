@@ -189,11 +189,14 @@ static inline V softplus_quotient_V(V x) {
 
 INLINE V softplus_series_V(V t) { return t + t * (t * t) * softplus_tail_V(t * t); }
 
-/* The logarithm of the rounded sum, corrected by what the rounding lost. */
+/* The rounded sum only chooses n. Then f = x / 2^n + (1 / 2^n - 1) loses nothing of x. The power is taken twice as large,
+ * so that the largest n leaves its exponent at 0. */
 static inline V log1p_V(V x) {
-    V sum = x + 1, n, f = log_parts_V(sum, &n), scale = power_of_two_V(rounder_V() - smaller_V(splat_V(100), n));
-    V result = log_of_parts_V(sum, f + (x - (sum - 1)) * scale, n);
-    return choose_V((M)(x == 0), x, result);
+    V sum = x + 1, n;
+    log_parts_V(sum, &n);
+    U shift = (U)(n + rounder_V()) << MANTISSA;
+    V f = (V)((U)x - shift) + ((V)((U)splat_V(2) - shift) * (T)0.5 - 1);
+    return with_sign_V(log_of_parts_V(sum, f, n), x);
 }
 
 /* For angles so large that n pi is not exact enough. */
