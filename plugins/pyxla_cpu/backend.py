@@ -64,7 +64,7 @@ class Compilation:
         key, known = fingerprint(self.module, self._settings), literals(self.module)
         if content := cache.read(key):
             return Artifact.from_bytes(content, known)
-        self.stand_by()
+        self._stand_by()
         with contextlib.closing(self._new_build()) as build, prompt_threads():
             sources = self._new_sources(build.compile)
             program = self.generate(emit=sources.add)
@@ -76,7 +76,11 @@ class Compilation:
         cache.write(key, artifact.to_bytes(known))
         return artifact
 
-    def stand_by(self) -> None:
+    def stand_by_for_another(self) -> None:
+        """Start the C compiler once, for a program that is not known yet. Most are tiny."""
+        self._compiler.stand_by(self._compiler.flags(self.target))
+
+    def _stand_by(self) -> None:
         """Start the C compiler for as many files as are likely, while the passes leave the other cores idle."""
         instructions = [each for computation in self.module.computations for each in computation.instructions]
         loops = sum(isinstance(each.op, ops.While) for each in instructions)

@@ -138,7 +138,7 @@ def _build(program: Program, callbacks: Sequence[Callable[..., Any]]) -> tuple[A
     compilation = program.compilation(callbacks)
     if not (artifact := from_prebuilt_kernels(compilation.module)):
         artifact = compilation.artifact()
-        compilation.stand_by()  # for the script's next program
+        compilation.stand_by_for_another()
     if is_self_contained(compilation.module):
         cache.write(key, artifact.to_bytes(()))
     return artifact, False
