@@ -30,7 +30,7 @@ class NativeLibraries(BuildHookInterface):
         if not shutil.which("make"):
             raise RuntimeError("building pyxla from source needs make; install it, or install pyxla from a wheel")
         subprocess.run(["make", "native", *compiler_setting(os.environ.get("CC"))], cwd=self.root, check=True)
-        if _HAS_COMPILER and not os.environ.get("CC"):  # they serve only the system's compiler
+        if _HAS_COMPILER:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join([".", "plugins", *sys.path])}
             command = [sys.executable, "-m", "pyxla_cpu.build.installed"]
             subprocess.run(command, cwd=self.root, env=environment, check=False)  # or programs compile them

@@ -82,6 +82,13 @@ def test_a_routine_is_compiled_once_for_all_sizes(tmp_path, monkeypatch):
     assert len([*filter(None, shared)]) == 1
 
 
+def test_a_named_compiler_installs_no_routines(tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "cc -fsanitize=address")
+    monkeypatch.setattr(installed, "INSTALLED_ROUTINES", tmp_path / "objects")
+    installed.install()
+    assert not (tmp_path / "objects").exists()
+
+
 def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_path, monkeypatch):
     monkeypatch.delenv("CC", raising=False)
     for module in toolchain, installed:

@@ -19,6 +19,8 @@ from pyxla_cpu.targets import native_target
 
 
 def install() -> None:
+    if os.environ.get("CC"):  # its objects, perhaps with a sanitizer, would later pass for the system compiler's
+        return
     compiler, target = find_compiler(), native_target()
     sources = [
         routine_source(name, {text: text for text in texts}, compiler, each)
