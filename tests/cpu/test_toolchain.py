@@ -1,7 +1,9 @@
 """Each C compiler gets the flags that it understands."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -122,3 +124,13 @@ def test_a_compiler_that_stands_by_is_not_held_up_by_a_forked_child():
     os.write(writer, b".")
     os.waitpid(child, 0)
     assert standby.Standby(["gcc", "-c"]).compile(b"this is not C") is None
+
+
+@pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
+def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
+    command, text = ["gcc", "-O2", "-S"], b"float f(float *x, int n) { return n ? x[n] * f(x, n - 1) + 1.5f : 0; }"
+    ordinary = subprocess.run([*command, "-xc", "-", "-o", "-"], input=text, capture_output=True, check=True).stdout
+    waited = standby.Standby(command).compile(text)
+    instructions = [re.findall(rb"^\t[a-z]\w*", each, re.MULTILINE) for each in (ordinary, waited)]
+    assert instructions[0] == instructions[1] != []
+    assert b"warm_up" not in waited

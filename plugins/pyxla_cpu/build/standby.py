@@ -1,7 +1,8 @@
 """A gcc that is started before its source is known.
 
-gcc takes about 14 ms to start, which is half of what a small kernel takes in all. It reads an included file only once
-it has started, so it can wait for one on a pipe, while another core runs the passes or the user's script.
+gcc takes about 20 ms to start and to set itself up, which is most of what a small kernel takes in all. It reads an
+included file only once it has started, so it can wait for one on a pipe, while another core runs the passes or the
+user's script.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from collections.abc import Sequence
 from subprocess import DEVNULL, PIPE
 
 _LONGEST_WAIT_SECONDS = 2
+_WARM_UP = os.path.join(os.path.dirname(__file__), "warm_up.h")
 
 _waiting: dict[tuple[str, ...], list[Standby]] = {}
 _running: set[Standby] = set()
@@ -23,9 +25,10 @@ _running: set[Standby] = set()
 class Standby:
     def __init__(self, command: Sequence[str]) -> None:
         self._object = tempfile.TemporaryFile()  # noqa: SIM115
-        files = ["-xc", os.devnull, "-include", "/dev/stdin", "-o", f"/dev/fd/{self._object.fileno()}"]
+        output = self._object.fileno()
+        files = ["-xc", os.devnull, "-include", _WARM_UP, "-include", "/dev/stdin", "-o", f"/dev/fd/{output}"]
         self._process = subprocess.Popen(
-            [*command, *files], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=[self._object.fileno()]
+            [*command, *files], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=[output], env=environment()
         )
         self.timer = threading.Timer(_LONGEST_WAIT_SECONDS, _dismiss, [command])
         self.timer.daemon = True
@@ -44,6 +47,11 @@ class Standby:
         if not self._process.stdin.closed:
             with open(os.devnull, "wb") as nothing:
                 os.dup2(nothing.fileno(), self._process.stdin.fileno(), inheritable=False)
+
+
+def environment() -> dict[str, str]:
+    """For a C compiler. With its heap on huge pages it is spared half of its page faults."""
+    return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304", **os.environ}
 
 
 def start(command: Sequence[str], count: int) -> None:
