@@ -23,6 +23,8 @@ LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
 
 LINK_SHARED = ("-shared",)
+LINK_ALONE = ("-z", "defs", "-z", "noexecstack", *(f"--ignore-unresolved-symbol=mem{x}" for x in ("move", "set")))
+"""With these `ld` links without reading glibc, and fails if the code needs more of it."""
 _AS_MEMMOVE = 'void *memcpy(void *, const void *, __SIZE_TYPE__) __asm__("memmove");\n'
 LINK_ALONE_TEXT = _AS_MEMMOVE if sys.platform == "linux" else ""
 """C that spares a file `memcpy`. A name that no library was read for gets glibc's oldest version, here a slow one."""
@@ -36,12 +38,10 @@ class Processor(NamedTuple):
 
 
 @functools.cache
-def link_alone() -> tuple[str, ...]:
-    """With these `ld` links without reading libc, and fails if the code needs more of it. Empty if it cannot."""
-    if not (libm := re.search(r" (/\S+/libm\.so\.6)\n", _read("proc/self/maps"))):
-        return ()
-    left_to_loader = (f"--ignore-unresolved-symbol={each}" for each in ("memmove", "memset"))
-    return "-z", "defs", "-z", "noexecstack", *left_to_loader, libm[1]
+def libm() -> str | None:
+    """The path of glibc's math library, if this process has that."""
+    found = re.search(r" (/\S+/libm\.so\.6)\n", _read("proc/self/maps"))
+    return found[1] if found else None
 
 
 def processor() -> Processor:

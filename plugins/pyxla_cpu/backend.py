@@ -16,7 +16,7 @@ from pyxla.plugin import ops
 from pyxla.provisional import Pass, Plan, Watch, lower, paused_collector, system
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
-from pyxla_cpu.build.fingerprint import file_versions, fingerprint, is_self_contained, literals
+from pyxla_cpu.build.fingerprint import fingerprint, instructions, is_self_contained, literals
 from pyxla_cpu.build.workers import prompt_threads
 from pyxla_cpu.runtime.numpy_call import NumpyProgram
 from pyxla_cpu.targets import Target, find_target, runnable_targets
@@ -64,14 +64,15 @@ class Compilation:
         key, known = fingerprint(self.module, self._settings), literals(self.module)
         if content := cache.read(key):
             return Artifact.from_bytes(content, known)
-        self._stand_by()
         with contextlib.closing(self._new_build()) as build, prompt_threads():
+            self._stand_by(build)
             sources = self._new_sources(build.compile)
             program = self.generate(emit=sources.add)
             sources.finish(program.target)
             artifact = self._describe(program, b"")
             del program, sources
             gc.collect(0)  # while the C compiler runs, rather than after it
+            cache.own_versions()  # likewise
             artifact = artifact._replace(library=build.link(self.link_flags))
         cache.write(key, artifact.to_bytes(known))
         return artifact
@@ -80,13 +81,13 @@ class Compilation:
         """Start the C compiler once, for a program that is not known yet. Most are tiny."""
         self._compiler.stand_by(self._compiler.flags(self.target))
 
-    def _stand_by(self) -> None:
+    def _stand_by(self, build: toolchain.Build) -> None:
         """Start the C compiler for as many files as are likely, while the passes leave the other cores idle."""
-        instructions = [each for computation in self.module.computations for each in computation.instructions]
-        loops = sum(isinstance(each.op, ops.While) for each in instructions)
-        files = min(round(math.log2(2 + len(instructions) / _SHORT)), _MOST_STANDING_BY)
-        self._compiler.stand_by(self._compiler.flags(self.target), max(files - bool(loops), 1))
-        self._compiler.stand_by(self._compiler.flags(self.target, is_loop=True), min(loops, 2))
+        is_loop = [isinstance(each.op, ops.While) for each in instructions(self.module)]
+        files = min(round(math.log2(2 + len(is_loop) / _SHORT)), _MOST_STANDING_BY)
+        build.stand_by(self._compiler.flags(self.target), max(files - any(is_loop), 1))
+        if any(is_loop):
+            build.stand_by(self._compiler.flags(self.target, is_loop=True), min(sum(is_loop), 2))
 
     def generate(
         self, watch: Watch | None = None, profiled: bool = False, listed: bool = False, emit: Emit | None = None
@@ -145,7 +146,7 @@ class Compilation:
 
     @property
     def _settings(self) -> object:
-        flags, versions = (self.compile_flags, self.link_flags), [*map(file_versions, self.plugins)]
+        flags, versions = (self.compile_flags, self.link_flags), cache.file_versions(*self.plugins)
         return self._compiler.identity(), self.target, self.threads, self.assume_finite, flags, versions
 
 

@@ -19,7 +19,7 @@ from pyxla.provisional import Plan, forks, paused_collector, progress
 from pyxla_cpu.backend import Compilation
 from pyxla_cpu.build import cache, toolchain
 from pyxla_cpu.build.artifact import Artifact
-from pyxla_cpu.build.fingerprint import file_versions, is_self_contained
+from pyxla_cpu.build.fingerprint import is_self_contained
 from pyxla_cpu.prebuilt import from_prebuilt_kernels
 from pyxla_cpu.runtime.executable import Executable
 from pyxla_jax import private, report
@@ -126,11 +126,7 @@ def _build(program: Program, callbacks: Sequence[Callable[..., Any]]) -> tuple[A
     source, options = program.source, program.options
     if len(source.bytecode) > _LONGEST_CACHED_SOURCE:
         return program.compilation(callbacks).artifact(), False
-    versions = [
-        jax.__version__,
-        *map(file_versions, ("pyxla", "pyxla_cpu", "pyxla_jax")),
-        toolchain.find_compiler().identity(),
-    ]
+    versions = __file__, jax.__version__, cache.file_versions("pyxla_jax"), toolchain.find_compiler().identity()
     settings = options.target, options.threads, options.assume_finite, source.boundary
     key = hashlib.sha256(repr((versions, settings)).encode() + source.bytecode).hexdigest()
     if content := cache.read(key):

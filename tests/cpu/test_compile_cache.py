@@ -174,3 +174,14 @@ def test_writing_keeps_the_cache_bounded(folder, monkeypatch):
     for _ in range(300):
         cache.write(rng.bytes(32).hex(), b"code")
     assert len(list(folder.iterdir())) < 100
+
+
+def test_an_entry_is_stale_once_a_file_of_pyxla_has_changed(folder, tmp_path, monkeypatch):
+    (package := tmp_path / "package").mkdir()
+    monkeypatch.setattr(pyxla, "__path__", [str(package)])
+    monkeypatch.setattr(cache, "file_versions", cache.file_versions.__wrapped__)
+    (package / "pass.py").write_text("old = 1")
+    cache.write("a" * 64, b"code")
+    assert cache.read("a" * 64) == b"code"
+    (package / "pass.py").write_text("newer = 1")
+    assert cache.read("a" * 64) is None

@@ -1,5 +1,7 @@
 """Each C compiler gets the flags that it understands."""
 
+import contextlib
+import ctypes
 import os
 import re
 import shutil
@@ -134,3 +136,14 @@ def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
     instructions = [re.findall(rb"^\t[a-z]\w*", each, re.MULTILINE) for each in (ordinary, waited)]
     assert instructions[0] == instructions[1] != []
     assert b"warm_up" not in waited
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"), [("x + x", 4.0), ("__builtin_cbrt(4 * x)", 2.0), ("x * (getpid() > 0)", 2.0)]
+)
+def test_a_library_links_whatever_it_needs_of_the_system(tmp_path, body, expected):
+    with contextlib.closing(toolchain.Build(toolchain.find_compiler(), 2)) as build:
+        build.compile(toolchain.Source(f"int getpid(void); double f(double x) {{ return {body}; }}", ["-O1"]))
+        (tmp_path / "f.so").write_bytes(build.link([]))
+    function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("f", ctypes.CDLL(str(tmp_path / "f.so"))))
+    assert function(2.0) == expected

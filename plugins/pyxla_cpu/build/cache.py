@@ -1,12 +1,17 @@
-"""The compile cache: one file an entry, each with a checksum. It is disposable, so no fault in it is an error."""
+"""The compile cache: one file an entry, each with a checksum. It is disposable, so no fault in it is an error.
+
+The checksum covers pyxla's own files too, so that editing one makes every entry stale, and a miss looks at none.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
 import stat
+import sys
 import time
 from pathlib import Path
 
@@ -71,12 +76,30 @@ def trim(folder: Path, most_bytes: int = _MOST_BYTES, most_entries: int = _MOST_
             Path(entry).unlink(missing_ok=True)
 
 
+@functools.cache
+def file_versions(*packages: str) -> bytes:
+    """A digest of the names, sizes and times of these packages' files."""
+    found = []
+    folders = [folder for package in packages for folder in sys.modules[package].__path__]
+    for folder in folders:  # which grows on the way
+        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+            if entry.name.endswith((".py", ".h", ".c")):
+                found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
+            elif entry.name != "__pycache__" and entry.is_dir():
+                folders.append(entry.path)
+    return hashlib.sha256(repr(found).encode()).digest()
+
+
+def own_versions() -> bytes:
+    return file_versions("pyxla", "pyxla_cpu")
+
+
 def _without_waiting(path: str, flags: int) -> int:
     """A named pipe in the place of an entry would wait for a writer."""
     return os.open(path, flags | os.O_NONBLOCK)
 
 
 def _checksum(key: str, content: bytes) -> bytes:
-    digest = hashlib.sha256(key.encode())
+    digest = hashlib.sha256(own_versions() + key.encode())
     digest.update(content)
     return digest.digest()

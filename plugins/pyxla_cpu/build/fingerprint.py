@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -18,9 +15,9 @@ from pyxla.provisional import registry
 
 def fingerprint(module: Module, settings: object) -> str:
     """Names and source lines do not count, except where an error at run time would give them."""
-    places = [each.place for each in _instructions(module) if isinstance(each.op, ops.CustomCall)]
-    versions = file_versions("pyxla"), file_versions("pyxla_cpu")
-    return hashlib.sha256(repr((versions, settings, places, meaning(module))).encode()).hexdigest()
+    places = [each.place for each in instructions(module) if isinstance(each.op, ops.CustomCall)]
+    # With the path in the key, two installs do not keep replacing each other's entries.
+    return hashlib.sha256(repr((__file__, settings, places, meaning(module))).encode()).hexdigest()
 
 
 def meaning(module: Module) -> str:
@@ -47,19 +44,19 @@ def meaning(module: Module) -> str:
 
 def literals(module: Module) -> list[Literal]:
     """The module's constants, in an order that equal fingerprints share."""
-    constants = (each.op for each in _instructions(module) if isinstance(each.op, ops.Constant))
+    constants = (each.op for each in instructions(module) if isinstance(each.op, ops.Constant))
     return [leaf for op in constants for leaf in _leaves(op.literal)]
 
 
 def is_self_contained(module: Module, plugins: Sequence[str] = ()) -> bool:
     """Whether no code but pyxla's and those plugins' takes part in compiling the module. Other code may change."""
-    targets = {each.op.target for each in _instructions(module) if isinstance(each.op, ops.CustomCall)}
+    targets = {each.op.target for each in instructions(module) if isinstance(each.op, ops.CustomCall)}
     known = filter(None, map(registry.custom_call, targets))
     functions = filter(None, (function for each in known for function in (each.expand, each.c_source)))
     return all(getattr(each, "__module__", "").partition(".")[0] in ("pyxla", *plugins) for each in functions)
 
 
-def _instructions(module: Module) -> Iterator[Instruction]:
+def instructions(module: Module) -> Iterator[Instruction]:
     for computation in module.computations:
         yield from computation.instructions
 
@@ -76,17 +73,3 @@ def _leaves(literal: Literal | None) -> Iterator[Literal]:
         yield literal
     for element in literal.elements:
         yield from _leaves(element)
-
-
-@cache
-def file_versions(package: str) -> list[object]:
-    """A package's files, so that editing one makes the cache stale."""
-    found: list[object] = []
-    folders = list(sys.modules[package].__path__)
-    for folder in folders:  # which grows on the way
-        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
-            if entry.name.endswith((".py", ".h", ".c")):
-                found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
-            elif entry.name != "__pycache__" and entry.is_dir():
-                folders.append(entry.path)
-    return found

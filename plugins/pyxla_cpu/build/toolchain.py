@@ -10,13 +10,12 @@ import platform
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, STDOUT
+from subprocess import PIPE, STDOUT, Popen
 from typing import NamedTuple
 
 from pyxla import CompileError
@@ -43,6 +42,9 @@ _FRUITLESS_IN_LOOPS = (
 _FASTER_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
 # At -O2 gcc clamps an index in a vector register, and the way there and back takes longer than the clamp.
 _SCALARS_STAY = ("-mno-stv",) if platform.machine() == "x86_64" else ()
+
+# ld reads this before it opens an object. So it can start, and wait on a pipe, while those are being compiled.
+_WAIT_FOR_INPUT, _ALL_SYMBOLS = "--version-script=/dev/stdin", b"{ global: *; };"
 
 _LONGEST_MESSAGE = 2000  # bytes
 
@@ -145,35 +147,41 @@ class Build:
     def __init__(self, compiler: Compiler, jobs: int) -> None:
         self._compiler, self._pool = compiler, Workers(jobs, "pyxla-cc")
         self._objects: list[Future[bytes]] = []
+        self._starting: list[Future[None]] = []
+
+    def stand_by(self, flags: Sequence[str], count: int) -> None:
+        self._starting.append(self._pool.submit(self._compiler.stand_by, flags, count))
 
     def compile(self, source: Source) -> None:
         if source.is_routine and (found := _installed(source) or cache.read(self._key(source))):
             self._objects.append(finished(found))
         else:
-            spare = standby.take(self._compiler.compile_command(source.flags))
-            self._objects.append(self._pool.submit(self._compile, source, spare))
+            self._objects.append(self._pool.submit(self._compile, source))
 
     def objects(self) -> list[bytes]:
         return [each.result() for each in self._objects]
 
     def link(self, flags: Sequence[str]) -> bytes:
-        alone = system.link_alone()  # before the wait for the compiler
-        files = {f"{number}.o": each for number, each in enumerate(self.objects())}
+        files = {f"{number}.o": each for number, each in enumerate(self._objects)}
         arguments = [*system.LINK_SHARED, *files, "-o", "program.so"]
-        if self._compiler.linker and alone and not flags:
-            # The driver takes four times as long, to read libc, of which most programs call next to nothing.
+        if self._compiler.linker and not flags and (libm := system.libm()):
+            # Most programs call next to nothing. Reading libm doubles ld's time, and reading libc doubles it again.
+            alone = [self._compiler.linker, *arguments, *system.LINK_ALONE]
             with contextlib.suppress(CompileError):
-                return _run([self._compiler.linker, *arguments, *alone], files, "program.so")
+                return _run([*alone, _WAIT_FOR_INPUT], files, "program.so", _ALL_SYMBOLS)
+            with contextlib.suppress(CompileError):
+                return _run([*alone, libm], files, "program.so")
         return _run([*self._compiler.command, *arguments, *flags, *self._compiler.link_flags], files, "program.so")
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _compile(self, source: Source, spare: standby.Standby | None) -> bytes:
-        text = source.text.encode()
+    def _compile(self, source: Source) -> bytes:
+        wait(self._starting)
+        text, spare = source.text.encode(), standby.take(self._compiler.compile_command(source.flags))
         if not (compiled := spare and spare.compile(text)):
             command = [*self._compiler.compile_command(source.flags), "program.c", "-o", "program.o"]
-            compiled = _run(command, {"program.c": text}, "program.o")
+            compiled = _run(command, {"program.c": finished(text)}, "program.o")
         if source.is_routine:
             cache.write(self._key(source), compiled)
         return compiled
@@ -189,15 +197,25 @@ def _installed(source: Source) -> bytes | None:
     return path.read_bytes() if not os.environ.get("CC") and path.exists() else None
 
 
-def _run(command: Sequence[str], files: Mapping[str, bytes], output: str) -> bytes:
-    """Run a tool in a folder of its own, which holds these files, and give the file that it writes."""
+def _run(command: Sequence[str], files: Mapping[str, Future[bytes]], output: str, cue: bytes = b"") -> bytes:
+    """Run a tool in a folder of its own, which holds these files, and give the file that it writes.
+
+    A tool that waits for a `cue` on its input is started before the files are ready.
+    """
     try:
-        with tempfile.TemporaryDirectory(prefix="pyxla-") as folder:
+        with tempfile.TemporaryDirectory(prefix="pyxla-") as folder, contextlib.ExitStack() as stack:
+
+            def start() -> Popen[bytes]:
+                return stack.enter_context(Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=STDOUT))
+
+            early = start() if cue else None
             for name, content in files.items():
-                Path(folder, name).write_bytes(content)
-            done = subprocess.run(command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
-            if status := done.returncode:
-                messages = done.stdout[:_LONGEST_MESSAGE].decode(errors="replace").strip()
+                Path(folder, name).write_bytes(content.result())
+            process = early or start()
+            stack.callback(process.kill)
+            printed, _ = process.communicate(cue)
+            if status := process.returncode:
+                messages = printed[:_LONGEST_MESSAGE].decode(errors="replace").strip()
                 raise CompileError(f"the C compiler failed with status {status}: {shlex.join(command)}\n{messages}")
             return Path(folder, output).read_bytes()
     except OSError as error:
