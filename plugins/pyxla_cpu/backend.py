@@ -44,7 +44,7 @@ def runnable_target(name: str) -> Target:
     return target
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Compilation:
     """The steps from a module to a library. The code generator is imported only if it has to run."""
 

@@ -13,7 +13,7 @@ from typing import Any
 from pyxla import native, registry
 from pyxla.errors import ArgumentError, ParseError
 from pyxla.formats import foreign, unwrapping
-from pyxla.formats.hlo import proto_reader, search, text_reader
+from pyxla.formats.hlo import proto_reader, search
 from pyxla.ir import Module, verifier
 from pyxla.plugin import Reader
 
@@ -136,6 +136,8 @@ def _forms(content: _Content) -> Iterator[_Content]:
 def _read_hlo(content: _Content, file: str) -> Module | None:
     if isinstance(content, bytes) or (start := search.find_module(content)) is None:
         return None
+    from pyxla.formats.hlo import text_reader  # JAX's programs do not come this way.
+
     return text_reader.read_text(content, file, start)
 
 

@@ -15,14 +15,14 @@ Conversions = Mapping[tuple[ElementType, ElementType, int], str]
 """For a source type, a result type and a lane count: C in which `{V}`, `{x}` and `{portably}` are to be filled in."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # a machine's fields tell targets apart, and each method adds to a first compile
 class Target(Machine):
     """The C is right on any machine, and fast on one that has `features` and whose compiler is given `flags`."""
 
     flags: tuple[str, ...] = ()
     architectures: tuple[str, ...] = ()  # on which it can run in this process, if the processor has `features`
     extensions: tuple[str, ...] = ()  # further features, which the native target has if the processor does
-    conversions: Conversions = field(default_factory=dict, repr=False, compare=False)
+    conversions: Conversions = field(default_factory=dict, repr=False)
     divider_bytes: int = 32  # a wider vector is divided no faster than its halves
     accumulators: int = 8  # independent ones that keep two four-cycle adders busy
     long_chain: int = 24  # dependent instructions; the processor does not look past more, to the next vector's

@@ -2,7 +2,7 @@
 
 import math
 
-from numpy.polynomial import Polynomial
+import numpy as np
 
 from pyxla.formulas.special import coefficients
 from pyxla.formulas.term import Term, formula, where
@@ -26,9 +26,10 @@ def _angle(x: Term) -> Term:
 def _pi_cotangent(x: Term) -> Term:
     """pi cot(pi x), by Lambert's continued fraction t cot t = 1 - t^2 / (3 - t^2 / (5 - ...)) as one quotient."""
     depth = 11 if x.is_double else 6
-    above, below = Polynomial([2 * depth + 1]), Polynomial([1])  # in the square of the reduced x
+    polynomial = np.polynomial.Polynomial
+    above, below = polynomial([2 * depth + 1]), polynomial([1])  # in the square of the reduced x
     for level in reversed(range(depth)):
-        above, below = (2 * level + 1) * above - Polynomial([0, math.pi**2]) * below, above
+        above, below = (2 * level + 1) * above - polynomial([0, math.pi**2]) * below, above
     reduced = x - x.apply("round-nearest-even")
     square, scale = reduced * reduced, above.coef[0]
     numerator, denominator = (square.polynomial([float(c) for c in each.coef / scale]) for each in (above, below))
