@@ -21,7 +21,7 @@ def own_count(instruction: Instruction, vector_bytes: int, stores: bool = False)
     shape = instruction.shape
     while shape.elements:
         shape = shape.elements[0]
-    if not shape.is_array or (not stores and isinstance(instruction.op, (ops.Storage, ops.View))):
+    if (not stores and isinstance(instruction.op, (ops.Storage, ops.View))) or not shape.is_array:
         return 0
 
     def vectors(elements: int) -> int:
@@ -29,6 +29,8 @@ def own_count(instruction: Instruction, vector_bytes: int, stores: bool = False)
         step = vector_bytes if size >= vector_bytes else vector_bytes / 2
         return math.ceil(size / step) if step else elements
 
+    if isinstance(instruction.op, ops.Pointwise):
+        return vectors(shape.size) if stores or not isinstance(instruction.op, ops.ReducePrecision) else 0
     if is_reduction(instruction):
         row, terms = (shape.dimensions or (1,))[-1], term_count(instruction)
         along_rows = shape.size / max(row, 1) * vectors(row) * terms
@@ -40,5 +42,4 @@ def own_count(instruction: Instruction, vector_bytes: int, stores: bool = False)
             return shape.size / max(math.prod(sizes), 1) * (vectors(math.prod(sizes)) + bool(vector_bytes))
         case ops.Update():
             return 2 + vectors(instruction.operands[-1 if isinstance(instruction.op, ops.Scatter) else 1].shape.size)
-    computes = isinstance(instruction.op, ops.Pointwise | ops.Reducing) and instruction.opcode != "reduce-precision"
-    return vectors(shape.size) * term_count(instruction) if computes or stores else 0
+    return vectors(shape.size) * term_count(instruction) if stores or isinstance(instruction.op, ops.Reducing) else 0

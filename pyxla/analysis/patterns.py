@@ -70,7 +70,7 @@ def ends_in_multiply(instruction: Instruction) -> bool:
     """Whether its last step may be a multiplication of floats, as that of a function's series may."""
     if not instruction.shape.element_type.is_float:
         return False
-    if isinstance(instruction.op, ops.Reduce | ops.ReduceWindow):
+    if isinstance(instruction.op, (ops.Reduce, ops.ReduceWindow)):
         return plain_function(instruction.op.reducer) not in _EXACT_OR_SUMS
     return isinstance(instruction.op, ops.Elementwise) and instruction.op.function not in _EXACT_OR_SUMS
 
@@ -98,7 +98,7 @@ def term_count(instruction: Instruction) -> int:
 
 def is_reduction(instruction: Instruction) -> bool:
     """Whether each element takes a loop of its own."""
-    return term_count(instruction) > UNROLLED_TERMS
+    return isinstance(instruction.op, ops.Reducing) and term_count(instruction) > UNROLLED_TERMS
 
 
 def is_joined_in_pieces(instruction: Instruction) -> bool:
@@ -132,17 +132,17 @@ def nest_dimensions(function: Computation) -> tuple[int, ...]:
 def structure(computation: Computation) -> tuple[object, ...]:
     """Equal for two computations that do the same, whatever their names and source lines."""
     numbers = {each: number for number, each in enumerate(computation.instructions)}
-    steps = [(op_key(each), each.shape, *map(numbers.get, each.operands)) for each in computation.instructions]
+    steps = [(step_key(each), *map(numbers.get, each.operands)) for each in computation.instructions]
     return (*steps, numbers[computation.root])
 
 
-def op_key(instruction: Instruction) -> object:
-    """Equal for two operations that do the same."""
-    op = instruction.op
-    if isinstance(op, ops.Elementwise):
-        return op.function  # which is faster to hash
-    if isinstance(op, ops.Constant):
-        if op.literal is None:
-            return instruction
-        return op.literal.view().tobytes() if instruction.shape.size <= SMALL_CONSTANT else op
-    return op.map_callees(structure) if op._callee_fields else op  # type: ignore[arg-type]
+def step_key(instruction: Instruction) -> object:
+    """Equal for two instructions that do the same to their operands. It is plain tuples, which are fast to hash."""
+    op, shape = instruction.op, instruction.shape
+    if type(op) is ops.Constant and op.literal and shape.size <= SMALL_CONSTANT:
+        return op.literal.view().tobytes(), shape.element_type, shape.dimensions
+    if type(op) is ops.Constant and not op.literal:
+        return instruction
+    if op._callee_fields:
+        op = op.map_callees(structure)  # type: ignore[arg-type]
+    return type(op), shape.element_type, shape.dimensions, shape.elements, *op.__dict__.values()

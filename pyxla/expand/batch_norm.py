@@ -9,7 +9,7 @@ from pyxla.ir import Builder, ElementType, Instruction, ops
 def expand_batch_norm(build: Builder, instruction: Instruction) -> Instruction:
     """The rule. Types narrower than f32 are computed in f32."""
     op, dtype = instruction.op, instruction.operands[0].shape.element_type
-    assert isinstance(op, ops.BatchNormInference | ops.BatchNormTraining | ops.BatchNormGrad)
+    assert isinstance(op, (ops.BatchNormInference, ops.BatchNormTraining, ops.BatchNormGrad))
     x, scale, *rest = (
         build.convert(each, dtype if dtype.bits >= 32 else ElementType.F32) for each in instruction.operands
     )

@@ -51,7 +51,7 @@ def _objection(instruction: Instruction) -> str | None:
         meaning = registry.custom_call(op.target)
         if not (meaning and (meaning.c_source or meaning.evaluate)):
             return f"the custom call {op.target!r} is not defined for {_signature(instruction)}"
-    if isinstance(op, ops.Storage | ops.While | ops.Conditional | ops.CustomCall):  # any type will do
+    if isinstance(op, (ops.Storage, ops.While, ops.Conditional, ops.CustomCall)):  # any type will do
         return None
     if isinstance(op, ops.Fusible) and op.opcode not in COMPOSED_FUNCTIONS and has_core_types(instruction):
         return None
@@ -63,7 +63,7 @@ def _objection(instruction: Instruction) -> str | None:
 def _converts_half(instruction: Instruction) -> bool:
     """What `lower` leaves of 16-bit floats: the operands of contractions, and a machine's own conversions."""
     halves = (x.shape.element_type in (ElementType.F16, ElementType.BF16) for x in (instruction, *instruction.operands))
-    return isinstance(instruction.op, ops.Convert | ops.BitcastConvert) and any(halves)
+    return isinstance(instruction.op, (ops.Convert, ops.BitcastConvert)) and any(halves)
 
 
 def _signature(instruction: Instruction) -> str:

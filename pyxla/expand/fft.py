@@ -39,7 +39,7 @@ def _order_in_memory(x: Instruction) -> Sequence[int] | None:
         if isinstance(x.op, ops.Transpose):
             return x.op.permutation
         operands = (each for each in x.operands if each.shape.rank == x.shape.rank and each.opcode != "broadcast")
-        if not isinstance(x.op, ops.Pointwise | ops.Pad | ops.Slice) or not (source := next(operands, None)):
+        if not isinstance(x.op, (ops.Pointwise, ops.Pad, ops.Slice)) or not (source := next(operands, None)):
             break
         x = source
     return None

@@ -28,8 +28,8 @@ def inline(module: Module, rule: Rule, strict: bool) -> Module:
     for computation in module.computations:
         if computation.callees:
             for each in computation.instructions:
-                if not isinstance(each.op, _CALLS):
-                    separate.update(each.callees)
+                if (callees := each.callees) and not isinstance(each.op, _CALLS):
+                    separate.update(callees)
     inliner = _Inliner(rule, strict)
     for computation in module.computations:
         if computation in separate:
@@ -44,7 +44,8 @@ def _require_bounded_growth(module: Module) -> None:
     for computation in module.computations:
         size = len(computation.instructions)
         for instruction in computation.instructions if computation.callees else ():
-            size += sum(sizes[callee] for callee in instruction.callees)
+            for callee in instruction.callees:
+                size += sizes[callee]
             if size > limit:
                 raise UnsupportedError(
                     f"{instruction.place}: inlining the calls in %{computation.name} would add more than the limit of "
@@ -94,7 +95,9 @@ class _Inliner:
             else:
                 extras = old.extras if isinstance(op, ops.Unknown) else ()
                 new = Instruction(op, operands, self._plain(old.shape), old.name, metadata, old.line, extras)
-                values[old] = build.append(new.map_callees(self.copies.__getitem__) if new.callees else new)
+                values[old] = build.append(
+                    new.map_callees(self.copies.__getitem__) if op._callee_fields or extras else new
+                )
 
     def _bitcast(self, build: Builder, old: Instruction, x: Instruction) -> Instruction | None:
         """No rule can do this, since it takes the layouts that the copy has lost."""

@@ -11,7 +11,7 @@ from pyxla.routines import matrices
 def expand_linear_algebra(build: Builder, instruction: Instruction) -> Instruction:
     """The rule. Types narrower than f32 are computed in f32."""
     op = instruction.op
-    assert isinstance(op, ops.Cholesky | ops.TriangularSolve)
+    assert isinstance(op, (ops.Cholesky, ops.TriangularSolve))
     dtype = instruction.shape.element_type
     operands = [build.convert(each, dtype if dtype.bits >= 32 else ElementType.F32) for each in instruction.operands]
     if isinstance(op, ops.TriangularSolve):

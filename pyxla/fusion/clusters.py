@@ -102,8 +102,8 @@ def map_sequences(module: Module, change: Callable[[Computation], Computation]) 
     inner = {
         callee
         for computation in module.computations
-        for each in computation.instructions
-        if not isinstance(each.op, ops.While | ops.Conditional)
+        for each in (computation.instructions if computation.callees else ())
+        if each.op._callee_fields and not isinstance(each.op, (ops.While, ops.Conditional))
         for callee in each.callees
     }
     return map_computations(module, lambda each: each if each in inner else change(each))

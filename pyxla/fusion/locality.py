@@ -41,9 +41,13 @@ def reads_through(instruction: Instruction, inlined: Mapping[Instruction, Reads]
     """What an instruction reads, given what each operand that is computed inside it reads."""
     reads: Reads = {}
     for number, operand in enumerate(instruction.operands):
-        step = locality(instruction, number)
-        for source, rows in inlined.get(operand, {operand: POINTWISE}).items():
-            reads[source] = math.gcd(reads.get(source, POINTWISE), rows, step)
+        if below := inlined.get(operand, {operand: POINTWISE}):
+            step = locality(instruction, number)
+            if step == POINTWISE and not reads:
+                reads.update(below)
+                continue
+            for source, rows in below.items():
+                reads[source] = math.gcd(reads.get(source, POINTWISE), rows, step)
     return reads
 
 

@@ -45,12 +45,12 @@ class Outliner:
         # Each array that is updated in place gets a parameter to itself, so the memory plan sees any other use of it.
         updated = {each: [parameter(array) for array in updated_arrays(each)] for each in members}
         for each in sorted(inside, key=self._order.__getitem__):
-            own = updated.get(each, [])
-            for operand in each.operands[len(own) :]:
+            reads = updated.get(each, [])
+            for operand in each.operands[len(reads) :]:
                 if operand not in copies:
                     copies[operand] = parameter(operand)
-            reads = (*own, *(copies[operand] for operand in each.operands[len(own) :]))
-            copies[each] = inner.keep(each.with_operands(reads))
+                reads.append(copies[operand])
+            copies[each] = inner.keep(each.with_operands(tuple(reads)))
             if each in self._to_round:
                 copies[each] = rounded(inner, copies[each])
         root = copies[results[0]] if len(results) == 1 else inner.pack(copies[each] for each in results)
@@ -77,6 +77,6 @@ class Outliner:
 
 def updated_arrays(instruction: Instruction) -> tuple[Instruction, ...]:
     """The operands that an instruction updates in place. They are its first."""
-    if isinstance(instruction.op, ops.Scatter):
-        return instruction.operands[: len(instruction.operands) // 2]
-    return instruction.operands[:1] if isinstance(instruction.op, ops.DynamicUpdateSlice) else ()
+    if not isinstance(instruction.op, ops.Update):
+        return ()
+    return instruction.operands[: len(instruction.operands) // 2 if isinstance(instruction.op, ops.Scatter) else 1]

@@ -51,4 +51,4 @@ def _asks_at(user: Instruction, operand: Instruction, place: object) -> object:
 def _reads_again(user: Instruction, operand: Instruction) -> bool:
     if isinstance(user.op, ops.Broadcast):
         return user.shape.size > operand.shape.size
-    return isinstance(user.op, ops.Gather | ops.ReduceWindow | ops.Contraction) or not isinstance(user.op, ops.Fusible)
+    return isinstance(user.op, (ops.Gather, ops.ReduceWindow, ops.Contraction)) or not isinstance(user.op, ops.Fusible)

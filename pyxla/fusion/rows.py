@@ -183,7 +183,7 @@ def _rows_of(fusion: Instruction, machine: Machine) -> _Rows | None:
     box = nest_dimensions(op.function)
     reduction = next(filter(is_reduction, op.function.instructions), None)
     rows = _matmul_rows(reduction, machine) if reduction and op.kind == "kOutput" else math.prod(box)
-    largest = max(leaf.byte_size for each in op.function.instructions for _, leaf in each.shape.leaves())
+    largest = max([leaf.byte_size for x in op.function.instructions for leaf in x.shape.elements or [x.shape]])
     return _Rows(rows, frozenset([box]), largest, stored_bytes=fusion.shape.byte_size, nests=1)
 
 

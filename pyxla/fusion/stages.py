@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from pyxla.analysis.patterns import SMALL_CONSTANT, is_joined_in_pieces, is_reduction, plain_function, term_count
 from pyxla.fusion.locality import POINTWISE, Reads, reads_through
@@ -26,7 +25,8 @@ class Stages:
     inlined: dict[Instruction, Reads] = field(default_factory=dict)
 
 
-class _Tree(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class _Tree:
     """An instruction together with the inlined ones beneath it, counted once for each path."""
 
     cost: int = 0
@@ -61,17 +61,22 @@ def find_stages(computation: Computation, machine: Machine) -> Stages:
 
 
 def _tree(top: Instruction, below: list[_Tree], machine: Machine) -> _Tree:
-    costs, sizes, depths, are_storage, edges, regroupings, gathers = zip(*(below or [_STORED]), strict=True)
-    repeats = 1 if is_reduction(top) else term_count(top)
-    return _Tree(
-        cost=(_own_cost(top, machine) + sum(costs)) * repeats,
-        size=(1 + sum(sizes)) * repeats,
-        depth=1 + max(depths),
-        is_storage=isinstance(top.op, ops.Reshape) and are_storage[0],
-        has_edges=isinstance(top.op, (ops.Concatenate, ops.Pad)) or any(edges),
-        regroupings=_regroups(top) + max(regroupings),
-        gathers=_looks_up(top) or any(gathers),
-    )
+    tree = _Tree(_own_cost(top, machine), size=1)
+    for each in below:
+        tree.cost += each.cost
+        tree.size += each.size
+        tree.depth, tree.regroupings = max(tree.depth, each.depth), max(tree.regroupings, each.regroupings)
+        tree.has_edges |= each.has_edges
+        tree.gathers |= each.gathers
+    tree.depth += 1
+    if not isinstance(top.op, ops.Pointwise):
+        repeats = 1 if is_reduction(top) else term_count(top)
+        tree.cost, tree.size = tree.cost * repeats, tree.size * repeats
+        tree.is_storage = isinstance(top.op, ops.Reshape) and below[0].is_storage
+        tree.has_edges |= isinstance(top.op, (ops.Concatenate, ops.Pad))
+        tree.regroupings += _regroups(top)
+        tree.gathers |= _looks_up(top)
+    return tree
 
 
 def _regroups(instruction: Instruction) -> bool:
@@ -96,7 +101,7 @@ def _own_cost(instruction: Instruction, machine: Machine) -> int:
         return 2  # a multiply and an add, which is enough that no sum of products is computed twice
     if _looks_up(instruction):
         return machine.recompute_cost + 1
-    return 0 if isinstance(op, ops.View | ops.Iota | ops.BitcastConvert | ops.ReducePrecision) else 1
+    return 0 if isinstance(op, (ops.View, ops.Iota, ops.BitcastConvert, ops.ReducePrecision)) else 1
 
 
 def _must_be_stored(
@@ -111,16 +116,17 @@ def _must_be_stored(
     if tree.size > _LARGEST_TREE or tree.depth > _DEEPEST_TREE or tree.regroupings > _MOST_REGROUPINGS:
         return True
     users = computation.users[instruction]
-    if any(_needs_storage(user, instruction, reads) for user in users):
+    others = [user for user in users if not isinstance(user.op, ops.Pointwise)]  # a pointwise one asks nothing of it
+    if others and any(_needs_storage(user, instruction, reads) for user in others):
         return True
-    if tree.has_edges and any(isinstance(user.op, ops.Contraction) and is_reduction(user) for user in users):
+    if tree.has_edges and any(isinstance(user.op, ops.Contraction) and is_reduction(user) for user in others):
         return True
     if _narrows_sums(instruction, reads):
         return True
     # Nothing forces it now. What is left is whether to compute it more than once.
     if tree.cost == 0:
         return False
-    if any(tree.cost > _affordable_cost(user, instruction, tree, machine) for user in users):
+    if others and any(tree.cost > _affordable_cost(user, instruction, tree, machine) for user in others):
         return True
     if len(users) == 1 and (isinstance(users[0].op, ops.Pointwise) or users[0].operands.count(instruction) == 1):
         return False

@@ -74,6 +74,9 @@ class ElementType(enum.Enum):
     def __str__(self) -> str:
         return self._spelling
 
+    def __format__(self, spec: str) -> str:
+        return format(self._spelling, spec)
+
     def __repr__(self) -> str:
         return f"ElementType.{self.name}"
 

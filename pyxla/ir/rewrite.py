@@ -9,6 +9,7 @@ from pyxla.ir.builder import Builder, Rule
 from pyxla.ir.graphs import postorder
 from pyxla.ir.instruction import Computation, Instruction
 from pyxla.ir.module import Module
+from pyxla.ir.op import Op
 
 
 def rewrite(module: Module, rule: Rule) -> Module:
@@ -17,6 +18,15 @@ def rewrite(module: Module, rule: Rule) -> Module:
     What the rule builds is offered to it in turn, so a rule must make progress.
     """
     return map_computations(module, rule=rule)
+
+
+def rewrite_where(module: Module, kind: type[Op], rule: Rule) -> Module:
+    """`rewrite`, for just the computations that hold an operation of that kind."""
+    return map_computations(module, lambda each: rewrite_computation(each, rule) if holds(each, kind) else each)
+
+
+def holds(computation: Computation, kind: type[Op]) -> bool:
+    return any(issubclass(each, kind) for each in {type(each.op) for each in computation.instructions})
 
 
 def rewrite_computation(
@@ -48,7 +58,10 @@ class Copier:
     def copy(self, instruction: Instruction) -> Instruction:
         """Its copy. If there is none yet, it is made now, after those of its operands."""
         copies = self.copies
-        for old in postorder([instruction], lambda each: each.operands, copies):
+        if instruction in copies:
+            return copies[instruction]
+        is_next = all(map(copies.__contains__, instruction.operands))
+        for old in [instruction] if is_next else postorder([instruction], lambda each: each.operands, copies):
             copies[old] = self.build.append(old.with_operands(tuple([copies[each] for each in old.operands])))
         return copies[instruction]
 

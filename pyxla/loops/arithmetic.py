@@ -42,7 +42,7 @@ def call(function: Computation, arguments: Sequence[Scalar]) -> list[Scalar]:
     for each in function.instructions:
         if isinstance(each.op, ops.Constant) and each.op.literal:
             values[each] = Const(each.shape.element_type, each.op.literal.view()[()])
-        elif not isinstance(each.op, ops.Parameter | ops.Tuple):
+        elif not isinstance(each.op, (ops.Parameter, ops.Tuple)):
             values[each] = elementwise(each, [values[operand] for operand in each.operands])
     return [values[each] for each in (function.root.operands if function.root.shape.is_tuple else [function.root])]
 

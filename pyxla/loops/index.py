@@ -116,8 +116,10 @@ class Index:
         low = high = constant
         free = NOTHING
         for atom, coefficient in terms.items():
-            low += coefficient * (atom.low if coefficient > 0 else atom.high)
-            high += coefficient * (atom.high if coefficient > 0 else atom.low)
+            if coefficient > 0:
+                low, high = low + coefficient * atom.low, high + coefficient * atom.high
+            else:
+                low, high = low + coefficient * atom.high, high + coefficient * atom.low
             free = free | atom.free if free else atom.free
         self.constant, self.terms, self.low, self.high, self.free = constant, terms, low, high, free
         self._hash = 0
@@ -139,7 +141,7 @@ class Index:
                     terms[atom] = total
                 else:
                     terms.pop(atom, None)
-        return Index(constant, terms)._recombined()
+        return Index(constant, terms)._recombined() if len(terms) > 1 else Index(constant, terms)
 
     def __hash__(self) -> int:
         self._hash = self._hash or hash((self.constant, frozenset(self.terms.items())))
@@ -151,15 +153,19 @@ class Index:
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.constant + other, self.terms) if other else self
-        return Index.sum([(self, 1), (other, 1)])
+        return Index.sum([(self, 1), (other, 1)]) if other.terms else self + other.constant
 
     def __sub__(self, other: Index | int) -> Index:
         return self + other * -1
 
     def __mul__(self, factor: int) -> Index:
+        if not self.terms:
+            return Index(self.constant * factor)
         return self if factor == 1 else Index.sum([(self, factor)])
 
     def __floordiv__(self, divisor: int) -> Index:
+        if divisor == 1:
+            return self
         whole, rest = self._split(divisor)
         if rest.high < divisor:
             return whole
@@ -171,7 +177,7 @@ class Index:
         return whole + Index.of(Quotient(rest, rest.low // divisor, rest.high // divisor, divisor))
 
     def __mod__(self, divisor: int) -> Index:
-        _, rest = self._split(divisor)
+        rest = self if self.low >= 0 and self.high < divisor else self._split(divisor)[1]
         if rest.high < divisor:
             return rest
         if factored := rest._factor(divisor):
@@ -210,8 +216,9 @@ class Index:
         """How much the index grows with each step of `variable`; None if that varies."""
         if variable not in self.free:
             return 0
-        if any(atom is not variable and variable in atom.free for atom in self.terms):
-            return None
+        for atom in self.terms:
+            if atom is not variable and variable in atom.free:
+                return None
         return self.terms[variable]
 
     def nested(self) -> Iterator[Index]:
@@ -240,7 +247,7 @@ class Index:
     def _recombined(self) -> Index:
         """Undo `x // d * d + x % d`, which every reshape of a reshape leaves."""
         for atom, coefficient in self.terms.items():
-            if isinstance(atom, Remainder) and len(self.terms) > 1:
+            if isinstance(atom, Remainder):
                 quotient, scale = atom.operand // atom.divisor, coefficient * atom.divisor
                 if all(self.terms.get(each) == c * scale for each, c in quotient.terms.items()):
                     others = {each: c for each, c in self.terms.items() if each != atom and each not in quotient.terms}
@@ -264,7 +271,7 @@ def volume(variables: Iterable[Var]) -> int:
 
 def flatten(position: Sequence[Index], dimensions: Sequence[int]) -> Index:
     """The row-major offset of a position."""
-    return Index.sum((index, math.prod(dimensions[d + 1 :])) for d, index in enumerate(position))
+    return Index.sum([(index, math.prod(dimensions[d + 1 :])) for d, index in enumerate(position)])
 
 
 def unflatten(offset: Index, dimensions: Sequence[int]) -> Position:

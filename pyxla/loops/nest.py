@@ -36,7 +36,7 @@ from pyxla.loops.scalar import (
 from pyxla.loops.statements import Store
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Nest:
     """For all values of `variables`: the reduction, if there is one, and then the stores, if the guard holds.
 

@@ -141,8 +141,10 @@ def _elementwise(kernel: Kernel, instruction: Instruction, op: Op, position: Pos
 def _constant(kernel: Kernel, instruction: Instruction, op: ops.Constant, position: Position) -> Scalar:
     assert op.literal is not None
     shape, stored = instruction.shape, storage_type(instruction.shape.element_type)
-    table = Array("table", stored, shape.size, tuple(op.literal.view().view(stored.dtype).flat))
-    return load(table, flatten(position, shape.dimensions))
+    values = op.literal.view().view(stored.dtype).flat
+    if not position:
+        return Const(stored, values[0])
+    return load(Array("table", stored, shape.size, tuple(values)), flatten(position, shape.dimensions))
 
 
 @element_rule(ops.Iota)

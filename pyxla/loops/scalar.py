@@ -7,18 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from pyxla.ir import ElementType
 from pyxla.ir.graphs import postorder
-from pyxla.loops.index import NOTHING, Computed, Index, Lane, Var
+from pyxla.loops.index import NOTHING, Computed, Derived, Index, Lane, Var
 
 PRED = ElementType.PRED
 
 _DEEPEST_RECURSION = 64
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Array:
     """Row-major storage. A small constant brings its `values`.
 
@@ -110,8 +110,7 @@ class Load(Indexed):
     __slots__ = ("array",)
 
     def __init__(self, array: Array, offset: Index) -> None:
-        super().__init__(array.type, offset)
-        self.array = array
+        self.type, self.free, self.index, self.array = array.type, offset.free, offset, array
 
     def replaced(self, substitution: Substitution) -> Scalar:
         return load(self.array, substitution.index(self.index))
@@ -150,11 +149,12 @@ class Apply(Scalar):
     __slots__ = ("depth", "function", "operands")
 
     def __init__(self, function: str, element_type: ElementType, *operands: Scalar) -> None:
-        free, depth = operands[0].free, operands[0].depth
-        for operand in operands[1:]:
-            depth = max(depth, operand.depth)
+        free, depth = operands[0].free, 0
+        for operand in operands:
+            if operand.depth > depth:
+                depth = operand.depth
             if not operand.free <= free:
-                free = free | operand.free
+                free = operand.free if free <= operand.free else free | operand.free
         self.function, self.type, self.operands, self.free = function, element_type, operands, free
         self.depth = depth + 1
 
@@ -216,7 +216,11 @@ def computed_index(scalar: Scalar, high: int, is_guarded: bool = False) -> Index
 
 
 def computed_scalars(index: Index) -> list[Scalar]:
-    return [atom.scalar for each in index.nested() for atom in each.terms if isinstance(atom, Computed)]
+    found: list[Scalar] = []
+    for atom in index.terms:
+        if not isinstance(atom, Var):
+            found += computed_scalars(atom.operand) if isinstance(atom, Derived) else [cast(Computed, atom).scalar]
+    return found
 
 
 def walk(roots: Iterable[Scalar]) -> Iterator[Scalar]:
@@ -291,5 +295,6 @@ def at_lane(index: Index, lane: Lane, number: int) -> Index:
     """What a vector of indices has in one lane."""
     if (stride := index.stride(lane)) is None:
         return IndexSubstitution({lane: Index(number)}).index(index)
-    others = {atom: coefficient for atom, coefficient in index.terms.items() if atom is not lane}
+    others = dict(index.terms)
+    others.pop(lane, None)
     return Index(index.constant + stride * number, others)

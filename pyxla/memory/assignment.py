@@ -230,7 +230,7 @@ class _Packing:
         self._starts = list(accumulate((host.padded_size for host in hosts), initial=0))
         self._arena = self._starts[-1]
         self._occupancy = Occupancy()
-        self._probes, self.probes_made = probes, 0
+        self._probes, self.probes_made = probes, len(hosts)
         self.size = 0
         self.locations: dict[Block, Location] = {}
         for host, start in zip(hosts, self._starts, strict=False):

@@ -28,7 +28,7 @@ class ConstantPool:
             raise ArgumentError(f"the constant {name!r} must be an array, not {literal.shape}")
         if name in self._constants:
             raise ArgumentError(f"the pool already has a constant named {name!r}")
-        if not isinstance(alignment, int | np.integer):
+        if not isinstance(alignment, (int, np.integer)):
             raise ArgumentError(f"an alignment must be a positive power of two, not {alignment!r}")
         stored = native.allocate(literal.shape.byte_size, int(alignment)).view
         stored[:] = literal.view().reshape(-1).view(np.uint8)

@@ -69,7 +69,7 @@ def _updated_parameter(function: Computation, result: Instruction, path: Ints) -
     if isinstance(result.op, ops.GetTupleElement):
         path, result = (result.op.index,), result.operands[0]
     trail, operand = [result], path[0] if path else 0  # Result i of a scatter updates its operand i.
-    while isinstance(trail[-1].op, ops.Update | ops.Bitcast | ops.Reshape):
+    while isinstance(trail[-1].op, (ops.Update, ops.Bitcast, ops.Reshape)):
         trail.append(trail[-1].operands[operand])
         operand = 0
     updates = [each for each in trail if isinstance(each.op, ops.Update)]

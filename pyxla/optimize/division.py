@@ -6,6 +6,8 @@ floor(divide(x, 3))    stays, since at a tie the last place decides a whole step
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pyxla.analysis.patterns import uniform_value
@@ -19,11 +21,11 @@ _MOVING = (ops.Movement, ops.Update)
 
 
 def multiply_by_reciprocals(module: Module) -> Module:
-    if not any(_reciprocal(each) for one in module.computations for each in one.instructions):
+    if not (reciprocals := [_reciprocal(each) for one in module.computations for each in _divisions(one)]):
         return module
     # Loops and branches hand arrays on through tuples. Any of a shape that is decisive somewhere may be that one.
     handed_on: set[Shape] = set()
-    while True:
+    while not all(map(_is_power_of_two, reciprocals)):
         found = (each for one in module.computations for each in _decisive(one, handed_on))
         shapes = {each.shape for each in found if isinstance(each.op, ops.GetTupleElement)}
         if shapes <= handed_on:
@@ -31,12 +33,20 @@ def multiply_by_reciprocals(module: Module) -> Module:
         handed_on |= shapes
 
     def change(computation: Computation) -> Computation:
-        divisions = list(filter(_reciprocal, computation.instructions))
+        divisions = _divisions(computation)
         decisive = _decisive(computation, handed_on) if divisions else ()
-        chosen = {each for each in divisions if each not in decisive or abs(np.frexp(_reciprocal(each))[0]) == 0.5}
+        chosen = {each for each in divisions if each not in decisive or _is_power_of_two(_reciprocal(each))}
         return replace_instructions(computation, chosen, _multiplied)
 
     return map_computations(module, change)
+
+
+def _divisions(computation: Computation) -> list[Instruction]:
+    return [each for each in computation.instructions if each.op.opcode == "divide" and _reciprocal(each)]
+
+
+def _is_power_of_two(number: float) -> bool:
+    return abs(math.frexp(number)[0]) == 0.5
 
 
 def _multiplied(copier: Copier, division: Instruction) -> Instruction:
@@ -62,6 +72,8 @@ def _reciprocal(division: Instruction) -> float:
         return 0
     if (divisor := uniform_value(division.operands[1])) is None or not 2.0**-60 < abs(divisor) < 2.0**60:
         return 0
+    if abs(divisor) >= 2:
+        return float(1 / divisor)
     with np.errstate(over="ignore"):
         edge = np.finfo(divisor.dtype).max * min(abs(divisor), 1)
         edges = np.nextafter(edge, np.array([0, edge, np.inf], divisor.dtype))

@@ -15,7 +15,9 @@ def swap_transposed_dots(module: Module) -> Module:
 
 
 def _swap(computation: Computation) -> Computation:
-    chosen = {each for each in computation.instructions if _is_swap(each, computation)}
+    chosen = {
+        each for each in computation.instructions if type(each.op) is ops.Transpose and _is_swap(each, computation)
+    }
     return replace_instructions(computation, chosen, _swapped)
 
 

@@ -18,7 +18,8 @@ import numpy as np
 
 from pyxla.analysis.patterns import uniform_value
 from pyxla.formulas.term import Term
-from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
+from pyxla.ir import Builder, ElementType, Instruction, Module, ops
+from pyxla.ir.rewrite import rewrite_where
 from pyxla.machine import Machine
 from pyxla.optimize.packed_weights import has_small_weights
 
@@ -33,12 +34,14 @@ class _Bytes(NamedTuple):
 
 
 def keep_bytes_narrow(module: Module, machine: Machine) -> Module:
-    return rewrite(module, partial(_narrowed, machine=machine)) if machine.dot_product(_S8, _S8, _S32) else module
+    if not machine.dot_product(_S8, _S8, _S32):
+        return module
+    return rewrite_where(module, ops.Contraction, partial(_narrowed, machine=machine))
 
 
 def _narrowed(build: Builder, contraction: Instruction, machine: Machine) -> Instruction | None:
     op, shape = contraction.op, contraction.shape
-    if not isinstance(op, ops.Dot | ops.Convolution) or shape.element_type is not _S32:
+    if not isinstance(op, (ops.Dot, ops.Convolution)) or shape.element_type is not _S32:
         return None
     lhs, rhs = (_as_bytes(build, each) for each in contraction.operands)
     if not lhs or not rhs:

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyxla.analysis.patterns import monoid_of, term_count
-from pyxla.ir import Builder, Instruction, Module, ops, rewrite
+from pyxla.ir import Builder, Instruction, Module, ops
+from pyxla.ir.rewrite import rewrite_where
 from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.widening import widened
 
@@ -26,7 +27,7 @@ _THIN = 4  # a product with fewer rows or columns is as good as one with a vecto
 
 
 def split_reductions(module: Module, machine: Machine = PORTABLE) -> Module:
-    return rewrite(module, partial(_split, machine=machine))
+    return rewrite_where(module, ops.Reducing, partial(_split, machine=machine))
 
 
 def _split(build: Builder, instruction: Instruction, machine: Machine) -> Instruction | None:

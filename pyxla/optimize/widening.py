@@ -12,7 +12,8 @@ import math
 
 from pyxla.expand.narrow_formats import decode
 from pyxla.formulas.term import Term
-from pyxla.ir import Builder, ElementType, Instruction, Module, ops, rewrite
+from pyxla.ir import Builder, ElementType, Instruction, Module, ops
+from pyxla.ir.rewrite import rewrite_where
 from pyxla.machine import Machine
 from pyxla.optimize.packed_weights import terms_in_a_word
 
@@ -31,7 +32,8 @@ def widen_reread_operands(module: Module, machine: Machine) -> Module:
                 operands[number] = widened(build, each, accumulator)
         return None if (*operands,) == contraction.operands else build.keep(contraction.with_operands((*operands,)))
 
-    return rewrite(module, rule) if machine.vector_bytes else module  # a scalar load widens at no cost
+    # A scalar load widens at no cost.
+    return rewrite_where(module, ops.Contraction, rule) if machine.vector_bytes else module
 
 
 def _shares_windows(contraction: Instruction) -> bool:

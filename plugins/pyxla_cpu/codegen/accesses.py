@@ -21,11 +21,18 @@ def stored_type(array: Array, width: int) -> ElementType:
 
 
 class Accesses:
-    """`index` prints an index, and is told which lane to take of any vector that the index is computed from."""
+    """`index` and `atom` print those, and are told which lane to take of any vector that they are computed from."""
 
-    def __init__(self, operations: Operations, registers: Registers, index: Callable[[Index, int], Value]) -> None:
+    def __init__(
+        self,
+        operations: Operations,
+        registers: Registers,
+        index: Callable[[Index, int], Value],
+        atom: Callable[[Atom, int], Value],
+    ) -> None:
         self.writes: Collection[Array] | None = None  # the arrays that may change at present; None for all
-        self._operations, self._code, self._registers, self._index = operations, operations.code, registers, index
+        self._operations, self._code, self._registers = operations, operations.code, registers
+        self._index, self._atom = index, atom
         self._tables: dict[str, str] = {}
 
     def load(self, array: Array, offset: Index) -> Value:
@@ -83,7 +90,7 @@ class Accesses:
             return None
         pointer, constant = self._address(array, first)
         vector = self._operations.library.type(stored_type(array, lane.width), lane.width)
-        return pointer._replace(text=f"AT({vector}, {pointer.text}, {constant})")
+        return pointer.spelled(f"AT({vector}, {pointer.text}, {constant})")
 
     def _between_edges(self, array: Array, offset: Index, lane: Lane) -> Value | None:
         """Neighbouring lanes, clamped at edges that only the running program knows, where no loop is cut."""
@@ -170,22 +177,22 @@ class Accesses:
 
     def _element(self, array: Array, offset: Index, lane: int = 0) -> Value:
         pointer, constant = self._address(array, offset, lane)
-        return pointer._replace(text=f"{pointer.text}[{constant}]")
+        return pointer.spelled(f"{pointer.text}[{constant}]")
 
     def _address(self, array: Array, offset: Index, lane: int = 0) -> tuple[Value, int]:
         """A pointer that each loop moves on by its own part of the offset, and a constant that neighbours differ in.
 
         The C compiler would find the same, but slowly. No part is negative, so each pointer stays in the array.
         """
+        if known := self._code.known.get(key := (array, lane, *offset.terms.items())):
+            return known, offset.low
         pointer = Value(self._name(array), array.type)
         if not offset.terms:
             return pointer, offset.constant
-        if known := self._code.known.get(key := (array, lane, *offset.terms.items())):
-            return known, offset.low
         spelling = f"any_{array.type} *" if array.values is None else f"const {array.type} *"
         by_depth: dict[int, dict[Atom, int]] = {}
         for atom, coefficient in offset.terms.items():
-            by_depth.setdefault(self._index(Index(0, {atom: 1}), lane).depth, {})[atom] = coefficient
+            by_depth.setdefault(self._atom(atom, lane).depth, {})[atom] = coefficient
         for _, terms in sorted(by_depth.items()):
             part = Index(0, terms)
             step = self._index(part - part.low, lane)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyxla import ElementType
@@ -14,7 +15,8 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:;()<>=+%#@'\[\]{}/-]")
 _LONGEST_COMMENT = 300
 
 
-class Value(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Value:
     """A name or literal in C. A vector of pred is held as a mask: signed integers that are 0 or -1."""
 
     text: str
@@ -23,8 +25,15 @@ class Value(NamedTuple):
     depth: int = 0  # of the scope that defines it
     volatile: bool = False  # it read something that may be written while that scope is open
 
+    def spelled(self, text: str) -> Value:
+        return Value(text, self.type, self.width, self.depth, self.volatile)
+
+    def tied(self, depth: int, volatile: bool) -> Value:
+        return Value(self.text, self.type, self.width, depth, volatile)
+
 
 class _Scope(NamedTuple):
+    indent: str
     lines: list[str]
     known: list[Hashable]
 
@@ -35,13 +44,10 @@ class Code:
     def __init__(self) -> None:
         self.known: dict[Hashable, Value] = {}
         self.floor = 0  # nothing is defined further out than this
-        self._scopes = [_Scope([], [])]
+        self.depth = 0  # of the innermost open scope
+        self._scopes = [_Scope("", [], [])]
         self._volatile: list[Hashable] = []
         self._names = 0
-
-    @property
-    def depth(self) -> int:
-        return len(self._scopes) - 1
 
     @property
     def lines(self) -> list[str]:
@@ -52,7 +58,8 @@ class Code:
         return f"{prefix}{self._names}"
 
     def line(self, text: str, depth: int = -1) -> None:
-        self._scopes[depth].lines.append(text)
+        scope = self._scopes[depth]
+        scope.lines.append(scope.indent + text)
 
     def define(self, spelling: str, text: str, element_type: ElementType, width: int, uses: Sequence[Value]) -> Value:
         """A name for the expression `text` of the C type `spelling`."""
@@ -60,16 +67,16 @@ class Code:
         if (found := self.known.get(key)) is None:
             depth, volatile = self.floor, False
             for each in uses:
-                depth, volatile = max(depth, each.depth), volatile or each.volatile
+                depth, volatile = each.depth if each.depth > depth else depth, volatile or each.volatile
             found = Value(self.name("t"), element_type, width, depth, volatile)
-            self._scopes[depth].lines.append(f"{spelling}{'' if spelling[-1] == '*' else ' '}{found.text} = {text};")
+            self.line(f"{spelling}{'' if spelling[-1] == '*' else ' '}{found.text} = {text};", depth)
             self.remember(key, found)
         return found
 
     def remember(self, key: Hashable, value: Value) -> None:
         """Keep `value` in `known` for as long as it holds."""
         self.known[key] = value
-        self._scopes[max(value.depth, self.floor)].known.append(key)
+        self._scopes[value.depth if value.depth > self.floor else self.floor].known.append(key)
         if value.volatile:
             self._volatile.append(key)
 
@@ -86,12 +93,16 @@ class Code:
     def scope(self, head: str) -> Iterator[None]:
         """Braces. They join the text when they close, so what leaves them meanwhile comes before them."""
         self.forget_volatile()
-        self._scopes.append(scope := _Scope([], []))
+        self._scopes.append(scope := _Scope("    " * (self.depth + 1), [], []))
+        self.depth += 1
         yield
+        self.depth -= 1
         self._scopes.pop()
         for key in scope.known:
             self.known.pop(key, None)
-        self._scopes[-1].lines.extend([f"{head} {{".lstrip(), *["    " + line for line in scope.lines], "}"])
+        self.line(f"{head} {{".lstrip())
+        self._scopes[-1].lines.extend(scope.lines)
+        self.line("}")
 
 
 def pointer(array: Array, address: str) -> str:

@@ -39,7 +39,7 @@ _INDEX = "ptrdiff_t"
 class Expressions:
     def __init__(self, operations: Operations, registers: Registers) -> None:
         self.names: dict[Var | Local, Value] = {}
-        self.accesses = Accesses(operations, registers, self.index)
+        self.accesses = Accesses(operations, registers, self.index, self._atom)
         self._operations, self._code = operations, operations.code
         self._clamps: dict[tuple[Scalar, int], Scalar] = {}
 
@@ -53,16 +53,18 @@ class Expressions:
         stack = [scalar]
         while stack:
             top = stack[-1]
-            if missing := [each for each in top.children() if each not in known and not _is_blend(top, each)]:
-                stack += reversed(missing)
-            elif stack.pop() not in known:
-                self._code.remember(top, self._value(top))
+            for each in top.children():
+                if each not in known and not (type(each) is Within and _is_blend(top, each)):
+                    stack.append(each)
+                    break
+            else:
+                self._code.remember(stack.pop(), self._value(top))
         return known[scalar]
 
     def _value(self, scalar: Scalar) -> Value:
         operations = self._operations
         if isinstance(scalar, Apply):
-            if _is_blend(scalar, scalar.operands[0]):
+            if scalar.function == "select" and _is_blend(scalar, scalar.operands[0]):
                 return self._blend(*scalar.operands)
             operands = [self._code.known[each] for each in scalar.operands]
             return operations.apply(scalar.function, scalar.type, operands, scalar.operands[-1].type)
@@ -71,7 +73,7 @@ class Expressions:
         if isinstance(scalar, Load):
             return self._as_held(self.accesses.load(scalar.array, scalar.index), scalar.type)
         if isinstance(scalar, Local):
-            return self.names[scalar]._replace(depth=self._code.depth, volatile=True)
+            return self.names[scalar].tied(self._code.depth, volatile=True)
         if isinstance(scalar, Shuffle):
             first, second = map(self.value, scalar.operands)
             mixed = operations.shuffle(first, operations.convert(second, first.type), scalar.pattern)
@@ -147,7 +149,7 @@ class Expressions:
         if isinstance(atom, Computed):
             value = self.value(atom.scalar if atom.is_guarded else self._clamped(atom))
             if atom.is_guarded:  # no address may be made from it outside its guard
-                value = value._replace(depth=self._code.depth)
+                value = value.tied(self._code.depth, value.volatile)
             text = f"({_INDEX}){value.text}" + (f"[{lane}]" if value.width > 1 else "")
         elif isinstance(atom, Division):
             value = self.index(atom.operand, lane)

@@ -71,7 +71,7 @@ def record_size(computation: Computation) -> int:
 
 
 def _is_record(instruction: Instruction) -> bool:
-    if not isinstance(instruction.op, ops.Concatenate | ops.Pad) or instruction.shape.size > _LARGEST_RECORD:
+    if not isinstance(instruction.op, (ops.Concatenate, ops.Pad)) or instruction.shape.size > _LARGEST_RECORD:
         return False
     return all(each.shape.size == 1 or uniform_value(each) is not None for each in instruction.operands)
 
@@ -109,10 +109,10 @@ class Kernels:
     def kernel(self, fusion: Instruction, effort: Effort) -> KernelFunction:
         assert isinstance(fusion.op, ops.Fusion)
         key = structure(fusion.op.function), fusion.op.tasks, effort, *map(has_small_weights, fusion.operands)
-        if key not in self._by_structure:
+        if (found := self._by_structure.get(key)) is None:
             self._effort = effort
-            self._by_structure[key] = self._build(fusion)
-        return self._by_structure[key]
+            found = self._by_structure[key] = self._build(fusion)
+        return found
 
     def copy(self, copy: Instruction) -> KernelFunction:
         """A copy of a large array, which threads can share."""

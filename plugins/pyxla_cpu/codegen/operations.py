@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,9 @@ _VECTOR_EVEN_FOR_ONE = {
 
 def literal(element_type: ElementType, value: Any) -> str:
     """A C constant with exactly that value."""
-    return _float_literal(element_type, value) if element_type.is_float else _integer_literal(element_type, int(value))
+    if element_type.is_float:
+        return _float_literal(element_type, value.tobytes())
+    return _integer_literal(element_type, int(value))
 
 
 def _integer_literal(element_type: ElementType, number: int) -> str:
@@ -57,8 +60,9 @@ def _integer_literal(element_type: ElementType, number: int) -> str:
     return f"({number + 1}{suffix} - 1)" if number < 0 else f"{number}{suffix}"
 
 
-def _float_literal(element_type: ElementType, value: Any) -> str:
-    suffix = "f" if element_type is F32 else ""
+@lru_cache(maxsize=1024)
+def _float_literal(element_type: ElementType, content: bytes) -> str:
+    value, suffix = np.frombuffer(content, element_type.dtype)[0], "f" if element_type is F32 else ""
     if math.isnan(value):
         quiet_bit = 1 << (np.finfo(value.dtype).nmant - 1)
         bits = int(value.view(unsigned(element_type.bits).dtype))
@@ -91,7 +95,7 @@ class Operations:
         if width == 1:
             return x
         if x.width > 1:
-            return self.convert(x, element_type)
+            return x if x.type is element_type else self.convert(x, element_type)
         text = f"-({element_type}){x.text}" if x.type is PRED else x.text
         vector = self.library.type(element_type, width)
         # A row's short tail shares the splat of its whole vectors, which then is a single load.
@@ -116,14 +120,17 @@ class Operations:
         text = f"SHUFFLE({indices}, {first.text}, {second.text}, {', '.join(map(str, pattern))})"
         return self.define(text, first.type, first.width, first, second)
 
-    def alike(self, operands: Sequence[Value], element_type: ElementType, width: int) -> list[Value]:
+    def alike(self, operands: Sequence[Value], element_type: ElementType, width: int) -> Sequence[Value]:
         """Operands that mean `element_type`, all held the same way."""
-        held = next((each.type for each in operands if each.width > 1), self.held_type(element_type, width))
+        if width == 1:
+            return operands
+        vectors = [each for each in operands if each.width > 1]
+        held = vectors[0].type if vectors else self.held_type(element_type, width)
         return [self.widened(each, held, width) for each in operands]
 
     def apply(self, function: str, result: ElementType, operands: Sequence[Value], taking: ElementType) -> Value:
         """`taking` is what the last operand means, which for pred is not how it is held."""
-        width = max(each.width for each in operands)
+        width = max([each.width for each in operands])
         if function == "select":
             return self._select(operands[0], *self.alike(operands[1:], result, width))
         if function == "convert":

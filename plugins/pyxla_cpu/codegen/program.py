@@ -26,6 +26,7 @@ from pyxla.provisional import (
     Verbatim,
     While,
     Write,
+    control_flow,
     instruction_count,
     uniform_value,
 )
@@ -45,6 +46,8 @@ from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 _LONGEST_LOOP = 400  # kernels in one function
 _LONGEST_PART = 100
 _TIMED_COPY_BYTES, _TIMED_WORK = 4096, 64  # less is faster than the clock, and counts as the loop that it is in
+
+_ALLOCATION = ops.CustomCall(ALLOCATE_BUFFER)
 
 Emit = Callable[[Function, Target], None]
 
@@ -107,18 +110,16 @@ class _Generator:
         self._listed: set[str] = set()
         self._loop: int | None = None  # the number, as a part, of the loop that is being written as one function
         self._inlined: set[Instruction] = set()
-        for computation in plan.module.computations:
+        for computation in reversed(control_flow(plan.module.entry)):
             self._lengths[computation] = sum(map(self._length, computation.instructions))
         frame = self._frame()
         self._function("main", frame, self._sequence(plan.module.entry, frame))
 
     def _length(self, instruction: Instruction) -> int:
         """How many kernels and other steps the instruction becomes."""
-        if isinstance(instruction.op, ops.While | ops.Conditional):
-            return 1 + sum(self._lengths[each] for each in instruction.callees)
-        if instruction.op == ops.CustomCall(ALLOCATE_BUFFER):
+        if isinstance(instruction.op, ops.Storage) or instruction.op == _ALLOCATION:
             return 0
-        return 0 if isinstance(instruction.op, ops.Storage) else 1
+        return 1 + sum(self._lengths.get(each, 0) for each in instruction.callees)
 
     def _frame(self) -> Frame:
         return Frame(self.program.plan, self.program.constants)

@@ -79,7 +79,7 @@ def can_unroll(instruction: Instruction, is_known: Sequence[bool]) -> bool:
             return monoid_of(reducer) is not None
         case ops.Dot():
             return len(set(types)) == 1
-    return isinstance(op, ops.Pointwise | ops.Movement | ops.Iota)
+    return isinstance(op, (ops.Pointwise, ops.Movement, ops.Iota))
 
 
 def unroll(function: Computation, rows: int) -> list[Result]:
@@ -186,7 +186,7 @@ class _Evaluation:
             case ops.Dot():
                 return self._dot(op, dtype, *operands).reshape(shape.dimensions)
         # Indices go in as their values, and all else as its numbers.
-        if isinstance(op, ops.DynamicSlice | ops.Gather):
+        if isinstance(op, (ops.DynamicSlice, ops.Gather)):
             operands[1:] = [self._values(each) for each in operands[1:]]
         moved = tuple(replace(each, shape=each.shape.with_type(ElementType.S64)) for each in instruction.operands)
         return evaluate_instruction(Instruction(op, moved, shape.with_type(ElementType.S64)), operands)

@@ -54,7 +54,7 @@ def offloaded(module: Module) -> set[Instruction]:
         home = homes[instruction]
         reached = [each for user in home.users[instruction] for each in _after(user, instruction, path)]
         for caller in callers.get(home, ()) if instruction is home.root else ():
-            if isinstance(caller.op, ops.While | ops.Conditional | ops.Call | ops.Fusion):
+            if isinstance(caller.op, (ops.While, ops.Conditional, ops.Call, ops.Fusion)):
                 reached.append(Position(caller, path))
             if isinstance(caller.op, ops.While) and path and isinstance(caller.operands[0].op, ops.Tuple):
                 found.add(caller.operands[0].operands[path[0]])  # what the loop's state starts as

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyxla.analysis.patterns import op_key
+from pyxla.analysis.patterns import step_key
 from pyxla.ir import Builder, Instruction, Rule, ops
 
 _CONTROL = (ops.While, ops.Conditional)
@@ -16,8 +16,7 @@ def with_cse(rule: Rule) -> Rule:
         if isinstance(instruction.op, _CONTROL) or instruction.has_effect:
             return rule(build, instruction)
         # The builder stands for the computation, and a value is shared only within one.
-        shape = instruction.shape  # its parts are faster to hash
-        key = build, op_key(instruction), instruction.operands, shape.element_type, shape.dimensions, shape.elements
+        key = build, step_key(instruction), instruction.operands
         if (found := seen.setdefault(key, instruction)) is instruction and (simpler := rule(build, instruction)):
             found = seen[key] = simpler
         return found

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyxla.analysis.patterns import SMALL_CONSTANT, constant_behind, op_key
+from pyxla.analysis.patterns import SMALL_CONSTANT, constant_behind, step_key
 from pyxla.interpreter import evaluate_instruction
 from pyxla.ir import Builder, Instruction, Literal, Rule, ops
 
@@ -25,7 +25,7 @@ def folding_rule() -> Rule:
             return _as_broadcast(build, instruction, op)
         if not all(map(constant_behind, operands)) or not _may_fold(instruction):
             return None
-        key = op, instruction.shape, *[(op_key(each), *map(op_key, each.operands), each.shape) for each in operands]
+        key = step_key(instruction), *[(step_key(each), *map(step_key, each.operands)) for each in operands]
         if key not in folded:
             folded[key] = ops.Constant(Literal.of(evaluate_instruction(instruction, [*map(known_value, operands)])))
         return build.emit(folded[key])
@@ -35,11 +35,11 @@ def folding_rule() -> Rule:
 
 def _may_fold(instruction: Instruction) -> bool:
     op, shape = instruction.op, instruction.shape
-    if not isinstance(op, ops.Fusible) or isinstance(op, ops.Reducing | ops.Update) or constant_behind(instruction):
+    if not isinstance(op, ops.Fusible) or isinstance(op, (ops.Reducing, ops.Update)) or constant_behind(instruction):
         return False
     sizes = [each.shape.size for each in instruction.operands if isinstance(each.op, ops.Constant)]
     largest = max(sizes, default=0)
-    if isinstance(op, ops.Concatenate | ops.Broadcast) and largest > 1:  # tables are put together from such parts
+    if isinstance(op, (ops.Concatenate, ops.Broadcast)) and largest > 1:  # tables are put together from such parts
         largest = max(largest, _LARGEST_TABLE)
     is_wider = isinstance(op, ops.Convert) and shape.byte_size > instruction.operands[0].shape.byte_size
     # Quantized weights stay narrow.

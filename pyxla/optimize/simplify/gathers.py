@@ -80,7 +80,7 @@ def _merge_freely(source: Instruction, axes: list[int]) -> bool:
         return False
     if isinstance(source.op, ops.Transpose):
         return _merge_freely(source.operands[0], [source.op.permutation[axis] for axis in axes])
-    return isinstance(source.op, ops.Reshape) or not isinstance(source.op, ops.View | ops.Iota)
+    return isinstance(source.op, ops.Reshape) or not isinstance(source.op, (ops.View, ops.Iota))
 
 
 def _clamped_start(build: Builder, op: ops.Gather, indices: Instruction, axis: int, size: int) -> Instruction:

@@ -7,11 +7,11 @@ changes what is invariant in the loops around it.
 from __future__ import annotations
 
 from pyxla.ir import Builder, Instruction, Module, ops
+from pyxla.ir.rewrite import rewrite_where
 from pyxla.machine import PORTABLE, Machine
 from pyxla.optimize.simplify import simplifying_rule
 from pyxla.optimize.while_loops.invariants import find_invariants, move_invariants
 from pyxla.optimize.while_loops.short import unroll_short_loop
-from pyxla.optimize.while_loops.state import rewrite_loops
 from pyxla.optimize.while_loops.weights import arrange_weights
 
 
@@ -28,4 +28,4 @@ def optimize_loops(module: Module, machine: Machine = PORTABLE) -> Module:
             op, invariants = ops.While(op.condition, body), find_invariants(body, machine)
         return move_invariants(build, op, build.unpack(instruction.operands[0]), invariants, machine)
 
-    return rewrite_loops(module, rule)
+    return rewrite_where(module, ops.While, rule)

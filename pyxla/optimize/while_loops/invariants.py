@@ -82,7 +82,7 @@ def find_invariants(body: Computation, machine: Machine) -> dict[Instruction, bo
 
 def _may_move(instruction: Instruction) -> bool:
     """An inner loop stays, since it might never end where the loop around it would not have run at all."""
-    stays = isinstance(instruction.op, ops.Parameter | ops.While | ops.Conditional | ops.Tuple)
+    stays = isinstance(instruction.op, (ops.Parameter, ops.While, ops.Conditional, ops.Tuple))
     return not stays and not instruction.has_effect
 
 
@@ -133,7 +133,7 @@ def _worth_carrying(
 def _is_computed_index(instruction: Instruction, body: Computation) -> bool:
     """Whether arithmetic makes it for a gather or a scatter, which would repeat that for one index at a time."""
     source = instruction.operands[0] if isinstance(instruction.op, ops.Reshape) else instruction
-    readers = (each for each in body.users[instruction] if isinstance(each.op, ops.Gather | ops.Scatter))
+    readers = (each for each in body.users[instruction] if isinstance(each.op, (ops.Gather, ops.Scatter)))
     return isinstance(source.op, ops.Pointwise) and instruction in (x.operands[len(x.operands) // 2] for x in readers)
 
 
@@ -146,7 +146,7 @@ def _is_small_constant(instruction: Instruction) -> bool:
 def _sliced_argument(start: Instruction, read: Instruction, op: ops.While, machine: Machine) -> Instruction | None:
     """The argument that `start` is a large slice of, if the loop's kernels can read that in place and spare a copy."""
     whole, op_types = start, set()
-    while isinstance(whole.op, ops.Slice | ops.Reshape):
+    while isinstance(whole.op, (ops.Slice, ops.Reshape)):
         op_types.add(type(whole.op))
         whole = whole.operands[0]
     is_slice = ops.Slice in op_types and isinstance(whole.op, ops.Parameter)

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from pyxla.analysis.patterns import uniform_value
 from pyxla.ir import Builder, Computation, Instruction, Module, ops
 from pyxla.ir.ops.control import ALLOCATE_BUFFER
-from pyxla.optimize.while_loops.state import counter_of, rewrite_loops, rises_by_one, state_reads
+from pyxla.ir.rewrite import rewrite_where
+from pyxla.optimize.while_loops.state import counter_of, rises_by_one, state_reads
 
 _SAFE = 2**30  # integers of 32 bits or more that stay within this do not overflow when two are added
 
 
 def mark_loop_outputs(module: Module) -> Module:
-    return rewrite_loops(module, _mark)
+    return rewrite_where(module, ops.While, _mark)
 
 
 def _mark(build: Builder, loop: Instruction) -> Instruction | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyxla.analysis.patterns import uniform_value
-from pyxla.ir import Computation, Instruction, Module, Rule, map_computations, ops, rewrite_computation
+from pyxla.ir import Computation, Instruction, ops
 
 
 class Counter(NamedTuple):
@@ -13,16 +13,6 @@ class Counter(NamedTuple):
 
     index: int  # type: ignore[assignment]  # hides tuple.index
     limit: Instruction  # in the condition
-
-
-def rewrite_loops(module: Module, rule: Rule) -> Module:
-    """`rewrite`, for just the computations that hold a loop."""
-
-    def change(computation: Computation) -> Computation:
-        has_loop = any(isinstance(each.op, ops.While) for each in computation.instructions)
-        return rewrite_computation(computation, rule) if has_loop else computation
-
-    return map_computations(module, change)
 
 
 def state_reads(computation: Computation) -> dict[Instruction, int]:

@@ -12,14 +12,15 @@ from functools import partial
 
 from pyxla.expand.flatten_tuples import flatten_tuples
 from pyxla.ir import Builder, ElementType, Instruction, Module, ops
+from pyxla.ir.rewrite import rewrite_where
 from pyxla.machine import PORTABLE, Machine
-from pyxla.optimize.while_loops.state import counter_of, rewrite_loops, state_reads
+from pyxla.optimize.while_loops.state import counter_of, state_reads
 
 _LONGEST_BODY = 200
 
 
 def unroll_copying_loops(module: Module, machine: Machine = PORTABLE) -> Module:
-    return rewrite_loops(module, partial(_unroll, machine=machine))
+    return rewrite_where(module, ops.While, partial(_unroll, machine=machine))
 
 
 def _unroll(build: Builder, loop: Instruction, machine: Machine) -> Instruction | None:
@@ -52,7 +53,7 @@ def _unroll(build: Builder, loop: Instruction, machine: Machine) -> Instruction 
 
 
 def _steps_without_a_copy(op: ops.While, machine: Machine) -> int:
-    if any(isinstance(each.op, ops.While | ops.Conditional) for each in op.body.instructions):
+    if any(isinstance(each.op, (ops.While, ops.Conditional)) for each in op.body.instructions):
         return 1
     new, steps = op.body.root.operands, 1
     for old, index in state_reads(op.body).items():
@@ -66,5 +67,5 @@ def _steps_without_a_copy(op: ops.While, machine: Machine) -> int:
 
 
 def _reads_neighbours(reader: Instruction) -> bool:
-    is_lookup = isinstance(reader.op, ops.Reshape | ops.Broadcast | ops.DynamicSlice | ops.Gather | ops.Update)
-    return isinstance(reader.op, ops.Movement | ops.ReduceWindow | ops.Convolution) and not is_lookup
+    is_lookup = isinstance(reader.op, (ops.Reshape, ops.Broadcast, ops.DynamicSlice, ops.Gather, ops.Update))
+    return isinstance(reader.op, (ops.Movement, ops.ReduceWindow, ops.Convolution)) and not is_lookup

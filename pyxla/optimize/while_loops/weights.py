@@ -20,7 +20,7 @@ _SHORT_ROW = 64  # a longer one is summed well enough along its length
 
 def arrange_weights(body: Computation, fixed: Set[Instruction], machine: Machine) -> Computation:
     """`fixed` are the instructions of the body that are the same at every step."""
-    readers = [each for each in body.instructions if isinstance(each.op, ops.Dot | ops.DynamicSlice)]
+    readers = [each for each in body.instructions if isinstance(each.op, (ops.Dot, ops.DynamicSlice))]
     if all(fixed.isdisjoint(each.operands) for each in readers):
         return body
 
