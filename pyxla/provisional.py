@@ -69,10 +69,12 @@ from pyxla.loops.sparse import SPARSE_FUSION, sparse_kernel
 from pyxla.loops.statements import (
     Assign,
     Body,
+    Call,
     Copy,
     For,
     Hint,
     Region,
+    Routine,
     Statement,
     Store,
     Switch,

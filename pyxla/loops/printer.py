@@ -56,6 +56,8 @@ class _Printer:
                     edges = (start or index.Index(), stop or index.Index(variable.extent))
                     yield f"for {self._name(variable, 'i')} in {'..'.join(map(self._index, edges))}:"
                     yield from _indented(self.body(inner))
+                case statements.Call(routine, arguments):
+                    yield f"{routine.name}({', '.join(map(self._argument, arguments))})"
                 case statements.Region(inner):
                     yield from self.body(inner)
                 case statements.Switch(selector, branches):
@@ -86,6 +88,9 @@ class _Printer:
             case scalar.Shuffle():
                 return f"shuffle({self._list(value.operands)}, {list(value.pattern)})"
         return self._name(value, "acc")
+
+    def _argument(self, value: scalar.Load | index.Index | int) -> str:
+        return f"&{self._value(value)}" if isinstance(value, scalar.Load) else self._index(index.Index.of(value))
 
     def _index(self, value: index.Index) -> str:
         terms = [self._atom(atom) if c == 1 else f"{c}*{self._atom(atom)}" for atom, c in value.terms.items()]

@@ -95,7 +95,22 @@ class Verbatim:
     arrays: Sequence[Array] = ()
 
 
-Statement = Write | Assign | Hint | For | Region | While | Switch | Copy | Verbatim
+class Routine(NamedTuple):
+    """A function in the backend's own language, which needs no other definition."""
+
+    name: str
+    text: str
+
+
+@dataclass(slots=True)
+class Call:
+    """Run a routine. A load among the arguments stands for its address, and its array may be read and written."""
+
+    routine: Routine
+    arguments: Sequence[Load | Index | int]
+
+
+Statement = Write | Assign | Hint | For | Region | While | Switch | Copy | Verbatim | Call
 Body = Sequence[Statement]
 
 

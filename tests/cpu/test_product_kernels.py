@@ -105,6 +105,16 @@ def test_a_product_is_added_in_place_exactly_once(size):
     assert_same(run_on("cpu", module, [ones, ones], threads=4), [ones + size])
 
 
+@pytest.mark.parametrize("target", WIDTHS)
+def test_matmuls_of_any_sizes_share_a_few_microkernels(target):
+    sizes = [(rows, terms, columns) for rows in (24, 35) for terms in (33, 64) for columns in (48, 96, 101)]
+    module = together([product(*each, kind) for each in sizes for kind in ("f32", "f64")])
+    check_compiled(module, copy=fenced, target=target, threads=2)
+    if target != "none":
+        (text,) = (x for name, x in pyxla.compile(module, target=target).stages().items() if "program.c" in name)
+        assert 0 < text.count("ROUTINE void") < len(sizes) * 2
+
+
 def test_a_small_product_needs_no_scratch():
     module = built(*product(8, 32, 48))
     check_compiled(module, target="portable")

@@ -99,8 +99,13 @@ def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_pa
         monkeypatch.setattr(module, "INSTALLED_ROUTINES", tmp_path / "objects")
     wanted = [each for each in installed.common_routines() if "f32" in each[0] and "cholesky" in each[0]]
     monkeypatch.setattr(installed, "common_routines", lambda: wanted)
-    module = pyxla.parse("ENTRY e { x = f32[50,50] parameter(0) \n ROOT y = cholesky(x), lower=true }")
-    x = np.cov(np.random.default_rng(0).normal(size=(50, 200))).astype(np.float32)
+    module = pyxla.parse("""
+        ENTRY e {
+          x = f32[96,96] parameter(0)
+          square = dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+          ROOT y = cholesky(square), lower=true
+        }""")
+    x = np.cov(np.random.default_rng(0).normal(size=(96, 400))).astype(np.float32)
     monkeypatch.setenv("PYXLA_CACHE_DIR", str(tmp_path / "first"))
     expected = pyxla.compile(module)(x)
     installed.install()
@@ -111,8 +116,9 @@ def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_pa
         toolchain.Build, "_compile", lambda *given: routines.append(given[1].is_routine) or compile_(*given)
     )
     np.testing.assert_array_equal(pyxla.compile(module)(x), expected)
-    np.testing.assert_allclose(np.tril(expected), np.linalg.cholesky(x), atol=1e-5)
-    assert routines == [False]
+    np.testing.assert_allclose(np.tril(expected), np.linalg.cholesky(x @ x), atol=1e-5)
+    assert routines
+    assert not any(routines)
 
 
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")

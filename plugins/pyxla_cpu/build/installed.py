@@ -12,8 +12,9 @@ import os
 import tempfile
 
 from pyxla.provisional import common_routines, system
-from pyxla_cpu.build.sources import routine_source
+from pyxla_cpu.build.sources import routine_source, shared_source
 from pyxla_cpu.build.toolchain import INSTALLED_ROUTINES, Build, find_compiler
+from pyxla_cpu.schedule.matmul.routines import all_routines
 from pyxla_cpu.schedule.width import narrowed
 from pyxla_cpu.targets import native_target
 
@@ -22,11 +23,13 @@ def install() -> None:
     if os.environ.get("CC"):  # its objects, perhaps with a sanitizer, would later pass for the system compiler's
         return
     compiler, target = find_compiler(), native_target()
+    targets = [target, narrowed(target)] if target.wide_vector_gain else [target]
     sources = [
         routine_source(name, {text: text for text in texts}, compiler, each)
-        for each in ([target, narrowed(target)] if target.wide_vector_gain else [target])
+        for each in targets
         for name, texts in common_routines()
     ]
+    sources += [shared_source(routine.text, compiler, each) for each in targets for routine in all_routines(each)]
     with contextlib.closing(Build(compiler, system.available_cores())) as build:
         for source in sources:
             build.compile(source)

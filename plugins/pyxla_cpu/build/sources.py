@@ -26,6 +26,12 @@ def routine_source(name: str, needs: Mapping[str, str], compiler: Compiler, targ
     return Source(text, compiler.flags(target), is_routine=True)
 
 
+def shared_source(text: str, compiler: Compiler, target: Target) -> Source:
+    """For the definition of a `ROUTINE`."""
+    text = f"{system.LINK_ALONE_TEXT}#define ROUTINE {HIDDEN}\n{runtime_text('prelude.h')}\n{text}\n"
+    return Source(text, compiler.flags(target), is_routine=True)
+
+
 class Sources:
     """`foreign_flags` are for the C of plugins."""
 
@@ -43,6 +49,7 @@ class Sources:
         if function.is_foreign:
             self._foreign.append(function)
             return
+        function = function._replace(needs={name: self._need(x, target) for name, x in function.needs.items()})
         # The entry only calls, so it needs no file of its own.
         waiting = self._loops if function.is_loop or (function.is_public and not self._kernels) else self._kernels
         waiting.append(function)
@@ -71,6 +78,15 @@ class Sources:
             )
             self._give(Source(system.LINK_ALONE_TEXT + file_text(group, target), flags))
         waiting.clear()
+
+    def _need(self, text: str, target: Target) -> str:
+        """Of a `ROUTINE`, a program's files have only the declaration."""
+        if not text.startswith("ROUTINE"):
+            return text
+        if text not in self._routines:
+            self._routines.add(text)
+            self._give(shared_source(text, self._compiler, target))
+        return HIDDEN + text[len("ROUTINE") : text.index(" {")] + ";"
 
     def _call_routine(self, function: Function, target: Target) -> Function:
         """The function without its routine, which takes its sizes at run time, and so is one file for all programs."""

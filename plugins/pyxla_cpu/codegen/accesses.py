@@ -58,7 +58,7 @@ class Accesses:
             return [f"{whole.text} = {value.text};"]
         if offset.stride(lane) == 1 and self._is_wide(array, lane):
             name = self._operations.library.function("store_first", value.type, lane.width)
-            start = self._element(array, at_lane(offset, lane, 0))
+            start = self.element(array, at_lane(offset, lane, 0))
             return [f"{name}((void *)&{start.text}, {value.text}, {lane.extent});"]
         return [f"{each.text} = {value.text}[{n}];" for n, each in enumerate(self._elements(array, offset, lane))]
 
@@ -160,7 +160,7 @@ class Accesses:
 
     def _call(self, function: str, array: Array, offset: Index, argument: int, width: int) -> Value:
         """A load by a function of `vector_memory.h`."""
-        start = self._element(array, offset)
+        start = self.element(array, offset)
         name = self._operations.library.function(function, stored_type(array, width), width)
         return self._loaded(array, f"{name}((void *)&{start.text}, {argument})", width, start)
 
@@ -173,9 +173,9 @@ class Accesses:
             return [Value(pieces[each.constant].element(each.constant), array.type) for each in indices]
         if array.values is not None and all(each.is_constant for each in indices):
             return [Value(literal(array.type, array.values[each.constant]), array.type) for each in indices]
-        return [self._element(array, each, number) for number, each in enumerate(indices)]
+        return [self.element(array, each, number) for number, each in enumerate(indices)]
 
-    def _element(self, array: Array, offset: Index, lane: int = 0) -> Value:
+    def element(self, array: Array, offset: Index, lane: int = 0) -> Value:
         pointer, constant = self._address(array, offset, lane)
         return pointer.spelled(f"{pointer.text}[{constant}]")
 

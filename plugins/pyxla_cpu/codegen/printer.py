@@ -10,12 +10,14 @@ from pyxla.provisional import (
     Array,
     Assign,
     Body,
+    Call,
     Const,
     Copy,
     For,
     Hint,
     Index,
     Lane,
+    Load,
     Region,
     Statement,
     Store,
@@ -98,6 +100,14 @@ class _Printer:
                 self._copy(target, source)
             case Verbatim(text):
                 self._change(text.splitlines())
+            case Call(routine, arguments):
+                self.operations.library.definitions[routine.name] = routine.text
+                self._change([f"{routine.name}({', '.join(map(self._argument, arguments))});"])
+
+    def _argument(self, value: Load | Index | int) -> str:
+        if isinstance(value, Load):
+            return "&" + self.accesses.element(value.array, value.index).text
+        return self.expressions.index(Index.of(value)).text
 
     def _change(self, lines: list[str]) -> None:
         """Lines that write something, after which what was read has to be read again."""

@@ -42,6 +42,9 @@ SCALAR_TYPE(f64, double);
     typedef T V##_in_memory __attribute__((vector_size(LANES * sizeof(T)), aligned(1), may_alias))
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#ifndef ROUTINE /* a function that is the same for all programs, and so may have been compiled beforehand */
+#define ROUTINE static __attribute__((noinline))
+#endif
 #define TWO_AT_A_TIME _Pragma("GCC unroll 2")
 #define ARRAYS(...) ((void *const[]){__VA_ARGS__})
 #define RUN(kernel, steps, ...) kernel(frame, ARRAYS(__VA_ARGS__), 0, steps, frame->scratch)

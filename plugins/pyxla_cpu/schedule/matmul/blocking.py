@@ -13,6 +13,7 @@ from pyxla_cpu.schedule.matmul.recognition import Matmul
 from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.targets import Target
 
+TILE_VECTORS = (2, 4, 3, 1)  # a tie goes to the first
 _TALLEST_TILE = 8
 _PACKED_SHARE = 7 / 16  # of the L2 cache, for a block of packed panels; the rest is for the left operand and results
 _LARGEST_L2_BYTES = 1 << 20  # that is put to use, since each thread's scratch grows with it
@@ -129,11 +130,16 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     )
 
 
+def most_rows(vectors: int, registers: int) -> int:
+    """Of a tile that leaves registers for a row of the right operand and an element of the left."""
+    return min((registers - vectors - 1) // vectors, _TALLEST_TILE)
+
+
 def _choose_tile(matmul: Matmul, target: Target) -> Tile:
-    """The fastest whose accumulators leave registers for a row of the right operand and an element of the left."""
+    """The fastest that fits the registers."""
     runs = dict.fromkeys([volume(matmul.rows[-1:]), volume(matmul.rows)])
     registers = target.registers - (matmul.words.registers if matmul.words else 0)
-    widths = [2, 4, 3, 1]
+    widths: Sequence[int] = TILE_VECTORS
     if panel := matmul.stored_panel:  # with hardly any rows, several panels at once keep more of memory busy
         counts = (1, 2, 3) if volume(matmul.rows) < _FEWEST_STREAMING_ROWS else (1,)
         widths = [n * panel // matmul.width for n in counts if ceil_div(matmul.columns.extent, panel) % n == 0]
@@ -141,7 +147,7 @@ def _choose_tile(matmul: Matmul, target: Target) -> Tile:
         Tile(rows, vectors, run)
         for vectors in widths
         for run in runs
-        for rows in range(min((registers - vectors - 1) // vectors, _TALLEST_TILE, run), 0, -1)
+        for rows in range(min(most_rows(vectors, registers), run), 0, -1)
     ]
     return min(tiles, key=lambda tile: _cycles(matmul, tile))
 

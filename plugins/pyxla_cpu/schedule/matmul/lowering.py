@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
+from pyxla import ElementType
 from pyxla.provisional import (
     Apply,
     Array,
@@ -19,6 +20,7 @@ from pyxla.provisional import (
     Load,
     Local,
     Nest,
+    Number,
     Scalar,
     Statement,
     Store,
@@ -42,6 +44,7 @@ from pyxla_cpu.schedule.loops import Loops, Point, Span, Steps
 from pyxla_cpu.schedule.matmul.blocking import Blocking, choose_blocking
 from pyxla_cpu.schedule.matmul.prefetch import fetch_next_block
 from pyxla_cpu.schedule.matmul.recognition import Matmul, kept_where
+from pyxla_cpu.schedule.matmul.routines import Routines, table
 from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.targets import Target
@@ -113,13 +116,7 @@ class _Lowering:
         self.repeated_rows = wanted - moved  # which the tile before has done
 
         self.kept_where = kept_where(matmul) if len(matmul.rows) == 1 and blocking.packs else None
-        self.accumulators: Array | None = None
         self.packed: Array | None = None
-        if not _finishes_in_registers(matmul, blocking, target):
-            waiting_tiles = blocking.group_tiles if self.k.are_several else 1
-            self.accumulators = scratch.take(
-                Array("accumulators", dtype, waiting_tiles * tile.rows * blocking.block_columns)
-            )
         if blocking.packs:
             self.packed = scratch.take(Array("packed", dtype, volume(self.k.variables) * blocking.block_columns))
         self.strip: Array | None = None
@@ -132,16 +129,30 @@ class _Lowering:
         if not self.strip and (matmul.lhs_type is not held or (matmul.words and not _lies_in_words(matmul))):
             self.widened = scratch.take(Array("widened", held, tile.rows * volume(self.k.variables) * matmul.depth))
 
+        self.panel, self.row, self.scratch = Var(blocking.block_panels), Var(tile.rows), scratch
+        self.panels = (Index(blocking.panels) - self.block * blocking.block_panels).clamp(0, blocking.block_panels)
+        self.panel_start = Index.of(self.panel) * blocking.panel_columns  # in the block
+        corner = self.outer | self._column(Index())
+        self.ahead = fetch_next_block(matmul, blocking, corner, number, Index.of(self.panel), target)
+        self.routines = Routines(target, dtype, matmul.width, tile.vectors, self.k, self.row)
+        self.operands = self._operands_for_routine()
+        self.accumulators: Array | None = None
+        if not (self._plain_result() if self.operands else _finishes_in_registers(matmul, blocking, target)):
+            waiting_rows = tile.rows * (blocking.group_tiles if self.k.are_several else 1)
+            self.accumulators = scratch.take(Array("accumulators", dtype, waiting_rows * blocking.block_columns))
+
     def write(self, steps: Steps | None) -> Body:
         count = self.blocking.group_tiles
         first_group = last_group = None
         start, stop = Index(), (Index(self.blocking.tiles) - self.first_tile).clamp(0, count)
         if steps:
-            first_group, last_group = steps.begin // count, (steps.end + (count - 1)) // count
+            if self.group.extent > 1:
+                first_group, last_group = steps.begin // count, (steps.end + (count - 1)) // count
             done = Index.of(self.group) * count
             start = (steps.begin - done).clamp(0, count)
             stop -= (stop - (steps.end - done)).clamp(0, count)  # the lesser of the two
-        each_tile = [*self._fill_strip(start), *self._widen_rows(), self._microkernels(), *self._finish_rows()]
+        multiply = self._call_microkernel(*self.operands) if self.operands else [self._microkernels()]
+        each_tile = [*self._fill_strip(start), *self._widen_rows(), *multiply, *self._finish_rows()]
         tiles = For(self.tile_in_group, each_tile, start, stop)
         return [For(self.group, [For(self.k.number, [*self._pack(), tiles])], first_group, last_group)]
 
@@ -152,6 +163,11 @@ class _Lowering:
         panel = Index.of(columns) // blocking.panel_columns - self.block * blocking.block_panels
         offset = self._packed_offset(panel, Index.of(columns) % blocking.panel_columns)
         rhs = self._rhs_word() if self.matmul.words else Substitution(self.outer).scalar(self.rhs)
+        if self.routines.takes(rhs) and rhs.index.stride(columns) == 1:
+            first = Load(rhs.array, Substitution(self._column(Index())).index(rhs.index))
+            count = (Index(columns.extent) - self.first_column).clamp(0, blocking.block_columns)
+            if call := self.routines.pack(self.packed, first, count):
+                return [call]
         stores = (Store(self.packed, offset, rhs),)
         across = transposed_along(walk([rhs]), columns, self.k.variables)
         if across and self.k.length.is_constant:
@@ -208,21 +224,46 @@ class _Lowering:
         body = write_nest(nest, Loops(nest.variables, inner[-1] if inner else None, width, width))
         return body if length.is_constant else [For(variables[0], body, stop=length)]
 
+    def _operands_for_routine(self) -> tuple[Load, Load] | None:
+        """A term of a row of the tile, and the first of a row of the panel, if there is a routine to multiply them."""
+        lhs, rhs = self._lhs(Index.of(self.row)), self._rhs(0, Index())
+        is_one_panel = self.matmul.stored_panel in (0, self.blocking.panel_columns)
+        has_routine = is_one_panel and self.routines.has_microkernel(len(self.ahead))
+        return (lhs, rhs) if has_routine and self.routines.takes(lhs) and self.routines.takes(rhs) else None
+
+    def _plain_result(self) -> Load | None:
+        """Where a row of the tile's sums goes, if they are stored as they are."""
+        matmul, total = self.matmul, Local(self.matmul.accumulator, 1)
+        if self.k.are_several or matmul.columns.extent % self.blocking.panel_columns or len(matmul.nest.outer) > 1:
+            return None
+        (array, offset, value), *others = matmul.nest.finished(self._row(Index.of(self.row)), total)
+        if others or value is not total or offset.stride(matmul.columns) != 1 or offset.stride(self.row) is None:
+            return None
+        return Load(array, Substitution(self._column(self.panel_start)).index(offset))
+
+    def _call_microkernel(self, lhs: Load, rhs: Load) -> Body:
+        row, panel, body = self.row, self.panel, list[Statement]()
+        waiting = self._accumulator_offset(Index.of(row), self.panel_start)
+        out = Load(self.accumulators, waiting) if self.accumulators else self._plain_result()
+        assert out
+        if (stride := lhs.index.stride(row)) is not None:
+            rows = table([number * stride for number in range(row.extent)])
+        else:
+            rows = Load(self.scratch.take(Array("rows", ElementType.S64, row.extent)), Index())
+            start = Substitution(dict.fromkeys(self.k.variables, Index())).index(lhs.index)
+            body.append(For(row, [Write([Store(rows.array, Index.of(row), Number(ElementType.S64, start))])]))
+            lhs = Load(lhs.array, lhs.index - start)
+        if not self.kept_where and all(each.index.stride(panel) is not None for each in (rhs, *self.ahead)):
+            return [*body, self.routines.multiply(out, lhs, rows, rhs, self.ahead, panel, self.panels)]
+        call = self.routines.multiply(out, lhs, rows, rhs, self.ahead, Var(1), Index(1))
+        return [*body, For(panel, self._unless_tile_masked([call]), stop=self.panels)]
+
     def _microkernels(self) -> Statement:
         """For each panel of the block: the tile's accumulators over this block of K, and their stores."""
         matmul, blocking, zero = self.matmul, self.blocking, Const(self.matmul.accumulator, 0)
-        panel, lane = Var(blocking.block_panels), Index.of(Lane(matmul.width, matmul.width))
-        in_panel = [lane + number * matmul.width for number in range(blocking.tile.vectors)]
-        columns = [Index.of(panel) * blocking.panel_columns + each for each in in_panel]  # in the block
-        if self.packed:
-            rhs_vectors: list[Scalar] = [
-                Load(self.packed, self._packed_offset(Index.of(panel), each)) for each in in_panel
-            ]
-        else:
-            start = self.first_column + Index.of(panel) * blocking.panel_columns
-            if blocking.moved_columns:
-                start = start.clamp(0, matmul.columns.extent - blocking.panel_columns)
-            rhs_vectors = [self._rhs_in_place(start + n * matmul.width, lane) for n in range(blocking.tile.vectors)]
+        lane, starts = Index.of(Lane(matmul.width, matmul.width)), range(0, blocking.panel_columns, matmul.width)
+        columns = [self.panel_start + lane + each for each in starts]
+        rhs_vectors = [self._rhs(each, lane) for each in starts]
 
         accumulators: list[tuple[Local, Scalar]] = []
         stores: list[Store] = []
@@ -236,17 +277,15 @@ class _Lowering:
                 else:
                     stores += matmul.nest.finished(point | self._column(column), accumulator)
 
-        corner, tile = self.outer | self._column(Index()), self.first_tile + Index.of(self.tile_in_group)
-        ahead = fetch_next_block(matmul, blocking, corner, tile, Index.of(panel), self.target)
-        tile_rows = self.first_row, blocking.tile.rows
-        panel_columns = Index.of(panel) * blocking.panel_columns, blocking.panel_columns
         body = [
             Assign([(accumulator, zero) for accumulator, _ in accumulators]),
-            *self._unless_masked(self._accumulate(accumulators, ahead), *tile_rows, *panel_columns),
+            *self._unless_tile_masked(self._accumulate(accumulators, self.ahead)),
             self._save(stores),
         ]
-        panels_left = Index(blocking.panels) - self.block * blocking.block_panels
-        return For(panel, body, stop=panels_left.clamp(0, blocking.block_panels))
+        return For(self.panel, body, stop=self.panels)
+
+    def _unless_tile_masked(self, body: Body) -> Body:
+        return self._unless_masked(body, self.first_row, self.row.extent, self.panel_start, self.blocking.panel_columns)
 
     def _unless_masked(self, body: Body, row: Index, rows: int, column: Index, columns: int) -> Body:
         """So many rows and columns from these on need no terms if a triangular mask drops even their best corner."""
@@ -268,8 +307,15 @@ class _Lowering:
             lhs = Substitution(self._row(row)).scalar(self.matmul.lhs)
         return words.starting_at(lhs, words.lhs_type) if words else lhs
 
-    def _rhs_in_place(self, column: Index, lane: Index) -> Scalar:
-        matmul = self.matmul
+    def _rhs(self, in_panel: int, lane: Index) -> Scalar:
+        """What the microkernel loads for the vector that starts at that column."""
+        matmul, blocking = self.matmul, self.blocking
+        if self.packed:
+            return Load(self.packed, self._packed_offset(Index.of(self.panel), lane + in_panel))
+        column = self.first_column + self.panel_start
+        if blocking.moved_columns:
+            column = column.clamp(0, matmul.columns.extent - blocking.panel_columns)
+        column += in_panel
         if not matmul.words:
             return Substitution(self.outer | {matmul.columns: column + lane}).scalar(self.rhs)
         first = Substitution(self.outer | {matmul.columns: column}).scalar(matmul.rhs)

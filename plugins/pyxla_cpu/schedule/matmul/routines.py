@@ -1,0 +1,199 @@
+"""The usual microkernels, and the packing of a plain matrix, as routines that take their sizes at run time.
+
+They are the same for all programs, so they are compiled once. A matmul that calls them is left with its outer loops
+and its epilogue.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise, product
+from typing import Any, NamedTuple, TypeGuard
+
+from pyxla import ElementType
+from pyxla.provisional import Array, Call, Index, Load, Routine, Scalar, Substitution, Var, extents, volume
+from pyxla_cpu.schedule.matmul.blocking import TILE_VECTORS, KBlocks, most_rows
+from pyxla_cpu.schedule.normalize import in_step
+from pyxla_cpu.targets import Target
+
+_TYPES = (ElementType.F32, ElementType.F64)
+_MOST_PREFETCHES = 2  # in one step
+_MOST_RUNS = 256  # of K, each of which has two numbers in a table
+
+# Row r of the tile starts at `lhs + rows[r]`. K is `count` runs of `terms`; run n starts at `runs[2 n]` in the rows and
+# at `runs[2 n + 1]` in the panel. The empty assembly keeps gcc from holding an address for each row, and spilling them.
+_MICROKERNEL = """\
+ROUTINE void {name}(any_{T} *out, ptrdiff_t out_row, ptrdiff_t adds, ptrdiff_t panels, const any_{T} *lhs,
+        const s64 *rows, ptrdiff_t lhs_step, const any_{T} *rhs, ptrdiff_t rhs_panel, ptrdiff_t rhs_step,
+        const s64 *runs, ptrdiff_t count, ptrdiff_t terms{more}) {{
+    VECTOR_TYPE(V, {T}, {width});
+    const any_{T} {rows};
+    for (ptrdiff_t panel = 0; panel < panels; panel++) {{
+        V {zeros};
+        size_t ahead = {ahead};
+        const s64 *run = runs;
+        do {{
+            ptrdiff_t i = run[0], j = run[1] + panel * rhs_panel, left = terms;
+            if (lhs_step == 1 && rhs_step == {columns} && terms % 4 == 0) {{
+                _Pragma("GCC unroll 4") for (left &= ~3; left; left--, i++, j += {columns}) {{
+                    {step}
+                }}
+            }} else do {{
+                {step}
+                i += lhs_step, j += rhs_step;
+                __asm__("" : "+r"(i));
+            }} while (--left);
+        }} while ((run += 2) < runs + 2 * count);
+        any_{T} *from = out + panel * {columns}, *to = from;
+        if (adds) {{ {adds} }}
+        {stores}
+    }}
+}}"""
+_TO_PREFETCH = ",\n        const void *array, ptrdiff_t start, ptrdiff_t panel_pace, ptrdiff_t pace, ptrdiff_t apart"
+
+_PACK = """\
+ROUTINE void {name}(any_{T} *out, const any_{T} *rhs, ptrdiff_t rhs_step, ptrdiff_t terms, ptrdiff_t most_terms,
+        ptrdiff_t columns) {{
+    VECTOR_TYPE(V, {T}, {width});
+    for (ptrdiff_t k = 0; k < terms; k++) {{
+        const any_{T} *from = rhs + k * rhs_step;
+        ptrdiff_t to = k * {columns}, left = columns;
+        for (; left >= {columns}; left -= {columns}, from += {columns}, to += most_terms * {columns}) {{ {copies} }}
+        for (; left >= {width}; left -= {width}, from += {width}, to += {width}) AT(V, out, to) = AT(V, from, 0);
+        while (left-- > 0) out[to++] = *from++;
+    }}
+}}"""
+
+
+@cache
+def _microkernel(dtype: ElementType, width: int, rows: int, vectors: int, prefetches: int) -> Routine:
+    """Multiplies a tile by some panels, and stores the sums, or `adds` them to what is there."""
+    tile = list(product(range(rows), range(vectors)))
+    step = [f"V b{v} = AT(V, rhs, j + {v * width});" for v in range(vectors)]
+    step += [f"c{r}{v} += SPLAT(V, a{r}[i]) * b{v};" for r, v in tile]
+    if prefetches:
+        step += [f"__builtin_prefetch((void *)(ahead + {n} * apart), 0, 2);" for n in range(prefetches)]
+        step.append('ahead += pace; __asm__("" : "+r"(ahead));')
+
+    def each_sum(statement: str, pointer: str) -> str:
+        lines = (
+            " ".join(statement.format(f"c{r}{v}", f"AT(V, {pointer}, {v * width})") for v in range(vectors))
+            for r in range(rows)
+        )
+        return f'\n        {pointer} += out_row; __asm__("" : "+r"({pointer})); '.join(lines)
+
+    name = f"pyxla_multiply_{dtype}x{width}_{rows}x{vectors}_{prefetches}"
+    text = _MICROKERNEL.format(
+        name=name,
+        T=dtype,
+        width=width,
+        columns=vectors * width,
+        more=_TO_PREFETCH if prefetches else "",
+        ahead="(size_t)array + (size_t)(start + panel * panel_pace)" if prefetches else 0,
+        rows=", ".join(f"*a{r} = lhs + rows[{r}]" for r in range(rows)),
+        zeros=", ".join(f"c{r}{v} = {{0}}" for r, v in tile),
+        step=" ".join(step),
+        adds=each_sum("{} += {};", "from"),
+        stores=each_sum("{1} = {0};", "to"),
+    )
+    return Routine(name, text)
+
+
+@cache
+def _packing(dtype: ElementType, width: int, vectors: int) -> Routine:
+    """Copies `terms` rows of a matrix into panels of that many vectors, which have room for `most_terms`."""
+    name = f"pyxla_pack_{dtype}x{width}_{vectors}"
+    copies = " ".join(
+        f"V b{v} = AT(V, from, {v * width}); AT(V, out, to + {v * width}) = b{v};" for v in range(vectors)
+    )
+    return Routine(name, _PACK.format(name=name, T=dtype, width=width, columns=vectors * width, copies=copies))
+
+
+def _usual_tiles(target: Target) -> list[tuple[int, int]]:
+    """The rows and vectors of those that nearly fill the registers. Few matmuls have any other."""
+    tiles = [(most_rows(vectors, target.registers) - fewer, vectors) for vectors in TILE_VECTORS for fewer in (0, 1)]
+    return [(rows, vectors) for rows, vectors in tiles if rows * vectors >= target.accumulators]
+
+
+def all_routines(target: Target) -> list[Routine]:
+    found = []
+    for dtype in _TYPES if target.vector_bytes else ():
+        width = target.lanes(dtype.byte_width)
+        found += [
+            _microkernel(dtype, width, *tile, x) for tile in _usual_tiles(target) for x in range(_MOST_PREFETCHES + 1)
+        ]
+        found += [_packing(dtype, width, vectors) for vectors in TILE_VECTORS]
+    return found
+
+
+def table(values: Sequence[int]) -> Load:
+    return Load(Array("table", ElementType.S64, len(values), values), Index())
+
+
+class Routines(NamedTuple):
+    """Calls them for the tiles of one matmul. The loads that it is given depend on the variables of a block of K."""
+
+    target: Target
+    dtype: ElementType
+    width: int
+    vectors: int
+    k: KBlocks
+    row: Var  # in a tile
+
+    def takes(self, value: Scalar) -> TypeGuard[Load]:
+        """Whether an operand is floats in memory, at even steps of K."""
+        if self.dtype not in _TYPES or self.width * self.dtype.byte_width != self.target.vector_bytes:
+            return False
+        if not isinstance(value, Load) or value.type is not self.dtype or value.array.values is not None:
+            return False
+        return all(value.index.stride(each) is not None for each in self.k.variables)
+
+    def has_microkernel(self, prefetches: int) -> bool:
+        is_usual = (self.row.extent, self.vectors) in _usual_tiles(self.target)
+        return is_usual and prefetches <= _MOST_PREFETCHES and volume(self.k.variables[:-1]) <= _MOST_RUNS
+
+    def pack(self, packed: Array, rhs: Load, columns: Index) -> Call | None:
+        """`rhs` is the first of that many neighbouring columns."""
+        variables = self.k.variables
+        if not all(in_step(*each, [rhs.index]) for each in pairwise(variables)):
+            return None
+        step, terms = rhs.index.terms.get(variables[-1], 0), self.k.length * volume(variables[1:])
+        source = Load(rhs.array, self._start(rhs.index))
+        routine = _packing(self.dtype, self.width, self.vectors)
+        return Call(routine, [Load(packed, Index()), source, step, terms, volume(variables), columns])
+
+    def multiply(
+        self, out: Load, lhs: Load, rows: Load, rhs: Load, ahead: Sequence[Load], panel: Var, panels: Index
+    ) -> Call:
+        """For the first `panels` values of `panel`. `rows` is a table of how far the tile's rows are from `lhs`."""
+        *outer, last = variables = self.k.variables
+        count, terms = self.k.length * volume(outer[1:]), Index(last.extent)
+        if all(in_step(*each, [lhs.index, rhs.index]) for each in pairwise(variables)):
+            outer, count, terms = [], Index(1), self.k.length * volume(variables[1:])
+        runs = [
+            sum(n * each.index.terms.get(variable, 0) for variable, n in zip(outer, at, strict=True))
+            for at in product(*map(range, extents(outer)))
+            for each in (lhs, rhs)
+        ]
+
+        def start(load: Load) -> Load:
+            return Load(load.array, self._start(load.index, panel))
+
+        def steps(load: Load, *along: Var, size: int = 1) -> list[int]:
+            return [load.index.terms.get(each, 0) * size for each in along]
+
+        arguments: list[Any] = [
+            *(start(out), *steps(out, self.row), Index.of(self.k.number), panels),
+            *(start(lhs), rows, *steps(lhs, last)),
+            *(start(rhs), *steps(rhs, panel, last)),
+            *(table(runs), count, terms),
+        ]
+        if ahead:  # in bytes, and not as an address, since it may lie outside the array
+            first, size = ahead[0], ahead[0].type.byte_width
+            arguments += [Load(first.array, Index()), start(first).index * size, *steps(first, panel, last, size=size)]
+            arguments.append((ahead[-1].index - first.index) * size)
+        return Call(_microkernel(self.dtype, self.width, self.row.extent, self.vectors, len(ahead)), arguments)
+
+    def _start(self, index: Index, *others: Var) -> Index:
+        return Substitution(dict.fromkeys([*self.k.variables, self.row, *others], Index())).index(index)
