@@ -96,6 +96,19 @@ def test_products_with_a_vector_and_batches_of_small_ones():
     check_compiled(together(cases), copy=fenced, threads=2)
 
 
+@pytest.mark.parametrize("target", WIDTHS)
+def test_one_row_times_a_matrix(target):
+    def layer(build, x, weights, bias):
+        return build.maximum(build.add(build.dot(x, weights, ([0], [0])), bias), 0.0)
+
+    def batch(build, x, weights):
+        return build.dot(x, weights, ([1], [1]), ([0], [0]))
+
+    sizes = [("f32", 48, 256), ("f32", 1001, 250), ("f64", 33, 1100)]
+    cases = [(layer, f"{kind}[{k}] {kind}[{k},{n}] {kind}[{n}]") for kind, k, n in sizes]
+    check_compiled(together([*cases, (batch, "f32[5,70] f32[5,70,128]")]), copy=fenced, target=target, threads=3)
+
+
 @pytest.mark.parametrize("size", [32, 101])
 def test_a_product_is_added_in_place_exactly_once(size):
     module = built(

@@ -179,7 +179,7 @@ class Kernels:
         elif paired := lower_pairs(nest, self._target):
             lowered = Lowered(paired)
         elif matmul := as_matmul(nest, self._target):
-            threads = self._threads if steps and matmul.cost >= self._target.parallel_cost else 1
+            threads = self._threads if steps and matmul.is_worth_sharing(self._target) else 1
             lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
         elif matvec := lower_matvec(nest, self._target, steps):
             lowered = matvec

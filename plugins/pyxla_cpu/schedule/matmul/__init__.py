@@ -15,7 +15,7 @@ Constant weights come in panels already (`pyxla.optimize.packed_weights`), and a
 
 `recognition` sorts the variables, `blocking` chooses the sizes, and `lowering` writes the loops. Plain floats are
 packed and multiplied by `routines`, which all programs share. `words` has what is particular to narrow integers, and
-`prefetch` fetches the next block meanwhile. `matvec` is for a single row.
+`prefetch` fetches the next block meanwhile. `matvec` is for a single column.
 """
 
 from pyxla_cpu.schedule.matmul.lowering import lower_matmul

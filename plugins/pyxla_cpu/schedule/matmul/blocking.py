@@ -98,8 +98,10 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
     streams, packs = _streams(matmul, tiles, target), _is_worth_packing(matmul, tiles, panel_columns)
     fewest_terms = _SMALLEST_BLOCK // matmul.columns.extent
 
+    if matmul.is_near_row(target):  # nothing is read twice, so nothing has to stay in cache
+        room, most_terms, most_columns = volume(matmul.k) * _WIDEST_BLOCK, volume(matmul.k), _WIDEST_BLOCK
     # With few rows, time goes to reading the right operand, which is fastest a few whole rows at a time.
-    if not matmul.stored_panel and not packs and (streams or matmul.rhs_is_far(target)):
+    elif not matmul.stored_panel and not packs and (streams or matmul.rhs_is_far(target)):
         share_one_set = streams and matmul.rhs_row_bytes % (target.l1_bytes // target.l1_ways) == 0
         most_terms, most_columns = max(target.l1_ways if share_one_set else target.streams, fewest_terms), room
     elif not matmul.stored_panel and streams:
@@ -137,6 +139,8 @@ def most_rows(vectors: int, registers: int) -> int:
 
 def _choose_tile(matmul: Matmul, target: Target) -> Tile:
     """The fastest that fits the registers."""
+    if matmul.is_near_row(target):
+        return Tile(1, target.accumulators, 1)
     runs = dict.fromkeys([volume(matmul.rows[-1:]), volume(matmul.rows)])
     registers = target.registers - (matmul.words.registers if matmul.words else 0)
     widths: Sequence[int] = TILE_VECTORS

@@ -32,6 +32,9 @@ _FEWEST_COLUMNS = 3
 _FEWEST_LANES = 4
 _FAR_TERM_BYTES = 256
 _LONG_ROW = 256
+_FEWEST_ROW_TERMS = 16
+_FULL_SHARE = 0.75
+_ROW_COST = 4  # instructions for each multiply-add
 _PACKING_CYCLES = 3  # for an element, in each of which two whole vectors could be multiplied
 
 
@@ -64,6 +67,10 @@ class Matmul(NamedTuple):
     def cost(self) -> float:
         return volume([*self.nest.variables, *self.k]) / self.width / self.depth
 
+    def is_worth_sharing(self, target: Target) -> bool:
+        """A single row loads a vector for each multiply-add, and threads keep their parts of those in cache."""
+        return self.cost * (_ROW_COST if self.is_near_row(target) else 1) >= target.parallel_cost
+
     @property
     def lhs_is_transposed(self) -> bool:
         """Whether the left operand's rows lie side by side, and its terms far apart, as in the gradient of a weight."""
@@ -75,6 +82,16 @@ class Matmul(NamedTuple):
     def rhs_row_bytes(self) -> int:
         """How far apart the right operand's terms lie, if it is stored."""
         return (self.rhs.index.stride(self.k[-1]) or 0) * self.rhs.type.byte_width if isinstance(self.rhs, Load) else 0
+
+    def is_near_row(self, target: Target) -> bool:
+        """Whether it is one row of floats times a matrix in cache, and nearly fills tiles of that one row."""
+        rhs, columns, panel = self.rhs, self.columns, target.accumulators * self.width
+        if self.rows or self.stored_panel or self.width == 1 or volume(self.k) < _FEWEST_ROW_TERMS:
+            return False
+        if columns.extent < max(panel, _FULL_SHARE * round_up(columns.extent, panel)) or self.rhs_is_far(target):
+            return False
+        is_plain = self.lhs_type is self.rhs_type is self.accumulator and self.accumulator.is_float
+        return is_plain and isinstance(self.lhs, Load) and isinstance(rhs, Load) and rhs.index.stride(columns) == 1
 
     def rhs_is_far(self, target: Target) -> bool:
         """Whether the right operand is long rows of an array that no cache near the core holds."""
@@ -203,6 +220,6 @@ def _fills_tiles(matmul: Matmul, target: Target) -> bool:
     rows, columns = volume(matmul.rows), matmul.columns.extent
     if matmul.stored_panel and (matmul.words or columns % matmul.stored_panel):  # no other schedule reads those well
         return True
-    if rows < _FEWEST_ROWS and (matmul.words or not matmul.rhs_is_far(target)):
+    if rows < _FEWEST_ROWS and (matmul.words or not (matmul.rhs_is_far(target) or matmul.is_near_row(target))):
         return False
     return columns >= _FEWEST_COLUMNS and rows * columns * volume(matmul.k) >= _FEWEST_MULTIPLIES

@@ -111,9 +111,9 @@ def _packing(dtype: ElementType, width: int, vectors: int) -> Routine:
 
 
 def _usual_tiles(target: Target) -> list[tuple[int, int]]:
-    """The rows and vectors of those that nearly fill the registers. Few matmuls have any other."""
+    """The rows and vectors of those that nearly fill the registers, and of a single row. Few matmuls have any other."""
     tiles = [(most_rows(vectors, target.registers) - fewer, vectors) for vectors in TILE_VECTORS for fewer in (0, 1)]
-    return [(rows, vectors) for rows, vectors in tiles if rows * vectors >= target.accumulators]
+    return [each for each in [*tiles, (1, target.accumulators)] if each[0] * each[1] >= target.accumulators]
 
 
 def all_routines(target: Target) -> list[Routine]:
