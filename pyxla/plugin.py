@@ -67,7 +67,7 @@ class Backend:
     core_only: bool = False
     processes: Callable[..., int] | None = None
     machine: Callable[[], Machine] | None = None  # provisional: what it compiles for, unless an option says otherwise
-    exports_entry_points: bool = False
+    exports_entry_points: bool = False  # provisional
     at_exit: Callable[[], None] | None = None  # provisional: tells the other processes of a job that this one exits
 
 
