@@ -13,6 +13,7 @@ from pyxla.ir import Builder, Computation, Instruction, Literal, ops
 UNROLLED_TERMS = 4
 """A reduction of so few terms is written out, and is then as good as elementwise."""
 
+_LARGE_IMAGE = 4096  # elements
 SMALL_CONSTANT = 64
 """A constant of up to so many elements is part of the kernels that read it."""
 
@@ -111,6 +112,15 @@ def is_joined_in_pieces(instruction: Instruction) -> bool:
 def pads_a_reduction(function: Computation) -> bool:
     """Whether a fused computation stores a reduction's results inside a border."""
     return isinstance(function.root.op, ops.Pad) and any(map(is_reduction, function.instructions))
+
+
+def pads_an_image(function: Computation) -> bool:
+    """Whether a fused computation puts a constant border around a large array of pixels, which it leaves whole."""
+    root = function.root
+    if not isinstance(root.op, ops.Pad) or root.shape.size < _LARGE_IMAGE or uniform_value(root.operands[1]) is None:
+        return False
+    is_border = all(not each.interior and min(each.low, each.high) >= 0 for each in root.op.padding)
+    return is_border and sum(map(any, root.op.padding)) > 1 and not any(root.op.padding[-1])
 
 
 def dimensions_of(instruction: Instruction) -> tuple[int, ...]:

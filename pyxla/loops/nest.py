@@ -14,6 +14,7 @@ from pyxla.analysis.patterns import (
     monoid_of,
     nest_dimensions,
     pads_a_reduction,
+    pads_an_image,
     results_of,
 )
 from pyxla.ir import Computation, Instruction, ops
@@ -152,18 +153,21 @@ def nests(
             target = (*position[:axis], position[axis] + filled, *position[axis + 1 :])
             yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(piece, position)),))
             filled += piece.shape.dimensions[axis]
-    elif isinstance(root.op, ops.Pad) and pads_a_reduction(function):
-        (inside, value), (variables, _, kernel) = root.operands, start(nest_dimensions(function))
+    elif isinstance(root.op, ops.Pad) and (pads_a_reduction(function) or pads_an_image(function)):
+        (inside, value), (array,) = root.operands, results
+        variables, _, kernel = start(nest_dimensions(function) if pads_a_reduction(function) else dimensions_of(inside))
         _visit_in_order(function, kernel, [inside])
         position = kernel.here(inside.shape.dimensions)
         offset = flatten([i + each.low for i, each in zip(position, root.op.padding, strict=True)], whole)
-        yield Nest(variables, (Store(results[0], offset, kernel.element(inside, position)),), kernel.reductions[0])
+        yield Nest(
+            variables, (Store(array, array.offset(offset), kernel.element(inside, position)),), *kernel.reductions
+        )
         for axis, (low, high, _) in enumerate(root.op.padding):
             for first, count in (0, low), (whole[axis] - high, high):
                 if count:
                     variables, position, _ = start((*whole[:axis], count, *whole[axis + 1 :]))
                     offset = flatten(position, whole) + first * math.prod(whole[axis + 1 :])
-                    yield Nest(variables, (Store(results[0], offset, kernel.element(value, ())),))
+                    yield Nest(variables, (Store(array, array.offset(offset), kernel.element(value, ())),))
     else:
         dimensions = nest_dimensions(function)
         variables, position, kernel = start(dimensions)

@@ -163,11 +163,11 @@ class _Lowering:
         panel = Index.of(columns) // blocking.panel_columns - self.block * blocking.block_panels
         offset = self._packed_offset(panel, Index.of(columns) % blocking.panel_columns)
         rhs = self._rhs_word() if self.matmul.words else Substitution(self.outer).scalar(self.rhs)
-        if self.routines.takes(rhs) and rhs.index.stride(columns) == 1:
-            first = Load(rhs.array, Substitution(self._column(Index())).index(rhs.index))
-            count = (Index(columns.extent) - self.first_column).clamp(0, blocking.block_columns)
-            if call := self.routines.pack(self.packed, first, count):
-                return [call]
+        count = (Index(columns.extent) - self.first_column).clamp(0, blocking.block_columns)
+        if self.routines.takes(rhs) and (
+            calls := self.routines.pack(self.packed, rhs, columns, self.first_column, count)
+        ):
+            return calls
         stores = (Store(self.packed, offset, rhs),)
         across = transposed_along(walk([rhs]), columns, self.k.variables)
         if across and self.k.length.is_constant:

@@ -12,7 +12,22 @@ from itertools import pairwise, product
 from typing import Any, NamedTuple, TypeGuard
 
 from pyxla import ElementType
-from pyxla.provisional import Array, Call, Index, Load, Routine, Scalar, Substitution, Var, extents, volume
+from pyxla.provisional import (
+    Array,
+    Body,
+    Call,
+    For,
+    Index,
+    Load,
+    Routine,
+    Scalar,
+    Substitution,
+    Var,
+    extents,
+    flatten,
+    volume,
+)
+from pyxla_cpu.codegen.gathers import PIECE_BYTES
 from pyxla_cpu.schedule.matmul.blocking import TILE_VECTORS, KBlocks, most_rows
 from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.targets import Target
@@ -65,6 +80,22 @@ ROUTINE void {name}(any_{T} *out, const any_{T} *rhs, ptrdiff_t rhs_step, ptrdif
     }}
 }}"""
 
+# Square blocks, of which the last in K moves back. Columns beyond the last repeat it.
+_TRANSPOSE = """\
+ROUTINE void {name}(any_{T} *out, const any_{T} *rhs, ptrdiff_t panel, ptrdiff_t column_step, ptrdiff_t terms,
+        ptrdiff_t most_terms, ptrdiff_t columns) {{
+    VECTOR_TYPE(V, {T}, {width});
+    typedef s{bits} M __attribute__((vector_size(sizeof(V)), unused));
+    for (ptrdiff_t column = 0; column < columns; column += {width}) {{
+        const any_{T} {rows};
+        any_{T} *to = out + column / panel * panel * most_terms + column % panel;
+        for (ptrdiff_t next = 0; next < terms; next += {width}) {{
+            ptrdiff_t k = AT_MOST(terms - {width}, next);
+            {block}
+        }}
+    }}
+}}"""
+
 
 @cache
 def _microkernel(dtype: ElementType, width: int, rows: int, vectors: int, prefetches: int) -> Routine:
@@ -110,6 +141,25 @@ def _packing(dtype: ElementType, width: int, vectors: int) -> Routine:
     return Routine(name, _PACK.format(name=name, T=dtype, width=width, columns=vectors * width, copies=copies))
 
 
+@cache
+def _transposing(dtype: ElementType, width: int) -> Routine:
+    """The same for a matrix whose terms are neighbours. Each round interleaves runs that are twice as long."""
+    block, held, run = [f"V x1_{n} = AT(V, a{n}, k);" for n in range(width)], [[*range(width)]] * width, 1
+    while run < width:
+        piece, old = max(PIECE_BYTES // dtype.byte_width, 2 * run), list(held)
+        for n in range(width):
+            half = piece // 2 if n & run else 0
+            starts = [at + half + each for at in range(0, width, piece) for each in range(0, piece // 2, run)]
+            lanes = [start + source + lane for start in starts for source in (0, width) for lane in range(run)]
+            held[n] = [old[n & ~run][each % width] for each in lanes]  # the term in each lane
+            block.append(f"V x{2 * run}_{n} = SHUFFLE(M, x{run}_{n & ~run}, x{run}_{n | run}, {str(lanes)[1:-1]});")
+        run *= 2
+    block += [f"AT(V, to, (k + {held[n][0]}) * panel) = x{width}_{n};" for n in range(width)]
+    rows = ", ".join(f"*a{n} = rhs + AT_MOST(columns - 1, column + {n}) * column_step" for n in range(width))
+    name, lines = f"pyxla_transpose_{dtype}x{width}", "\n            ".join(block)
+    return Routine(name, _TRANSPOSE.format(name=name, T=dtype, bits=dtype.bits, width=width, rows=rows, block=lines))
+
+
 def _usual_tiles(target: Target) -> list[tuple[int, int]]:
     """The rows and vectors of those that nearly fill the registers, and of a single row. Few matmuls have any other."""
     tiles = [(most_rows(vectors, target.registers) - fewer, vectors) for vectors in TILE_VECTORS for fewer in (0, 1)]
@@ -123,7 +173,7 @@ def all_routines(target: Target) -> list[Routine]:
         found += [
             _microkernel(dtype, width, *tile, x) for tile in _usual_tiles(target) for x in range(_MOST_PREFETCHES + 1)
         ]
-        found += [_packing(dtype, width, vectors) for vectors in TILE_VECTORS]
+        found += [_transposing(dtype, width), *(_packing(dtype, width, vectors) for vectors in TILE_VECTORS)]
     return found
 
 
@@ -153,15 +203,25 @@ class Routines(NamedTuple):
         is_usual = (self.row.extent, self.vectors) in _usual_tiles(self.target)
         return is_usual and prefetches <= _MOST_PREFETCHES and volume(self.k.variables[:-1]) <= _MOST_RUNS
 
-    def pack(self, packed: Array, rhs: Load, columns: Index) -> Call | None:
-        """`rhs` is the first of that many neighbouring columns."""
-        variables = self.k.variables
-        if not all(in_step(*each, [rhs.index]) for each in pairwise(variables)):
+    def pack(self, packed: Array, rhs: Load, columns: Var, first: Index, count: Index) -> Body | None:
+        """So many of the columns, from `first` on, if either they or the terms are neighbours."""
+        variables, index = self.k.variables, rhs.index
+        inner = next(n for n in range(len(variables)) if all(in_step(*x, [index]) for x in pairwise(variables[n:])))
+        terms = Index(volume(variables[inner:])) if inner else self.k.length * volume(variables[1:])
+        term_step, column_step = index.stride(variables[-1]), index.stride(columns)
+        if column_step == 1:
+            routine, steps = _packing(self.dtype, self.width, self.vectors), [term_step]
+        elif column_step and term_step == 1 and terms.low >= self.width:
+            routine, steps = _transposing(self.dtype, self.width), [self.vectors * self.width, column_step]
+        else:
             return None
-        step, terms = rhs.index.terms.get(variables[-1], 0), self.k.length * volume(variables[1:])
-        source = Load(rhs.array, self._start(rhs.index))
-        routine = _packing(self.dtype, self.width, self.vectors)
-        return Call(routine, [Load(packed, Index()), source, step, terms, volume(variables), columns])
+        start = Substitution(dict.fromkeys(variables[inner:], Index()) | {columns: first}).index
+        offset = start(flatten([*map(Index.of, variables)], extents(variables))) * (self.vectors * self.width)
+        arguments: list[Any] = [Load(packed, offset), Load(rhs.array, start(index)), *steps, terms, volume(variables)]
+        body: Body = [Call(routine, [*arguments, count])]
+        for each in reversed(variables[:inner]):
+            body = [For(each, body, stop=self.k.length if each is variables[0] else None)]
+        return body
 
     def multiply(
         self, out: Load, lhs: Load, rows: Load, rhs: Load, ahead: Sequence[Load], panel: Var, panels: Index
