@@ -154,20 +154,19 @@ def nests(
             yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(piece, position)),))
             filled += piece.shape.dimensions[axis]
     elif isinstance(root.op, ops.Pad) and (pads_a_reduction(function) or pads_an_image(function)):
-        (inside, value), (array,) = root.operands, results
+        (inside, value), (padded,) = root.operands, results
         variables, _, kernel = start(nest_dimensions(function) if pads_a_reduction(function) else dimensions_of(inside))
         _visit_in_order(function, kernel, [inside])
         position = kernel.here(inside.shape.dimensions)
         offset = flatten([i + each.low for i, each in zip(position, root.op.padding, strict=True)], whole)
-        yield Nest(
-            variables, (Store(array, array.offset(offset), kernel.element(inside, position)),), *kernel.reductions
-        )
+        store = Store(padded, padded.offset(offset), kernel.element(inside, position))
+        yield Nest(variables, (store,), kernel.reductions[0] if kernel.reductions else None)
         for axis, (low, high, _) in enumerate(root.op.padding):
             for first, count in (0, low), (whole[axis] - high, high):
                 if count:
                     variables, position, _ = start((*whole[:axis], count, *whole[axis + 1 :]))
                     offset = flatten(position, whole) + first * math.prod(whole[axis + 1 :])
-                    yield Nest(variables, (Store(array, array.offset(offset), kernel.element(value, ())),))
+                    yield Nest(variables, (Store(padded, padded.offset(offset), kernel.element(value, ())),))
     else:
         dimensions = nest_dimensions(function)
         variables, position, kernel = start(dimensions)

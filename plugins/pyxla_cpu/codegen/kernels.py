@@ -37,7 +37,6 @@ from pyxla_cpu.schedule.choice import Schedule, choose_schedule, is_better_scala
 from pyxla_cpu.schedule.effort import Effort, schedule_for
 from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
 from pyxla_cpu.schedule.loops import Steps
-from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul, lower_matvec
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.pairs import lower_pairs
 from pyxla_cpu.schedule.prefetch import fetch_next_task
@@ -178,15 +177,22 @@ class Kernels:
             lowered = self._lower_general(nest, steps, unrolling=0)
         elif paired := lower_pairs(nest, self._target):
             lowered = Lowered(paired)
-        elif matmul := as_matmul(nest, self._target):
-            threads = self._threads if steps and matmul.is_worth_sharing(self._target) else 1
-            lowered = lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
-        elif matvec := lower_matvec(nest, self._target, steps):
-            lowered = matvec
+        elif contracted := self._lower_contraction(nest, scratch, steps):
+            lowered = contracted
         else:
             lowered = self._lower_general(nest, steps, _UNROLLING)
         written = [*(store.array for store in nest.stores), *scratch.free_from(top)]
         return lowered._replace(body=[Region(self._listed(nest, lowered.body), written)])
+
+    def _lower_contraction(self, nest: Nest, scratch: Scratch, steps: Steps | None) -> Lowered | None:
+        if not nest.reduction or not nest.reduction.contraction:
+            return None
+        from pyxla_cpu.schedule.matmul import as_matmul, lower_matmul, lower_matvec  # which many programs never need
+
+        if not (matmul := as_matmul(nest, self._target)):
+            return lower_matvec(nest, self._target, steps)
+        threads = self._threads if steps and matmul.is_worth_sharing(self._target) else 1
+        return lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
 
     def _lower_general(self, nest: Nest, steps: Steps | None, unrolling: int) -> Lowered:
         schedule = schedule_for(nest, self._effort, self._target)
