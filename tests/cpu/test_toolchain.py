@@ -28,7 +28,7 @@ def commands(tmp_path, monkeypatch):
         monkeypatch.setenv("CC", " ".join([str(script), *words]))
         compiler = toolchain.find_compiler()
         build = toolchain.Build(compiler, 1)
-        build.compile(toolchain.Source("", [*compiler.kernel_flags, *TARGETS[target].flags]))
+        build.compile(toolchain.Source("", compiler.flags(TARGETS[target])))
         build.link(["-lmine"])
         return [line.split() for line in log.read_text().splitlines()]
 

@@ -23,13 +23,13 @@ _ROUTINE_PARAMETERS = "const pyxla_call *call"
 def routine_source(name: str, needs: Mapping[str, str], compiler: Compiler, target: Target) -> Source:
     entry = Function(f"{name}_shared", _ROUTINE_PARAMETERS, [f"return {name}(call);"], needs, is_foreign=True)
     text = system.LINK_ALONE_TEXT + _ONLY_BUILTINS + file_text([entry], target)
-    return Source(text, compiler.flags(target), is_routine=True)
+    return Source(text, [*compiler.routine_flags, *target.flags], is_routine=True)
 
 
 def shared_source(text: str, compiler: Compiler, target: Target) -> Source:
     """For the definition of a `ROUTINE`."""
     text = f"{system.LINK_ALONE_TEXT}#define ROUTINE {HIDDEN}\n{runtime_text('prelude.h')}\n{text}\n"
-    return Source(text, compiler.flags(target), is_routine=True)
+    return Source(text, [*compiler.routine_flags, *target.flags], is_routine=True)
 
 
 class Sources:

@@ -32,10 +32,14 @@ _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-v
 _FOR_KERNELS = ("-O1", "-fexpensive-optimizations")
 # These analyses of gcc's find nothing in a kernel, and only take time.
 _FRUITLESS = ("tree-bit-ccp", "tree-pta", "tree-dse", "dse", "tree-reassoc", "tree-sink", "tree-slsr")
+# Unlike a routine, a kernel comes with its pointers strength-reduced, and little lives from one loop to the next.
+_NEEDLESS = ("ivopts", "tree-loop-ivcanon", "thread-jumps", "tree-copy-prop", "tree-scev-cprop", "shrink-wrap")
+_REGISTERS = ("-fira-region=one", "-fcaller-saves")  # the second, or a rare call of libm spills them for good
 # A loop of inlined kernels does gain from -O2, though not from these parts, which take a quarter of its time.
 _FRUITLESS_IN_LOOPS = (
     *("tree-bit-ccp", "tree-pta", "dse", "tree-reassoc", "tree-slsr", "tree-vrp", "gcse", "rerun-cse-after-loop"),
     *("cse-follow-jumps", "ipa-icf", "code-hoisting", "tree-tail-merge", "crossjumping", "store-merging"),
+    *("tree-copy-prop", "tree-scev-cprop", "shrink-wrap", "ipa-cp", "ipa-sra", "tree-loop-distribute-patterns"),
     *(["schedule-insns2"] if platform.machine() == "x86_64" else []),  # those processors reorder for themselves
 )
 # Less bookkeeping for error messages, and fewer collections of garbage.
@@ -66,7 +70,8 @@ class Compiler(NamedTuple):
     """A command that compiles C, and the flags that suit it. The defaults suit any that reads gcc's options."""
 
     command: tuple[str, ...]
-    kernel_flags: tuple[str, ...] = _FOR_KERNELS  # for a file of kernels alone
+    routine_flags: tuple[str, ...] = _FOR_KERNELS
+    kernel_flags: tuple[str, ...] = ()  # besides, for a file of kernels alone
     dot_product_flags: tuple[str, ...] = ()  # besides, for kernels that use runtime/dot_products.h
     general_flags: tuple[str, ...] = ("-O2",)  # for one with loops of small kernels, or a plugin's C
     loop_flags: tuple[str, ...] = ()  # besides, for those loops
@@ -92,7 +97,8 @@ class Compiler(NamedTuple):
         if re.search(r"\bgcc\b", os.path.basename(os.path.realpath(command[0]))):
             return Compiler(
                 tuple(command),
-                kernel_flags=(*_FOR_KERNELS, *_FASTER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
+                routine_flags=(*_FOR_KERNELS, *_FASTER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
+                kernel_flags=(*(f"-fno-{each}" for each in _NEEDLESS), *_REGISTERS),
                 dot_product_flags=("-fno-tree-coalesce-vars",),  # or accumulators that assembly updates are spilled
                 general_flags=("-O2", *_FASTER_GCC, *_SCALARS_STAY),
                 loop_flags=tuple(f"-fno-{each}" for each in _FRUITLESS_IN_LOOPS),
@@ -115,7 +121,7 @@ class Compiler(NamedTuple):
 
     def flags(self, target: Target, *, is_loop: bool = False, has_dot_products: bool = False) -> list[str]:
         """For a file of generated code."""
-        own = self.general_flags + self.loop_flags if is_loop else self.kernel_flags
+        own = self.general_flags + self.loop_flags if is_loop else self.routine_flags + self.kernel_flags
         return [*own, *(self.dot_product_flags if has_dot_products else ()), *target.flags]
 
     def stand_by(self, flags: Sequence[str], count: int = 1) -> None:
@@ -206,7 +212,8 @@ def _run(command: Sequence[str], files: Mapping[str, Future[bytes]], output: str
         with tempfile.TemporaryDirectory(prefix="pyxla-") as folder, contextlib.ExitStack() as stack:
 
             def start() -> Popen[bytes]:
-                return stack.enter_context(Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=STDOUT))
+                started = Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=standby.environment())
+                return stack.enter_context(started)
 
             early = start() if cue else None
             for name, content in files.items():

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from pyxla import ElementType
-from pyxla.provisional import PRED, Array, Atom, Clamped, Computed, Index, Lane, at_lane, computed_scalars
+from pyxla.provisional import PRED, Array, Atom, Clamped, Computed, Index, Lane, Var, at_lane, computed_scalars
 from pyxla_cpu.codegen import gathers
 from pyxla_cpu.codegen.code import Value
 from pyxla_cpu.codegen.operations import Operations, literal
@@ -33,6 +33,7 @@ class Accesses:
         self.writes: Collection[Array] | None = None  # the arrays that may change at present; None for all
         self._operations, self._code, self._registers = operations, operations.code, registers
         self._index, self._atom = index, atom
+        self.innermost: Var | None = None  # the variable of the last loop with no other inside
         self._tables: dict[str, str] = {}
 
     def load(self, array: Array, offset: Index) -> Value:
@@ -88,7 +89,7 @@ class Accesses:
         has_spare = reading and not gathers.is_small(array) and first.high + lane.width <= array.size
         if lane.extent < lane.width and not has_spare:
             return None
-        pointer, constant = self._address(array, first)
+        pointer, constant = self.address(array, first)
         vector = self._operations.library.type(stored_type(array, lane.width), lane.width)
         return pointer.spelled(f"AT({vector}, {pointer.text}, {constant})")
 
@@ -176,13 +177,13 @@ class Accesses:
         return [self.element(array, each, number) for number, each in enumerate(indices)]
 
     def element(self, array: Array, offset: Index, lane: int = 0) -> Value:
-        pointer, constant = self._address(array, offset, lane)
+        pointer, constant = self.address(array, offset, lane)
         return pointer.spelled(f"{pointer.text}[{constant}]")
 
-    def _address(self, array: Array, offset: Index, lane: int = 0) -> tuple[Value, int]:
+    def address(self, array: Array, offset: Index, lane: int = 0) -> tuple[Value, int]:
         """A pointer that each loop moves on by its own part of the offset, and a constant that neighbours differ in.
 
-        The C compiler would find the same, but slowly. No part is negative, so each pointer stays in the array.
+        The C compiler would find the same, but slowly. No part is negative, so each pointer starts in the array.
         """
         if known := self._code.known.get(key := (array, lane, *offset.terms.items())):
             return known, offset.low
@@ -193,7 +194,11 @@ class Accesses:
         by_depth: dict[int, dict[Atom, int]] = {}
         for atom, coefficient in offset.terms.items():
             by_depth.setdefault(self._atom(atom, lane).depth, {})[atom] = coefficient
-        for _, terms in sorted(by_depth.items()):
+        for depth, terms in sorted(by_depth.items()):
+            (atom, stride), *others = terms.items()
+            if atom is self.innermost and stride > 0 and not others and pointer.depth < depth and array.values is None:
+                pointer = self._code.moving(pointer, stride, depth)
+                continue
             part = Index(0, terms)
             step = self._index(part - part.low, lane)
             text = f"({step.text})" if len(terms) > 1 or part.low else step.text

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class _Scope(NamedTuple):
     indent: str
     lines: list[str]
     known: list[Hashable]
+    pointers: dict[tuple[ElementType, str, int], str]  # their names, by type, start and stride
 
 
 class Code:
@@ -45,7 +46,7 @@ class Code:
         self.known: dict[Hashable, Value] = {}
         self.floor = 0  # nothing is defined further out than this
         self.depth = 0  # of the innermost open scope
-        self._scopes = [_Scope("", [], [])]
+        self._scopes = [_Scope("", [], [], {})]
         self._volatile: list[Hashable] = []
         self._names = 0
 
@@ -73,6 +74,11 @@ class Code:
             self.remember(key, found)
         return found
 
+    def moving(self, start: Value, stride: int, depth: int) -> Value:
+        """The pointer `start + stride * i`, for the counter of the loop at `depth`, which is left to define it."""
+        name = self._scopes[depth].pointers.setdefault((start.type, start.text, stride), self.name("p"))
+        return Value(name, start.type, 1, depth)
+
     def remember(self, key: Hashable, value: Value) -> None:
         """Keep `value` in `known` for as long as it holds."""
         self.known[key] = value
@@ -90,19 +96,35 @@ class Code:
         self._volatile.clear()
 
     @contextmanager
-    def scope(self, head: str) -> Iterator[None]:
+    def scope(self, head: str | Callable[[_Scope], str]) -> Iterator[None]:
         """Braces. They join the text when they close, so what leaves them meanwhile comes before them."""
         self.forget_volatile()
-        self._scopes.append(scope := _Scope("    " * (self.depth + 1), [], []))
+        self._scopes.append(scope := _Scope("    " * (self.depth + 1), [], [], {}))
         self.depth += 1
         yield
         self.depth -= 1
         self._scopes.pop()
         for key in scope.known:
             self.known.pop(key, None)
-        self.line(f"{head} {{".lstrip())
+        self.line(f"{head if isinstance(head, str) else head(scope)} {{".lstrip())
         self._scopes[-1].lines.extend(scope.lines)
         self.line("}")
+
+    def loop(self, counter: str, first: str, limit: str, pragma: str) -> AbstractContextManager[None]:
+        """Each step adds to its `moving` pointers: strength reduction, on which gcc would spend a tenth of its time."""
+
+        def head(scope: _Scope) -> str:
+            test, steps = f"{counter} < {limit}", [f"{counter}++"]
+            for (dtype, start, stride), name in scope.pointers.items():
+                self.line(f"any_{dtype} *{name} = {_moved(start, first, stride)};")
+                test, steps = f"{name} < {_moved(start, limit, stride)}", [*steps, f"{name} += {stride}"]
+            return f"{pragma}for (ptrdiff_t {counter} = {first}; {test}; {', '.join(steps)})"
+
+        return self.scope(head)
+
+
+def _moved(start: str, steps: str, stride: int) -> str:
+    return start if steps == "0" else f"{start} + {int(steps) * stride if steps.isdigit() else f'({steps}) * {stride}'}"
 
 
 def pointer(array: Array, address: str) -> str:

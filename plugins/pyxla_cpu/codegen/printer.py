@@ -26,6 +26,7 @@ from pyxla.provisional import (
     Verbatim,
     While,
     Write,
+    flattened,
 )
 from pyxla_cpu.codegen.accesses import stored_type
 from pyxla_cpu.codegen.code import Code, Value, comment
@@ -54,6 +55,7 @@ class _Printer:
         self.operations = Operations(self.code, library, target)
         self.expressions = Expressions(self.operations, self.registers)
         self.accesses = self.expressions.accesses
+        self._moves_pointers = not local  # they end up past their arrays, which compilers mind if they see the arrays
         for array in local:
             self._declare(array)
 
@@ -80,7 +82,8 @@ class _Printer:
                 for scalar in values:
                     expressions.value(scalar)
                 for each in loads:
-                    code.line(f"PREFETCH({each.array.name}, {expressions.index(each.index).text});")
+                    pointer, constant = self.accesses.address(each.array, each.index)
+                    code.line(f"PREFETCH({pointer.text}, {constant});")
             case For():
                 self._for(statement)
             case Region(body, writes, text):
@@ -141,8 +144,10 @@ class _Printer:
             return self.body(loop.body if start.constant < stop.constant else [])
         first, limit = self.expressions.index(start), self.expressions.index(stop)
         name = self.code.name("i")
-        head = f"for (ptrdiff_t {name} = {first.text}; {name} < {limit.text}; {name}++)"
-        with self.code.scope(f'_Pragma("GCC unroll {loop.unroll_factor}") {head}' if loop.unroll_factor > 1 else head):
+        pragma = f'_Pragma("GCC unroll {loop.unroll_factor}") ' if loop.unroll_factor > 1 else ""
+        if self._moves_pointers and not any(isinstance(each, For) for each in flattened(loop.body)):
+            self.accesses.innermost = loop.variable
+        with self.code.loop(name, first.text, limit.text, pragma):
             self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
             self.body(loop.body)
 

@@ -92,7 +92,13 @@ def write_nest(nest: Nest, loops: Loops, reducing: Loops | None = None) -> list[
             statements, accumulators = write_reduction(nest.reduction, reducing, points)
             results = [dict(zip(nest.reduction.results, each, strict=True)) for each in accumulators]
         changes = [Substitution({**point, **result}) for point, result in zip(points, results, strict=True)]
-        return [*statements, *_hints(nest, changes), *_stores(nest, changes, loops.interleaved)]
+        if not nest.guard:
+            return [*statements, *_hints(nest, changes), *_stores(nest, changes, loops.interleaved)]
+        windows: dict[tuple[int, ...], list[Substitution]] = {}  # the vectors of each share its test
+        for point, change in zip(points, changes, strict=True):
+            windows.setdefault(tuple(point[x].constant for x in point if x is not loops.vector), []).append(change)
+        tested = [Switch(each[0].scalar(nest.guard), [_stores(nest, each, False), []]) for each in windows.values()]
+        return [*statements, *_hints(nest, changes), *tested]
 
     return loops.write(step)
 
@@ -115,11 +121,7 @@ def _stores(nest: Nest, changes: Sequence[Substitution], interleaved: bool) -> l
     if interleaved and len(changes) > 1:
         stores = [store.replaced(change) for change in changes for store in nest.stores]
         return [interleave([store.value for store in nest.stores], changes), *interleave_stores(stores)]
-    statements: list[Statement] = []
-    for change in changes:
-        write = Write([store.replaced(change) for store in nest.stores])
-        statements.append(Switch(change.scalar(nest.guard), [[write], []]) if nest.guard else write)
-    return statements
+    return [Write([store.replaced(change) for store in nest.stores]) for change in changes]
 
 
 def _first_lane(load: Load, change: Substitution) -> Load:
