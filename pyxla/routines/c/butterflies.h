@@ -146,11 +146,31 @@ INLINED void pass_4(point *points, idx count, idx span, circle roots, lines *ahe
     ahead[0] = in, ahead[1] = out;
 }
 
+/* The last two passes of a length with an odd power of two, as one. Their twiddles are the eighth roots. */
+INLINED void pass_8(point *points, idx count, lines *ahead) {
+    const real h = (real)0.70710678118654752;
+    lines in = ahead[0], out = ahead[1];
+    for (point *at = points; at < points + count; at += 8) {
+        const four even = butterfly_4(four_at(at, 2)), odd = butterfly_4(four_at(at + 1, 2));
+        const point q = {odd.q.x + odd.q.y, odd.q.y - odd.q.x}, s = {odd.s.x - odd.s.y, odd.s.y + odd.s.x};
+        at[0] = plus(even.p, odd.p), at[2] = minus(even.p, odd.p);
+        at[4] = plus(even.q, stretched(q, h)), at[6] = plus(even.q, stretched(q, -h));
+        at[1] = minus_i(even.r, odd.r), at[3] = plus_i(even.r, odd.r);
+        at[5] = plus(even.s, stretched(s, -h)), at[7] = plus(even.s, stretched(s, h));
+        in = fetch(fetch(in)), out = fetch(fetch(out));
+    }
+    ahead[0] = in, ahead[1] = out;
+}
+
 /* The passes that take blocks of `span` points down to blocks of `last`. */
 HELPER void passes(point *points, int length, int span, int last, circle roots, point *spare, lines *ahead) {
     while (span > last) {
         if (span < length && (size_t)length > 24576 / sizeof(point)) { /* finish each block while it is in cache */
             for (int at = 0; at < length; at += span) passes(points + at, span, span, last, roots, spare, ahead);
+            return;
+        }
+        if (span == 8 && last == 1) {
+            pass_8(points, length, ahead);
             return;
         }
         const int radix = radix_of(span);
@@ -228,11 +248,13 @@ HELPER void read_columns(point *points, matrix from) {
 /* A point is one row of complex signals, or two rows of real ones. */
 INLINED void write_columns(matrix to, signals work, real scale, int parts) {
     const int is_whole = to.columns == parts * LANES;
-    for (idx k = 0; k < to.rows; k++) {
-        real *const x = is_whole ? row(to, k) : (real *)work.spare;
-        if (parts == 2) zip(x, stretched(work.points[work.places[k]], scale));
-        else *vector_at(x) = part_at(&work, k) * scale;
-        if (!is_whole) copy_row(row(to, k), x, to.columns);
+    const idx rows = 2 / parts, stride = is_whole ? to.stride : LANES;
+    for (idx k = 0; k < to.rows / rows; k++) {
+        real *const x = is_whole ? row(to, k * rows) : (real *)work.spare;
+        const point a = stretched(work.points[work.places[k]], scale);
+        if (parts == 2) zip(x, a);
+        else *vector_at(x) = a.x, *vector_at(x + stride) = a.y;
+        if (!is_whole) copy(block(to, k * rows, (k + 1) * rows, 0, to.columns), (matrix){x, rows, to.columns, LANES});
     }
 }
 

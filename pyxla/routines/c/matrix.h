@@ -49,7 +49,8 @@ INLINED scalar *take_row(scalar **work, idx count) { return take_zeros(work, 1, 
 
 HELPER void copy(matrix to, matrix from) {
     const idx last = from.columns - LANES;
-    for (idx i = 0; i < from.rows; i++) {
+    for (idx i = 0; last == 0 && i < from.rows; i++) *vector_at(row(to, i)) = *vector_at(row(from, i));
+    for (idx i = 0; last != 0 && i < from.rows; i++) {
         const scalar *const x = row(from, i);
         scalar *const y = row(to, i);
         if (last < 0) {
