@@ -79,9 +79,8 @@ static int take(worker_team *team, int self, int owner) {
 }
 
 static void work(worker_team *team, int self, int threads) {
-    int done = 0;
     for (int distance = 0; distance < threads; distance++) {
-        int owner = (self + distance) % threads;
+        int owner = (self + distance) % threads, done = 0;
         for (int chunk; (chunk = take(team, self, owner)) >= 0; done++) {
             if (self != 0 && done == 0) pyxla_set_float_mode(team->float_mode);
             long long number = owner * team->chunks + chunk, count = team->threads * team->chunks;
@@ -91,8 +90,9 @@ static void work(worker_team *team, int self, int threads) {
             int status = team->kernel(team->frame, team->arrays, begin, end, scratch);
             if (status != 0) atomic_store(&team->status, status);
         }
+        /* Before the look at another's share, which would keep the caller waiting for one more cache line. */
+        if (done != 0) atomic_fetch_sub(&team->unfinished, done);
     }
-    if (done != 0) atomic_fetch_sub(&team->unfinished, done);
 }
 
 /* Gives the share once it has work, or 0 if none came soon. */
@@ -117,6 +117,7 @@ static THREAD_FUNCTION(worker, own) {
     for (;;) {
         unsigned left = spin(slot);
         if (left != 0) {
+            __builtin_prefetch(&team->frame); /* the job arrives while a chunk is taken */
             work(team, self, taking_part(left));
             continue;
         }
