@@ -118,7 +118,9 @@ def choose_blocking(matmul: Matmul, target: Target, threads: int) -> Blocking:
 
     most_columns = min(room // volume(terms.variables) // (2 if streams else 1), most_columns)  # two blocks at a time
     blocks = ceil_div(panels, max(most_columns // panel_columns, 1))
-    if volume(matmul.batch) < threads and tiles < _TALL * panels:
+    # Threads that split the rows meet those that they had in the kernel before, but each reads all the right operand.
+    is_small = volume([*matmul.k, matmul.columns]) * matmul.rhs.type.byte_width <= target.l1_bytes
+    if volume(matmul.batch) < threads and tiles < (2 * threads if is_small and not packs else _TALL * panels):
         blocks = min(round_up(blocks, threads), panels)  # so that no two threads pack the same
     block_panels = ceil_div(panels, blocks)
 
@@ -153,10 +155,10 @@ def _choose_tile(matmul: Matmul, target: Target) -> Tile:
         for run in runs
         for rows in range(min(most_rows(vectors, registers), run), 0, -1)
     ]
-    return min(tiles, key=lambda tile: _cycles(matmul, tile))
+    return min(tiles, key=lambda tile: _cycles(matmul, tile, target))
 
 
-def _cycles(matmul: Matmul, tile: Tile) -> float:
+def _cycles(matmul: Matmul, tile: Tile, target: Target) -> float:
     """A cycle takes two multiply-adds, or four instructions. Those of one accumulator are over four cycles apart."""
     terms, products = volume(matmul.k) / matmul.depth, tile.rows * tile.vectors
     loads, counting, storing = tile.rows + tile.vectors, 4, 12
@@ -164,6 +166,8 @@ def _cycles(matmul: Matmul, tile: Tile) -> float:
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
     panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
+    if matmul.cost >= target.parallel_cost and volume(matmul.batch) == tile.covering(matmul) == 1:
+        panels = round_up(panels, 2)  # threads have nothing else to share, and wait for the one with the most
     return tile.covering(matmul) * (panels * (terms * step + storing) + finding_rows)
 
 
