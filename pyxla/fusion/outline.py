@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Sequence
+from functools import partial
 
-from pyxla.analysis.patterns import rounded
+from pyxla.analysis.patterns import constant_behind, rounded
 from pyxla.ir import Builder, Computation, Instruction, Op, ops
 from pyxla.ir.graphs import postorder
 
@@ -44,6 +45,8 @@ class Outliner:
 
         # Each array that is updated in place gets a parameter to itself, so the memory plan sees any other use of it.
         updated = {each: [parameter(array) for array in updated_arrays(each)] for each in members}
+        for array in filter(is_fill, updated_arrays(named)):  # filling another is cheaper than copying this one
+            self._stored.pop(array, None)
         for each in sorted(inside, key=self._order.__getitem__):
             reads = updated.get(each, [])
             for operand in each.operands[len(reads) :]:
@@ -67,12 +70,21 @@ class Outliner:
         return [each for each in instruction.operands[len(updated_arrays(instruction)) :] if each in self._inlined]
 
     def _storage(self, instruction: Instruction) -> Instruction:
-        """An inlined instruction has storage only if it is a constant, or a reshape of something that has."""
-        if instruction not in self._stored:
+        """An inlined instruction has storage only if it is a fill, a constant, or a reshape of something that has."""
+        if instruction in self._stored:
+            return self._stored[instruction]
+        if is_fill(instruction):
+            self.fuse([instruction], [instruction], partial(ops.Fusion, "kLoop"))
+        else:
             operands = tuple(map(self._storage, instruction.operands))
             op = ops.Bitcast() if operands else instruction.op
             self._stored[instruction] = self._build.keep(instruction.with_operands(operands, op))
         return self._stored[instruction]
+
+
+def is_fill(instruction: Instruction) -> bool:
+    """Whether it is a constant's broadcast. No kernel reads that from memory, even if something else needs it there."""
+    return isinstance(instruction.op, ops.Broadcast) and constant_behind(instruction) is not None
 
 
 def updated_arrays(instruction: Instruction) -> tuple[Instruction, ...]:

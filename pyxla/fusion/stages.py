@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pyxla.analysis.patterns import SMALL_CONSTANT, is_joined_in_pieces, is_reduction, plain_function, term_count
 from pyxla.fusion.locality import POINTWISE, Reads, reads_through
-from pyxla.fusion.outline import updated_arrays
+from pyxla.fusion.outline import is_fill, updated_arrays
 from pyxla.ir import Computation, Instruction, ops
 from pyxla.machine import Machine
 
@@ -107,7 +107,7 @@ def _own_cost(instruction: Instruction, machine: Machine) -> int:
 def _must_be_stored(
     instruction: Instruction, tree: _Tree, reads: Reads, computation: Computation, machine: Machine
 ) -> bool:
-    if tree.is_storage:
+    if tree.is_storage or is_fill(instruction):
         return False
     if instruction is computation.root or instruction.shape.is_tuple or updated_arrays(instruction):
         return True

@@ -53,6 +53,16 @@ def test_the_terms_of_a_long_maximum_are_rounded_alike_for_it_and_for_what_compa
     assert all(("multiply" in each) == ("reduce-precision" in each) for each in kernels(program, "f32[100003] " * 2))
 
 
+def test_each_update_of_zeros_fills_its_own_and_other_readers_need_none():
+    def program(build, x, y):
+        zeros = build.full_like(x, 0.0)
+        return [*(build.dynamic_update_slice(zeros, y, [start]) for start in (2, 5)), build.maximum(x, zeros)]
+
+    found = kernels(program, "f32[99] f32[3]")
+    assert found.count(["broadcast"]) == 2
+    assert ["broadcast", "maximum"] in found
+
+
 def test_results_of_one_shape_share_a_pass_over_a_large_operand():
     assert len(kernels(lambda build, x: [build.abs(x), build.negate(x)], "f32[5000]")) == 1
 
