@@ -25,6 +25,28 @@ def test_work_that_every_step_repeats_leaves_nested_loops():
     assert [each for each in module.computations if "dot" in opcodes(each)] == [module.entry]
 
 
+def test_weights_are_laid_out_in_front_of_a_loop_that_multiplies_a_batch_from_the_left():
+    def step(inner, i, x, weights):
+        return [inner.apply("tanh", inner.transpose(inner.dot(weights, x, ([1], [1])), [1, 0])), weights]
+
+    module = checked_pass(optimize, built(lambda build, *state: repeat(build, 3, step, *state), "f32[8,16] f32[16,16]"))
+    (loop,) = loops_in(module.entry)
+    inside = [each for kernel in loop.body.callees for each in kernel.instructions]
+    assert [each.op.rhs_contracting for each in inside if each.opcode == "dot"] == [(1,)]
+    assert "transpose" in [name for kernel in module.entry.callees for name in opcodes(kernel)]
+
+
+def test_state_that_only_a_branch_never_taken_reads_is_dropped():
+    def step(inner, i, x, log):
+        (new,) = inner.conditional(
+            inner.constant(True), [lambda b, x, log: [b.abs(x)], lambda b, x, log: [log]], [x, log]
+        )
+        return [new, inner.apply("sine", log)]
+
+    module = checked_pass(optimize, built(lambda build, *state: repeat(build, 300, step, *state)[0], "f32[9] f32[9]"))
+    assert not any("sine" in opcodes(each) for each in module.computations)
+
+
 def test_state_that_changes_slots_is_not_invariant():
     def step(inner, i, x, y, total):
         return [y, x, inner.add(total, inner.reduce(x, 0.0, [0]))]

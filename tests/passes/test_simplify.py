@@ -41,6 +41,11 @@ CASES = {
     "neutral operands": (lambda b, x: b.subtract(b.add(b.multiply(1.0, x), -0.0), 0.0), "f32[3]", []),
     "neutral integers": (lambda b, x: b.divide(b.add(0, x), 1), "s32[3]", []),
     "known choice": (lambda b, x, y: b.select(b.constant(False), x, y), "f32[3] f32[3]", []),
+    "choices made twice": (
+        lambda b, c, x, y, z: b.select(c, b.select(c, x, z), b.select(c, z, y)),
+        "pred[30] f32[30] f32[30] f32[30]",
+        ["select"],
+    ),
     "bitcasts": (lambda b, x: b.bitcast_convert(b.bitcast_convert(x, T.S32), T.F32), "f32[3]", []),
     "sum of one term": (lambda b, x: b.reduce(x, 2.0, [0]), "f32[1]", ["reshape", "add"]),
     "true branch": (lambda b, x: pick_branch(b, x, b.constant(True)), "f32[3]", ["negate"]),

@@ -272,6 +272,10 @@ def _select(build: Builder, instruction: Instruction, op: Op) -> Instruction | N
     condition, on_true, on_false = instruction.operands
     if (value := uniform_value(condition)) is not None:
         return on_true if value else on_false
+    if isinstance(on_true.op, ops.Select) and on_true.operands[0] is condition:
+        return build.select(condition, on_true.operands[1], on_false)
+    if isinstance(on_false.op, ops.Select) and on_false.operands[0] is condition:
+        return build.select(condition, on_true, on_false.operands[2])
     return on_true if on_true is on_false else None
 
 
