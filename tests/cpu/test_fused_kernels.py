@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from built_programs import built, check_compiled, together
+from built_programs import WIDTHS, built, check_compiled, together
 from random_programs.running import assert_same, fenced, random_arguments, run_on, with_fractions
 
 import pyxla
@@ -59,6 +59,34 @@ def test_elements_that_are_transposed_strided_padded_or_joined(options):
 @pytest.mark.parametrize("donated", [[], [0]])
 def test_rows_go_through_several_nests(donated, options):
     check_compiled(built(centred, "f32[420,333]", donated), copy=fenced, **options)
+
+
+@pytest.mark.parametrize("target", WIDTHS)
+@pytest.mark.parametrize("kind", ["f32", "f64"])
+def test_sums_and_extremes_of_long_rows_keep_nan_and_signed_zero(kind, target):
+    def spread(build, x):
+        pairs = (-0.0, "add"), (-math.inf, "maximum"), (math.inf, "minimum")
+        totals = [build.reduce(x, initial, [1], function) for initial, function in pairs]
+        return [*totals, *(build.multiply(x, build.broadcast(each, x.shape.dimensions, [0])) for each in totals)]
+
+    module = built(spread, f"{kind}[96,299]")
+    (x,) = random_arguments(module, seed=0)
+    x[:4] = [[0.0], [-0.0], [0.0], [-0.0]]
+    x[2, 298], x[3, 290], x[4, 0], x[5, 298], x[6, 295], x[7, 297] = -0.0, 0.0, np.nan, np.nan, np.inf, -99
+    found, expected = run_on("cpu", module, [x], copy=fenced, target=target), run_on("interpreter", module, [x])
+    assert_same(found, expected)
+    np.testing.assert_array_equal(np.signbit(found[1][:4]), [False, True, False, False])
+    np.testing.assert_array_equal(np.signbit(found[2][:4]), [False, True, True, True])
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_border_around_images(options):
+    def padded(build, x):
+        image = build.pad(build.add(x, x), 3, [(0, 0), (2, 1), (0, 3), (0, 0)])
+        return [image, build.reduce(image, 0, [1, 2])]
+
+    shapes = "f32[1,41,37,3]", "f64[12,9,11,19]", "s8[2,20,20,8]"
+    check_compiled(together([(padded, each) for each in shapes]), copy=fenced, **options)
 
 
 def test_rows_need_no_array_between_their_nests():

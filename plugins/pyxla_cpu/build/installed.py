@@ -14,7 +14,8 @@ import tempfile
 from pyxla.provisional import common_routines, system
 from pyxla_cpu.build.sources import routine_source, shared_source
 from pyxla_cpu.build.toolchain import INSTALLED_ROUTINES, Build, find_compiler
-from pyxla_cpu.schedule.matmul.routines import all_routines
+from pyxla_cpu.schedule.matmul.routines import matmul_routines
+from pyxla_cpu.schedule.plain import plain_routines
 from pyxla_cpu.schedule.width import narrowed
 from pyxla_cpu.targets import native_target
 
@@ -29,7 +30,9 @@ def install() -> None:
         for each in targets
         for name, texts in common_routines()
     ]
-    sources += [shared_source(routine.text, compiler, each) for each in targets for routine in all_routines(each)]
+    sources += [
+        shared_source(x.text, compiler, each) for each in targets for x in matmul_routines(each) + plain_routines(each)
+    ]
     with contextlib.closing(Build(compiler, system.available_cores())) as build:
         for source in sources:
             build.compile(source)

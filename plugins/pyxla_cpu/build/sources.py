@@ -81,12 +81,13 @@ class Sources:
 
     def _need(self, text: str, target: Target) -> str:
         """Of a `ROUTINE`, a program's files have only the declaration."""
-        if not text.startswith("ROUTINE"):
+        _, found, rest = text.partition("ROUTINE void")
+        if not found:
             return text
         if text not in self._routines:
             self._routines.add(text)
             self._give(shared_source(text, self._compiler, target))
-        return HIDDEN + text[len("ROUTINE") : text.index(" {")] + ";"
+        return f"{HIDDEN} void{rest[: rest.index(' {')]};"
 
     def _call_routine(self, function: Function, target: Target) -> Function:
         """The function without its routine, which takes its sizes at run time, and so is one file for all programs."""

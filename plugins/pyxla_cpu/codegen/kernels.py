@@ -39,6 +39,7 @@ from pyxla_cpu.schedule.general import CHUNKS, Lowered, lower_general
 from pyxla_cpu.schedule.loops import Steps
 from pyxla_cpu.schedule.normalize import normalize
 from pyxla_cpu.schedule.pairs import lower_pairs
+from pyxla_cpu.schedule.plain import call_fill, call_reduction
 from pyxla_cpu.schedule.prefetch import fetch_next_task
 from pyxla_cpu.schedule.rows import task_nests
 from pyxla_cpu.schedule.scratch import Scratch
@@ -171,9 +172,13 @@ class Kernels:
     def _lower(self, nest: Nest, scratch: Scratch, steps: Steps | None = None) -> Lowered:
         """With `steps`, the nest runs only that range of its steps, provided that it is worth sharing."""
         nest, top = normalize(nest), scratch.top
-        if self._threads == 1:
-            steps = None
-        if self._effort <= Effort.VECTOR:
+        is_part, steps = steps is None, steps if self._threads > 1 else None  # of a kernel that has other nests
+        if is_part and (filling := call_fill(nest, self._target)):
+            lowered = Lowered([filling])
+        elif is_part and (reducing := call_reduction(nest, self._target, scratch)):
+            call, rest = reducing
+            lowered = Lowered([call, *(self._lower_general(rest, None, unrolling=0).body if rest else [])])
+        elif self._effort <= Effort.VECTOR:
             lowered = self._lower_general(nest, steps, unrolling=0)
         elif paired := lower_pairs(nest, self._target):
             lowered = Lowered(paired)

@@ -30,9 +30,9 @@ from pyxla.provisional import (
 from pyxla_cpu.codegen.gathers import PIECE_BYTES
 from pyxla_cpu.schedule.matmul.blocking import TILE_VECTORS, KBlocks, most_rows
 from pyxla_cpu.schedule.normalize import in_step
+from pyxla_cpu.schedule.plain import TYPES
 from pyxla_cpu.targets import Target
 
-_TYPES = (ElementType.F32, ElementType.F64)
 _MOST_PREFETCHES = 2  # in one step
 _MOST_RUNS = 256  # of K, each of which has two numbers in a table
 
@@ -166,9 +166,9 @@ def _usual_tiles(target: Target) -> list[tuple[int, int]]:
     return [each for each in [*tiles, (1, target.accumulators)] if each[0] * each[1] >= target.accumulators]
 
 
-def all_routines(target: Target) -> list[Routine]:
+def matmul_routines(target: Target) -> list[Routine]:
     found = []
-    for dtype in _TYPES if target.vector_bytes else ():
+    for dtype in TYPES if target.vector_bytes else ():
         width = target.lanes(dtype.byte_width)
         found += [
             _microkernel(dtype, width, *tile, x) for tile in _usual_tiles(target) for x in range(_MOST_PREFETCHES + 1)
@@ -193,7 +193,7 @@ class Routines(NamedTuple):
 
     def takes(self, value: Scalar) -> TypeGuard[Load]:
         """Whether an operand is floats in memory, at even steps of K."""
-        if self.dtype not in _TYPES or self.width * self.dtype.byte_width != self.target.vector_bytes:
+        if self.dtype not in TYPES or self.width * self.dtype.byte_width != self.target.vector_bytes:
             return False
         if not isinstance(value, Load) or value.type is not self.dtype or value.array.values is not None:
             return False
