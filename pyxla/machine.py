@@ -69,7 +69,7 @@ class Machine:
     costs: Mapping[str, int] = field(default_factory=_COSTS.copy, hash=False)  # see `cost`
 
     # Loops
-    carried_bytes: int = 4096  # a loop reads an invariant of up to this size faster than it computes it again
+    carried_bytes: int = 8 << 10  # a loop reads an invariant of up to this size faster than it computes it again
 
     # Fusion
     recompute_cost: int = 3  # up to which computing a value again is cheaper than storing it

@@ -59,10 +59,14 @@ def arithmetic_cost(scalars: Iterable[Scalar], machine: Machine) -> int:
 def longest_chain(scalars: Sequence[Scalar], machine: Machine) -> int:
     """The most instructions in a row of which each waits for the one before."""
     lengths: dict[Scalar, int] = {}
+
+    def length(x: Scalar) -> int:
+        if isinstance(x, Load) and x.free and (indices := computed_scalars(x.index)):
+            return _LOOKUP_LATENCY + max(lengths.get(each, 0) for each in indices)
+        return lengths.get(x, 0)
+
     for each in operands_first(scalars):
-        looks_up = isinstance(each, Load) and each.free and computed_scalars(each.index)
-        own = _LOOKUP_LATENCY if looks_up else arithmetic_cost([each], machine)
-        lengths[each] = own + max(lengths.get(x, 0) for x in each.children())
+        lengths[each] = (machine.cost(each.function) if each.free else 0) + max(map(length, each.operands))
     return max(lengths.values(), default=0)
 
 
