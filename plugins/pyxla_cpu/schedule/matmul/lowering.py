@@ -234,12 +234,13 @@ class _Lowering:
     def _plain_result(self) -> Load | None:
         """Where a row of the tile's sums goes, if they are stored as they are."""
         matmul, total = self.matmul, Local(self.matmul.accumulator, 1)
-        if self.k.are_several or matmul.columns.extent % self.blocking.panel_columns or len(matmul.nest.outer) > 1:
+        is_ragged = matmul.columns.extent % self.blocking.panel_columns and not self.blocking.moved_columns
+        if self.k.are_several or is_ragged or len(matmul.nest.outer) > 1:
             return None
         (array, offset, value), *others = matmul.nest.finished(self._row(Index.of(self.row)), total)
         if others or value is not total or offset.stride(matmul.columns) != 1 or offset.stride(self.row) is None:
             return None
-        return Load(array, Substitution(self._column(self.panel_start)).index(offset))
+        return Load(array, Substitution({matmul.columns: self._panel_column()}).index(offset))
 
     def _call_microkernel(self, lhs: Load, rhs: Load) -> Body:
         row, panel, body = self.row, self.panel, list[Statement]()
@@ -309,13 +310,10 @@ class _Lowering:
 
     def _rhs(self, in_panel: int, lane: Index) -> Scalar:
         """What the microkernel loads for the vector that starts at that column."""
-        matmul, blocking = self.matmul, self.blocking
+        matmul = self.matmul
         if self.packed:
             return Load(self.packed, self._packed_offset(Index.of(self.panel), lane + in_panel))
-        column = self.first_column + self.panel_start
-        if blocking.moved_columns:
-            column = column.clamp(0, matmul.columns.extent - blocking.panel_columns)
-        column += in_panel
+        column = self._panel_column() + in_panel
         if not matmul.words:
             return Substitution(self.outer | {matmul.columns: column + lane}).scalar(self.rhs)
         first = Substitution(self.outer | {matmul.columns: column}).scalar(matmul.rhs)
@@ -392,6 +390,11 @@ class _Lowering:
 
     def _column(self, in_block: Index) -> Point:
         return {self.matmul.columns: self.first_column + in_block}
+
+    def _panel_column(self) -> Index:
+        """The first column that the panel multiplies."""
+        column, last = self.first_column + self.panel_start, self.matmul.columns.extent - self.blocking.panel_columns
+        return column.clamp(0, last) if self.blocking.moved_columns else column
 
     def _packed_offset(self, panel: Index, column: Index) -> Index:
         sizes = [self.blocking.block_panels, *extents(self.k.variables), self.blocking.panel_columns]
