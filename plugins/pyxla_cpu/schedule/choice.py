@@ -21,6 +21,7 @@ _CHEAP_FIELD, _CHEAP_FUNCTION_OF_FIELDS = 40, 16
 
 # In statements:
 _SHORT_TERM = 6
+_BUSY_TERM = 4  # that leaves the adders time to catch up
 _SHORT_UPDATE = 16
 _LARGEST_BODY = 96  # that unrolling may bring a loop's body to
 _LARGEST_TRANSPOSING_BODY = 128
@@ -28,6 +29,7 @@ _LARGEST_INTERLEAVED_BODY = 384
 
 _FEW_ACCUMULATORS = 6  # twice as many still fit in 16 registers
 _MOST_CHAINS = 20  # side by side; more of them crowd the registers
+_LONG_ROW = 512  # terms
 _MANY_UPDATES = 64
 _SPREAD_UPDATES = 1024
 _MASK_BYTES = 4  # of a lane of a condition on the position
@@ -96,7 +98,8 @@ def _vector_choices(nest: Nest, combining: int) -> list[tuple[Var | None, Var | 
     choices: list[tuple[Var | None, Var | None]] = [(each, None) for each in vectors]
     for along in reversed(nest.reduced):
         choices.append((None, along))
-        if vectors and size(nest.inner) + combining <= _SHORT_TERM:  # since it is written out for each lane
+        # That is written out for each lane, and saves only in gathering them.
+        if vectors and size(nest.inner) + combining <= _SHORT_TERM and volume(nest.reduced) < _LONG_ROW:
             choices.append((vectors[0], along))
     return choices
 
@@ -165,6 +168,8 @@ def _reduction_unroll_factors(
     wanted = min(target.accumulators // len(reduction.terms), _LARGEST_BODY // (term + 1))
     if costs.arithmetic_cost(nest.inner, target) >= 2 * target.accumulators:  # such terms hide the latency themselves
         wanted = min(wanted, 2)
+    enough = target.accumulators // 2 if term >= _BUSY_TERM else 2 * _FEW_ACCUMULATORS
+    wanted = min(wanted, enough)
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the reduction.
         affordable = max(_LARGEST_BODY // (costs.code_size(nest, nest.outer, schedule.vector, schedule.width) + 1), 1)
@@ -174,7 +179,7 @@ def _reduction_unroll_factors(
     # Several accumulators for one result have to be combined at the end, which a short loop does not repay.
     inner = schedule.along or reduction.variables[-1]
     accumulators = len(reduction.terms) * math.prod(unroll_factors.values())
-    if not schedule.along and accumulators <= _FEW_ACCUMULATORS and term <= _SHORT_TERM:
+    if not schedule.along and accumulators <= min(_FEW_ACCUMULATORS, enough - 1) and term <= _SHORT_TERM:
         wanted = max(wanted, 2)
     # With only one result there is nothing else to do meanwhile, so even a short sum does repay them.
     fewest_terms = 2 if all(steps[each] == 1 for each in nest.variables) else 4
