@@ -14,6 +14,7 @@ import tempfile
 from pyxla.provisional import common_routines, system
 from pyxla_cpu.build.sources import routine_source, shared_source
 from pyxla_cpu.build.toolchain import INSTALLED_ROUTINES, Build, find_compiler
+from pyxla_cpu.codegen.library import slow_paths, standalone
 from pyxla_cpu.schedule.matmul.routines import matmul_routines
 from pyxla_cpu.schedule.plain import plain_routines
 from pyxla_cpu.schedule.width import narrowed
@@ -30,9 +31,9 @@ def install() -> None:
         for each in targets
         for name, texts in common_routines()
     ]
-    sources += [
-        shared_source(x.text, compiler, each) for each in targets for x in matmul_routines(each) + plain_routines(each)
-    ]
+    for each in targets:
+        texts = [routine.text for routine in matmul_routines(each) + plain_routines(each)]
+        sources += [shared_source(x, compiler, each) for x in (*texts, *map(standalone, slow_paths(each.vector_bytes)))]
     with contextlib.closing(Build(compiler, system.available_cores())) as build:
         for source in sources:
             build.compile(source)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pyxla.provisional import system
 from pyxla_cpu.build.toolchain import Compiler, Source
 from pyxla_cpu.codegen.files import HIDDEN, Function, file_text, partition
-from pyxla_cpu.codegen.library import runtime_text
+from pyxla_cpu.codegen.library import runtime_text, standalone
 from pyxla_cpu.targets import Target
 
 # In lines. Starting the compiler costs about as much as 150 do, unless it stands by. Files grow with the program, so
@@ -49,7 +49,7 @@ class Sources:
         if function.is_foreign:
             self._foreign.append(function)
             return
-        function = function._replace(needs={name: self._need(x, target) for name, x in function.needs.items()})
+        function = function._replace(needs={name: self._need(name, x, target) for name, x in function.needs.items()})
         # The entry only calls, so it needs no file of its own.
         waiting = self._loops if function.is_loop or (function.is_public and not self._kernels) else self._kernels
         waiting.append(function)
@@ -79,15 +79,15 @@ class Sources:
             self._give(Source(system.LINK_ALONE_TEXT + file_text(group, target), flags))
         waiting.clear()
 
-    def _need(self, text: str, target: Target) -> str:
+    def _need(self, name: str, text: str, target: Target) -> str:
         """Of a `ROUTINE`, a program's files have only the declaration."""
-        _, found, rest = text.partition("ROUTINE void")
+        _, found, rest = text.partition("ROUTINE ")
         if not found:
             return text
         if text not in self._routines:
             self._routines.add(text)
-            self._give(shared_source(text, self._compiler, target))
-        return f"{HIDDEN} void{rest[: rest.index(' {')]};"
+            self._give(shared_source(standalone(name) or text, self._compiler, target))
+        return f"{HIDDEN} {rest[: rest.index(' {')]};"
 
     def _call_routine(self, function: Function, target: Target) -> Function:
         """The function without its routine, which takes its sizes at run time, and so is one file for all programs."""

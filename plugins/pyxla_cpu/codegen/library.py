@@ -4,7 +4,7 @@ The functions are templates in `runtime/vector*.h`. There `T` is the element typ
 of signed and of unsigned integers of its size; `D` is as many bytes of f64, and `H` as many lanes of u16; `LANES`,
 `BYTES`, `BITS` and `MANTISSA` are numbers; and a name that ends in `_V` is the function for `V`. Routines leave their
 types to the preprocessor, but here one file needs a function at many widths, and each use has to bring in just the
-functions that it calls.
+functions that it calls. A rarely taken path is a `ROUTINE`, which need not be compiled with each program.
 """
 
 from __future__ import annotations
@@ -78,6 +78,23 @@ class Library:
         return _PLACEHOLDER.sub(spell, template)
 
 
+def slow_paths(vector_bytes: int) -> list[str]:
+    """The names of the `ROUTINE`s for vectors of up to that size."""
+    return [
+        f"{function}_{dtype}x{size // dtype.byte_width}"
+        for dtype in (ElementType.F32, ElementType.F64)
+        for function, text in (_templates(f"vector_{dtype}.h") | _templates("vector_float.h")).items()
+        for size in range(16, vector_bytes + 1)
+        if "ROUTINE" in text and size.bit_count() == 1
+    ]
+
+
+def standalone(name: str) -> str:
+    """The function of that name with all that it needs, if it comes from a template."""
+    found = re.fullmatch(r"(\w+)_(f\d+)x(\d+)", name)
+    return "\n".join(_with_needs(name, found[1], ElementType[found[2].upper()], int(found[3])).values()) if found else ""
+
+
 @cache
 def _with_needs(name: str, function: str, element_type: ElementType, width: int) -> dict[str, str]:
     library = Library()
@@ -102,5 +119,5 @@ def _templates(file: str) -> dict[str, str]:
 
 
 def _defined_name(template: str) -> str:
-    found = re.search(r"^(?:static|INLINE)\b.*?(\w+)_V\(", template, re.MULTILINE)
+    found = re.search(r"^(?:static|INLINE|ROUTINE)\b.*?(\w+)_V\(", template, re.MULTILINE)
     return found[1] if found else ""

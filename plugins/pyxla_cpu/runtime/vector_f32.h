@@ -41,7 +41,7 @@ INLINE V sine_less_pis_V(V x, V n) {
 }
 
 /* Beyond the limit, n pi is taken off in f64. The first two parts of pi are short, so their products are exact. */
-static __attribute__((noinline)) V far_sine_V(V result, V x, int is_cosine) {
+ROUTINE __attribute__((const)) V far_sine_V(V result, V x, int is_cosine) {
     typedef double wide __attribute__((vector_size(2 * BYTES)));
     V size = fabs_V(x);
     wide angle = __builtin_convertvector(size, wide), shift = (wide){0} + 0.5 * is_cosine;

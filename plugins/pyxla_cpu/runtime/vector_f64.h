@@ -41,7 +41,7 @@ INLINE V sine_less_pis_V(V x, V n) {
     return r + r * z * (low + z4 * (middle + z4 * -8.00428002742558212e-18));
 }
 
-INLINE V far_sine_V(V result, V x, int is_cosine) {
+ROUTINE __attribute__((const)) V far_sine_V(V result, V x, int is_cosine) {
     return odd_sine_V(result, x, is_cosine, ~(M)(fabs_V(x) <= sine_limit_V()));
 }
 

@@ -251,7 +251,7 @@ INLINE V divide_by_V(V x, V d, V reciprocal, int is_moderate) {
 }
 
 /* libm knows the rules for negative bases and for the indeterminate forms. */
-static __attribute__((noinline)) V odd_pow_V(V result, V x, V y, M odd) {
+ROUTINE __attribute__((const)) V odd_pow_V(V result, V x, V y, M odd) {
     for (int lane = 0; lane < LANES; lane++) {
         if (odd[lane]) result[lane] = BITS == 32 ? (T)__builtin_powf((float)x[lane], (float)y[lane]) : (T)__builtin_pow(x[lane], y[lane]);
     }
@@ -288,7 +288,7 @@ static inline V cbrt_V(V x) {
 
 static inline V tan_V(V x) { return sin_V(x) / cos_V(x); }
 
-static __attribute__((noinline, cold)) V odd_atan2_V(V result, V y, V x, M odd) {
+ROUTINE __attribute__((const)) V odd_atan2_V(V result, V y, V x, M odd) {
     for (int lane = 0; lane < LANES; lane++) {
         if (odd[lane]) result[lane] = (T)__builtin_atan2(y[lane], x[lane]);
     }
@@ -307,7 +307,7 @@ static inline V atan2_V(V y, V x) {
     return __builtin_expect(any_M(odd), 0) ? odd_atan2_V(angle, y, x, odd) : angle;
 }
 
-static __attribute__((noinline)) V odd_fmod_V(V result, V x, V y, M odd) {
+ROUTINE __attribute__((const)) V odd_fmod_V(V result, V x, V y, M odd) {
     for (int lane = 0; lane < LANES; lane++) {
         if (odd[lane]) result[lane] = (T)__builtin_fmod(x[lane], y[lane]);
     }
