@@ -23,7 +23,8 @@ LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
 
 LINK_SHARED = ("-shared",)
-LINK_ALONE = ("-z", "defs", "-z", "noexecstack", *(f"--ignore-unresolved-symbol=mem{x}" for x in ("move", "set")))
+_IN_ANY_PYTHON = ("memmove", "memset", "sin", "cos")  # and no newer version of these is faster
+LINK_ALONE = ("-z", "defs", "-z", "noexecstack", *(f"--ignore-unresolved-symbol={each}" for each in _IN_ANY_PYTHON))
 """With these `ld` links without reading glibc, and fails if the code needs more of it."""
 _AS_MEMMOVE = 'void *memcpy(void *, const void *, __SIZE_TYPE__) __asm__("memmove");\n'
 LINK_ALONE_TEXT = _AS_MEMMOVE if sys.platform == "linux" else ""

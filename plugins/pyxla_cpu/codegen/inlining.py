@@ -19,6 +19,7 @@ _A_FUNCTION = 40  # statements that take as long to compile as a function and it
 _INLINED_WORK = 4096  # instructions on scalars
 _LARGEST_LOOP = 4000  # statements, of a loop that is one function with all that is inside it
 _LARGEST_PIECE = 1500  # the same for an inner loop of a larger one
+_LONG = 25  # instructions for each array
 
 _TINY_KERNEL = 12  # instructions
 
@@ -28,7 +29,7 @@ def inlined_into(
 ) -> set[Instruction]:
     """All the small kernels and the inner loops, if they fit. Else only kernels of its own, the smallest first."""
     inside = list(_inside(loop, inner_loops=True))
-    sizes = {each: _size(each, target) for each in inside if _is_small(each)}
+    sizes = {each: _size(each, target) for each in inside if _is_small(each) and not _is_long(each)}
     sizes = {each: size for each, size in sizes.items() if size <= _A_FUNCTION or efforts[each] > Effort.UNROLLED}
     if sum(sizes.values()) <= (_LARGEST_PIECE if is_piece else _LARGEST_LOOP):
         return {*sizes, *(each for each in inside if isinstance(each.op, ops.While))}
@@ -59,6 +60,11 @@ def _inside(control: Instruction, inner_loops: bool) -> Iterator[Instruction]:
 def _is_small(kernel: Instruction) -> bool:
     op = kernel.op
     return isinstance(op, ops.Fusion) and op.kind != "kCustom" and instruction_count(op.function) <= _INLINED_WORK
+
+
+def _is_long(kernel: Instruction) -> bool:
+    """It does so much with each array that a call costs it nothing, as where it draws random numbers."""
+    return len(kernel.callees[0].instructions) >= _LONG * (len(kernel.operands) + len(kernel.shape.leaves()))
 
 
 def _size(kernel: Instruction, target: Target) -> float:
