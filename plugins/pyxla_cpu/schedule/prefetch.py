@@ -37,4 +37,4 @@ def _streams(nests: Sequence[Nest], task: Var, machine: Machine) -> list[Array]:
     places = [(store.array, store.offset) for nest in nests for store in nest.stores]
     places += [(each.array, each.index) for nest in nests for each in nest.outer + nest.inner if isinstance(each, Load)]
     runs = dict.fromkeys(array for array, offset in places if offset.stride(task) == array.size / task.extent)
-    return [x for x in runs if machine.resident_bytes // 2 <= x.byte_size <= 2 * machine.l1_bytes * task.extent]
+    return [x for x in runs if machine.resident_bytes <= x.byte_size <= 2 * machine.l1_bytes * task.extent]
