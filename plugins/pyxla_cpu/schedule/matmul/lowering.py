@@ -50,6 +50,7 @@ from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.targets import Target
 
 _FEW_TERMS = 256
+_TERMS_FOR_A_CALL = 32  # if each panel takes one
 _SHORT_EPILOGUE = 5  # statements
 _UNROLL_FACTOR = 4  # of a long matmul's microkernel: its counting tells where two threads share a core
 
@@ -227,9 +228,15 @@ class _Lowering:
     def _operands_for_routine(self) -> tuple[Load, Load] | None:
         """A term of a row of the tile, and the first of a row of the panel, if there is a routine to multiply them."""
         lhs, rhs = self._lhs(Index.of(self.row)), self._rhs(0, Index())
+        if volume(self.k.variables) < _TERMS_FOR_A_CALL and not self._in_line(*self.ahead):
+            return None
         is_one_panel = self.matmul.stored_panel in (0, self.blocking.panel_columns)
         has_routine = is_one_panel and self.routines.has_microkernel(len(self.ahead))
         return (lhs, rhs) if has_routine and self.routines.takes(lhs) and self.routines.takes(rhs) else None
+
+    def _in_line(self, *loads: Load) -> bool:
+        """Whether one call can step through these for all the panels."""
+        return all(each.index.stride(self.panel) is not None for each in loads)
 
     def _plain_result(self) -> Load | None:
         """Where a row of the tile's sums goes, if they are stored as they are."""
@@ -254,7 +261,7 @@ class _Lowering:
             start = Substitution(dict.fromkeys(self.k.variables, Index())).index(lhs.index)
             body.append(For(row, [Write([Store(rows.array, Index.of(row), Number(ElementType.S64, start))])]))
             lhs = Load(lhs.array, lhs.index - start)
-        if not self.kept_where and all(each.index.stride(panel) is not None for each in (rhs, *self.ahead)):
+        if not self.kept_where and self._in_line(rhs, *self.ahead):
             return [*body, self.routines.multiply(out, lhs, rows, rhs, self.ahead, panel, self.panels)]
         call = self.routines.multiply(out, lhs, rows, rhs, self.ahead, Var(1), Index(1))
         return [*body, For(panel, self._unless_tile_masked([call]), stop=self.panels)]

@@ -54,6 +54,10 @@ ROUTINE void {name}(any_{T} *out, ptrdiff_t out_row, ptrdiff_t adds, ptrdiff_t p
                 _Pragma("GCC unroll 4") for (left &= ~3; left; left--, i++, j += {columns}) {{
                     {step}
                 }}
+            }} else if (rhs_step == {columns} && terms % 4 == 0) {{
+                _Pragma("GCC unroll 4") for (left &= ~3; left; left--, i += lhs_step, j += {columns}) {{
+                    {step} __asm__("" : "+r"(i));
+                }}
             }} else do {{
                 {step}
                 i += lhs_step, j += rhs_step;
