@@ -92,7 +92,9 @@ def slow_paths(vector_bytes: int) -> list[str]:
 def standalone(name: str) -> str:
     """The function of that name with all that it needs, if it comes from a template."""
     found = re.fullmatch(r"(\w+)_(f\d+)x(\d+)", name)
-    return "\n".join(_with_needs(name, found[1], ElementType[found[2].upper()], int(found[3])).values()) if found else ""
+    return (
+        "\n".join(_with_needs(name, found[1], ElementType[found[2].upper()], int(found[3])).values()) if found else ""
+    )
 
 
 @cache
