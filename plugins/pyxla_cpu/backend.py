@@ -176,7 +176,7 @@ class CompiledModule(NumpyProgram):
         texts["schedule.hlo"] = program.plan.module.to_text()
         texts["memory.txt"] = str(program.full_plan.memory_report())
         texts.update(program.listings)
-        for group in partition(program.functions, 1, 1)[::-1]:
+        for group in partition(program.functions, [0])[::-1]:
             texts["custom_calls.c" if group[0].is_foreign else "program.c"] = file_text(group, program.target)
         return {f"{number:02}_{name}": text for number, (name, text) in enumerate(texts.items())}
 

@@ -6,6 +6,7 @@ A function's flags depend on that function alone, since they can decide which mu
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from pyxla.provisional import system
 from pyxla_cpu.build.toolchain import Compiler, Source
@@ -13,9 +14,11 @@ from pyxla_cpu.codegen.files import HIDDEN, Function, file_text, partition
 from pyxla_cpu.codegen.library import runtime_text, standalone
 from pyxla_cpu.targets import Target
 
-# In lines. Starting the compiler costs about as much as 150 do, unless it stands by. Files grow with the program, so
-# that there are few of them, and stop growing, since nothing overlaps with the last.
-_SMALLEST_FILE, _FIRST_FILE, _LARGEST_FILE = 70, 550, 2500
+# As `Function.size`. The first file goes early, to a core that is idle. The others go in pairs. Those grow with the
+# program, so that there are few of them, and stop growing, since nothing overlaps with the last.
+_FIRST_FILE, _FIRST_PAIR, _LARGEST_PAIR = 600, 2500, 8000
+_A_FILE = 100  # what a compiler does for any file
+_PRINTING = 0.3  # how long a function takes to write, beside compiling it
 _ONLY_BUILTINS = "#define PYXLA_ONLY_BUILTINS\n"
 _ROUTINE_PARAMETERS = "const pyxla_call *call"
 
@@ -32,16 +35,22 @@ def shared_source(text: str, compiler: Compiler, target: Target) -> Source:
     return Source(text, [*compiler.routine_flags, *target.flags], is_routine=True)
 
 
+@dataclass
+class _Waiting:
+    functions: list[Function] = field(default_factory=list)
+    size: int = 0
+
+
 class Sources:
     """`foreign_flags` are for the C of plugins."""
 
     def __init__(self, compiler: Compiler, foreign_flags: Sequence[str], give: Callable[[Source], None]) -> None:
         self._compiler, self._foreign_flags, self._give = compiler, foreign_flags, give
-        self._kernels: list[Function] = []
-        self._loops: list[Function] = []
+        self._kernels, self._loops = _Waiting(), _Waiting()
         self._foreign: list[Function] = []
         self._routines: set[str] = set()
-        self._lines = self._files = 0
+        self._size = self._files = 0
+        self._ends = [0.0, 0.0]  # when two compilers will be done with what they have been given
 
     def add(self, function: Function, target: Target) -> None:
         if function.routine:
@@ -51,12 +60,13 @@ class Sources:
             return
         function = function._replace(needs={name: self._need(name, x, target) for name, x in function.needs.items()})
         # The entry only calls, so it needs no file of its own.
-        waiting = self._loops if function.is_loop or (function.is_public and not self._kernels) else self._kernels
-        waiting.append(function)
-        self._lines += len(function.lines)
-        enough = min(max(self._lines // 3, _FIRST_FILE), _LARGEST_FILE)
-        if not function.is_public and sum(len(each.lines) for each in waiting) >= enough:
-            self._flush(waiting, target, files=1 if self._files else 2)
+        waiting = self._loops if function.is_loop or (function.is_public and not self._kernels.size) else self._kernels
+        waiting.functions.append(function)
+        waiting.size += (size := function.size)
+        self._size += size
+        enough = min(max(self._size // 3, _FIRST_PAIR), _LARGEST_PAIR) if self._files else _FIRST_FILE
+        if not function.is_public and waiting.size >= (2 * _A_FILE if function.is_loop else enough):
+            self._flush(waiting, target, files=2 if self._files else 1)
 
     def finish(self, target: Target) -> None:
         if self._foreign:
@@ -65,11 +75,15 @@ class Sources:
         for waiting in self._loops, self._kernels:
             self._flush(waiting, target, files=2)
 
-    def _flush(self, waiting: list[Function], target: Target, files: int) -> None:
-        # A second file is no help if one function is nearly all of the work.
-        lengths = [len(each.lines) for each in waiting]
-        files = files if sum(lengths) - max(lengths, default=0) >= _SMALLEST_FILE else 1
-        for group in partition(waiting, files, _SMALLEST_FILE + 50 * self._files):
+    def _flush(self, waiting: _Waiting, target: Target, files: int) -> None:
+        """Two files are of such sizes that both compilers will be done at the same time."""
+        ends = self._ends = sorted(max(each, _PRINTING * self._size) for each in self._ends)
+        groups = partition(waiting.functions, ends[:files])
+        sizes = [sum(each.size for each in group) for group in groups]
+        if len(groups) > 1 and min(sizes) < _A_FILE:
+            groups, sizes = [waiting.functions], [waiting.size]
+        for number, group in enumerate(groups):
+            ends[number] += _A_FILE + sizes[number]
             self._files += 1
             flags = self._compiler.flags(
                 target,
@@ -77,7 +91,7 @@ class Sources:
                 has_dot_products=any(name.startswith("add_products") for each in group for name in each.needs),
             )
             self._give(Source(system.LINK_ALONE_TEXT + file_text(group, target), flags))
-        waiting.clear()
+        waiting.functions, waiting.size = [], 0
 
     def _need(self, name: str, text: str, target: Target) -> str:
         """Of a `ROUTINE`, a program's files have only the declaration."""

@@ -12,6 +12,7 @@ KERNEL_PARAMETERS = "const pyxla_frame *frame, void *const *arrays, ptrdiff_t be
 PROGRAM_PARAMETERS = "const pyxla_frame *frame"
 
 HIDDEN = '__attribute__((visibility("hidden")))'
+_A_LOT = 20  # lines
 
 
 class Function(NamedTuple):
@@ -27,6 +28,12 @@ class Function(NamedTuple):
     routine: str = ""  # the name of the function that its needs define, if that is a routine of pyxla's own
     is_public: bool = False
     is_loop: bool = False  # it is many small kernels, among which the C compiler has something to find
+
+    @property
+    def size(self) -> int:
+        """The C compiler's work, in plain lines. A function, a loop and an inlined math function are each a lot."""
+        text, heavy = "".join(self.lines), [name for name, need in self.needs.items() if "static inline" in need]
+        return len(self.lines) + _A_LOT * (1 + sum(text.count(each + "(") for each in ("for ", *heavy)))
 
     @property
     def declaration(self) -> str:
@@ -50,23 +57,14 @@ def file_text(functions: Sequence[Function], target: Target) -> str:
     return "\n\n".join([*(part.strip() for part in parts if part), *(each.text for each in functions)]) + "\n"
 
 
-def partition(functions: Sequence[Function], files: int, smallest: int) -> list[list[Function]]:
-    """The functions in about `files` groups of similar size; in fewer, if a group would have under `smallest` lines.
+def partition(functions: Sequence[Function], loads: Sequence[float]) -> list[list[Function]]:
+    """The functions in a group for each of `loads`, so that loads and groups together come out even; none is empty.
 
     The foreign ones, if there are any, are one more group, which comes first.
     """
-    own = [each for each in functions if not each.is_foreign]
-    count = max(min(files, sum(map(_size, own)) // smallest, len(own)), 1)
-    groups: list[list[Function]] = [[] for _ in range(count)]
-    sizes = [0] * count
-    for function in sorted(own, key=_size, reverse=True):
-        emptiest = sizes.index(min(sizes))
-        groups[emptiest].append(function)
-        sizes[emptiest] += _size(function)
-    order = {function.name: number for number, function in enumerate(functions)}
-    foreign = [each for each in functions if each.is_foreign]
-    return [sorted(group, key=lambda each: order[each.name]) for group in (foreign, *groups) if group]
-
-
-def _size(function: Function) -> int:
-    return len(function.lines) + 10  # even an empty one takes the compiler a while
+    totals, places = list(loads), {}
+    for size, name in sorted(((each.size, each.name) for each in functions if not each.is_foreign), reverse=True):
+        places[name] = totals.index(min(totals))
+        totals[places[name]] += size
+    groups = ([each for each in functions if places.get(each.name, -1) == place] for place in range(-1, len(loads)))
+    return [group for group in groups if group]

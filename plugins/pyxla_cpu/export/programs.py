@@ -61,7 +61,7 @@ def code_files(programs: Iterable[CProgram], settings: Settings) -> dict[str, st
     name, target = settings.name, settings.target
     functions = {each.name: each._replace(is_public=False) for program in programs for each in program.functions}
     lines = sum(len(each.lines) for each in functions.values())
-    groups, files = partition(list(functions.values()), 1 + lines // _LINES_IN_A_FILE, 1), {}
+    groups, files = partition(list(functions.values()), [0] * (1 + lines // _LINES_IN_A_FILE)), {}
     if groups[0][0].is_foreign:
         subject = f"The custom calls and library routines of {name}."
         files[f"{name}_calls.c"] = source_file(subject, file_text(groups.pop(0), target))
