@@ -165,9 +165,7 @@ class _Lowering:
         offset = self._packed_offset(panel, Index.of(columns) % blocking.panel_columns)
         rhs = self._rhs_word() if self.matmul.words else Substitution(self.outer).scalar(self.rhs)
         count = (Index(columns.extent) - self.first_column).clamp(0, blocking.block_columns)
-        if self.routines.takes(rhs) and (
-            calls := self.routines.pack(self.packed, rhs, columns, self.first_column, count)
-        ):
+        if calls := self.routines.pack(self.packed, rhs, columns, self.first_column, count):
             return calls
         stores = (Store(self.packed, offset, rhs),)
         across = transposed_along(walk([rhs]), columns, self.k.variables)

@@ -34,6 +34,7 @@ from pyxla_cpu.schedule.plain import TYPES
 from pyxla_cpu.targets import Target
 
 _MOST_PREFETCHES = 2  # in one step
+_ROWS_AHEAD = 8  # that packing asks for, since the processor does not foresee short pieces of rows
 _MOST_RUNS = 256  # of K, each of which has two numbers in a table
 
 # Row r of the tile starts at `lhs + rows[r]`. K is `count` runs of `terms`; run n starts at `runs[2 n]` in the rows and
@@ -78,7 +79,10 @@ ROUTINE void {name}(any_{T} *out, const any_{T} *rhs, ptrdiff_t rhs_step, ptrdif
     for (ptrdiff_t k = 0; k < terms; k++) {{
         const any_{T} *from = rhs + k * rhs_step;
         ptrdiff_t to = k * {columns}, left = columns;
-        for (; left >= {columns}; left -= {columns}, from += {columns}, to += most_terms * {columns}) {{ {copies} }}
+        for (; left >= {columns}; left -= {columns}, from += {columns}, to += most_terms * {columns}) {{
+            {copies}
+            PREFETCH(from, {lead} * rhs_step), PREFETCH(from, {lead} * rhs_step + {columns} - 1);
+        }}
         for (; left >= {width}; left -= {width}, from += {width}, to += {width}) AT(V, out, to) = AT(V, from, 0);
         while (left-- > 0) out[to++] = *from++;
     }}
@@ -142,7 +146,8 @@ def _packing(dtype: ElementType, width: int, vectors: int) -> Routine:
     copies = " ".join(
         f"V b{v} = AT(V, from, {v * width}); AT(V, out, to + {v * width}) = b{v};" for v in range(vectors)
     )
-    return Routine(name, _PACK.format(name=name, T=dtype, width=width, columns=vectors * width, copies=copies))
+    text = _PACK.format(name=name, T=dtype, width=width, columns=vectors * width, copies=copies, lead=_ROWS_AHEAD)
+    return Routine(name, text)
 
 
 @cache
@@ -207,8 +212,10 @@ class Routines(NamedTuple):
         is_usual = (self.row.extent, self.vectors) in _usual_tiles(self.target)
         return is_usual and prefetches <= _MOST_PREFETCHES and volume(self.k.variables[:-1]) <= _MOST_RUNS
 
-    def pack(self, packed: Array, rhs: Load, columns: Var, first: Index, count: Index) -> Body | None:
+    def pack(self, packed: Array, rhs: Scalar, columns: Var, first: Index, count: Index) -> Body | None:
         """So many of the columns, from `first` on, if either they or the terms are neighbours."""
+        if not self.takes(rhs):
+            return None
         variables, index = self.k.variables, rhs.index
         inner = next(n for n in range(len(variables)) if all(in_step(*x, [index]) for x in pairwise(variables[n:])))
         terms = Index(volume(variables[inner:])) if inner else self.k.length * volume(variables[1:])
