@@ -32,6 +32,7 @@ _LEAN = ("-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-tree-v
 _FOR_KERNELS = ("-O1", "-fexpensive-optimizations")
 # These analyses of gcc's find nothing in a kernel, and only take time.
 _FRUITLESS = ("tree-bit-ccp", "tree-pta", "tree-dse", "dse", "tree-reassoc", "tree-sink", "tree-slsr")
+_ONE_EXTENSION = "-free"  # or each index of a gather or a scatter is widened again after its test
 # Unlike a routine, a kernel comes with its pointers strength-reduced, and little lives from one loop to the next.
 _NEEDLESS = ("ivopts", "tree-loop-ivcanon", "thread-jumps", "tree-copy-prop", "tree-scev-cprop", "shrink-wrap")
 _REGISTERS = ("-fira-region=one", "-fcaller-saves")  # the second, or a rare call of libm spills them for good
@@ -98,7 +99,7 @@ class Compiler(NamedTuple):
             return Compiler(
                 tuple(command),
                 routine_flags=(*_FOR_KERNELS, *_FASTER_GCC, *(f"-fno-{each}" for each in _FRUITLESS)),
-                kernel_flags=(*(f"-fno-{each}" for each in _NEEDLESS), *_REGISTERS),
+                kernel_flags=(*(f"-fno-{each}" for each in _NEEDLESS), *_REGISTERS, _ONE_EXTENSION),
                 dot_product_flags=("-fno-tree-coalesce-vars",),  # or accumulators that assembly updates are spilled
                 general_flags=("-O2", *_FASTER_GCC, *_SCALARS_STAY),
                 loop_flags=tuple(f"-fno-{each}" for each in _FRUITLESS_IN_LOOPS),
