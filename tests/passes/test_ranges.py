@@ -36,3 +36,15 @@ def test_random_arithmetic_keeps_its_results_for_every_byte(kind):
         module = built(lambda build, x, seed=seed: random_arithmetic(random.Random(seed), build, x), f"{kind}[256]")
         comparisons += opcodes(checked_pass(simplify, module, [every]).entry).count("compare")
     assert comparisons < 0.9 * 40 * 40
+
+
+@pytest.mark.parametrize("stride", [300, 2**31 + 7])
+def test_the_halves_of_a_counter_are_narrow_where_that_is_exact(stride):
+    def halves(build, x):
+        counter = build.apply("add", build.apply("multiply", build.iota(x.shape, 0), stride), build.iota(x.shape, 1))
+        return [
+            build.convert(each, ElementType.U32) for each in (counter, build.apply("shift-right-logical", counter, 32))
+        ]
+
+    entry = checked_pass(simplify, built(halves, "u64[200,300]"), [np.zeros((200, 300), np.uint64)]).entry
+    assert opcodes(entry).count("convert") == (stride > 300)

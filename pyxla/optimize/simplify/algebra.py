@@ -287,6 +287,25 @@ def _same_type(build: Builder, instruction: Instruction, op: Op) -> Instruction 
     return source if source.shape == instruction.shape else None
 
 
+@_identity(ops.Convert)
+def _narrow_counter(build: Builder, instruction: Instruction, op: Op) -> Instruction | None:
+    """Random bits come from the low half of a 64-bit counter, of which a vector would hold half as many."""
+    (source,), dtype = instruction.operands, instruction.shape.element_type
+    wide = source.shape.element_type
+    if not (dtype.is_integer and wide.is_integer and wide.bits > dtype.bits >= 32 and _is_counter(source)):
+        return None
+    if isinstance(source.op, ops.Iota):
+        return build.iota(instruction.shape, source.op.dimension)
+    operands = [build.convert(each, dtype) for each in source.operands]
+    return build.emit(source.op, *operands, shape=instruction.shape) if operands else None
+
+
+def _is_counter(x: Instruction, depth: int = 8) -> bool:
+    if x.opcode not in ("add", "multiply", "broadcast") or not depth:
+        return isinstance(x.op, ops.Iota | ops.Constant)
+    return all(_is_counter(each, depth - 1) for each in x.operands)
+
+
 @_identity(ops.Reduce)
 def _reduce_of_one(build: Builder, instruction: Instruction, op: ops.Reduce) -> Instruction | None:
     source, initial = instruction.operands[:2]

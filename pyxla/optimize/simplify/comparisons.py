@@ -22,6 +22,8 @@ def comparison_rule() -> Rule:
             case ops.Elementwise("maximum" | "minimum" as function), [x, y] if x.high <= y.low or y.high <= x.low:
                 lesser, greater = instruction.operands if x.high <= y.low else instruction.operands[::-1]
                 return greater if function == "maximum" else lesser
+            case ops.Elementwise("shift-right-logical"), [x, y] if x.low >= 0 and x.high.bit_length() <= y.low:
+                return build.full_like(instruction, 0)
         ranges.add(instruction, operands)
         return None
 
