@@ -154,3 +154,19 @@ def test_subnormal_numbers_are_flushed_only_inside_the_program():
     (product,) = run_on("cpu", built(lambda build, x: build.multiply(x, 1e-10), "f32[20]"), [tiny])
     assert not product.any()
     assert (tiny * np.float32(1e-10)).all()
+
+
+@pytest.mark.parametrize("dimensions", [(10,), (45,), (7, 13), (3, 1003), (50_003,)], ids=str)
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_a_long_body_reaches_each_element_of_an_odd_length_once(dimensions, is_in_place):
+    def program(build, x, key):
+        value = build.apply("add", build.iota(x.shape, len(dimensions) - 1), key)
+        value = build.apply("add", value, x) if is_in_place else value
+        for number in range(20):
+            value = build.apply("xor", build.apply("multiply", value, 2 * number + 3), key)
+        return value
+
+    x = np.random.default_rng(0).integers(0, 2**32, dimensions, np.uint32)
+    module = built(program, f"u32[{','.join(map(str, dimensions))}] u32[]", donated=[0] * is_in_place)
+    for threads in 1, 3:
+        check_compiled(module, [x, np.array(77, np.uint32)], threads=threads)

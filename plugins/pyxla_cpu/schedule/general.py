@@ -18,6 +18,7 @@ from pyxla.provisional import (
     at_lane,
     computed_scalars,
 )
+from pyxla_cpu.rounding import round_up
 from pyxla_cpu.schedule.choice import Schedule
 from pyxla_cpu.schedule.costs import code_size, combining_size, size
 from pyxla_cpu.schedule.interleave import interleave_stores
@@ -27,6 +28,8 @@ from pyxla_cpu.targets import NARROWEST_VECTOR_BYTES, Target
 
 CHUNKS = 4  # runs of steps that a thread's share is usually cut into, so that others can take some of it over
 _ENOUGH_STEPS = 16  # to share evenly
+_LONG_BODY = 32  # statements
+_MOST_WORK = 1.05  # with an overlap, beside that with a tail
 
 
 class Lowered(NamedTuple):
@@ -47,6 +50,7 @@ def lower_general(
     loops.spread = schedule.spread
     body_size = code_size(nest, nest.outer, vector, width) + len(nest.stores)
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
+    loops.overlaps = body_size > max(unrolling, _LONG_BODY) and not loops.cuts and _may_overlap(nest, schedule)
     if steps:
         _share(nest, loops, steps)
     reducing = None
@@ -63,6 +67,18 @@ def lower_general(
             body_size += reducing.unroll(term_size * points, unrolling) // points
     loops.unroll(body_size, unrolling)
     return Lowered(write_nest(nest, loops, reducing), loops.steps(loops.span.variable) if loops.span else 1)
+
+
+def _may_overlap(nest: Nest, schedule: Schedule) -> bool:
+    """Whether to compute a few elements twice, rather than write the body again for a tail."""
+    if schedule.vector is None or schedule.along or nest.scatters:
+        return False
+    extent, step = schedule.vector.extent, schedule.width * schedule.unroll_factors.get(schedule.vector, 1)
+    if extent < step or not extent % step or round_up(extent, step) > _MOST_WORK * round_up(extent, schedule.width):
+        return False
+    # A result may have taken over the storage of an operand of its size.
+    read = {x.array.byte_size for x in nest.inner + nest.outer if isinstance(x, Load) and x.array.values is None}
+    return read.isdisjoint(store.array.byte_size for store in nest.stores)
 
 
 def _narrowest(schedule: Schedule, target: Target) -> int:

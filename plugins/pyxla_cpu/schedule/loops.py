@@ -56,6 +56,7 @@ class Loops:
     span: Span | None = None
     interleaved: bool = False  # the points of one step take turns, operation by operation
     spread: Var | None = None  # one step takes its points from equal parts of this variable's range, not side by side
+    overlaps: bool = False  # the vector's loop has no tail, but one more step, which ends where the range does
 
     @property
     def is_straight(self) -> bool:
@@ -107,20 +108,25 @@ class Loops:
             return body(points)
         variable, statements, done = variables[0], list[Statement](), 0
         span = self.span if self.span and self.span.variable is variable else None
+        overlaps = self.overlaps and variable is self.vector
 
         def step(stretch: _Stretch, number: Index) -> list[Statement]:
             first = number * sum(stretch.lanes) + stretch.start
+            if overlaps:
+                first = first.clamp(0, variable.extent - sum(stretch.lanes))
             values = [first + self._lane(n) + sum(stretch.lanes[:i]) for i, n in enumerate(stretch.lanes)]
             if variable is self.spread:
                 values = [number + (stretch.start + part * stretch.steps) for part in range(len(stretch.lanes))]
             return self._write(variables[1:], [point | {variable: v} for point in points for v in values], body)
 
         for stretch in self._stretches(variable):
-            counter = Var(stretch.steps)
+            counter = Var(stretch.steps + overlaps)
             if span:
-                start, stop = ((edge - done).clamp(0, stretch.steps) for edge in span.steps)
-                statements.append(For(counter, step(stretch, Index.of(counter)), start, stop))
-            elif stretch.steps == 1 or variable in self.unrolled:
+                edges = [(edge - done).clamp(0, stretch.steps) for edge in span.steps]
+                if overlaps:  # one thread takes both steps that write the same elements
+                    edges = [edge + (edge - (stretch.steps - 1)).clamp(0, 1) for edge in edges]
+                statements.append(For(counter, step(stretch, Index.of(counter)), edges[0], edges[1]))
+            elif not overlaps and (stretch.steps == 1 or variable in self.unrolled):
                 statements += [each for number in range(stretch.steps) for each in step(stretch, Index(number))]
             else:
                 statements.append(For(counter, step(stretch, Index.of(counter))))
@@ -138,7 +144,7 @@ class Loops:
             steps, rest = divmod(stop - start, width * unroll_factors)
             if steps:
                 yield _Stretch(start, steps, (width,) * unroll_factors)
-            if rest:
+            if rest and not (self.overlaps and variable is self.vector):
                 yield _Stretch(stop - rest, 1, tuple(min(width, rest - done) for done in range(0, rest, width)))
 
 
