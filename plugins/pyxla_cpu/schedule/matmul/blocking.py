@@ -155,10 +155,10 @@ def _choose_tile(matmul: Matmul, target: Target) -> Tile:
         for run in runs
         for rows in range(min(most_rows(vectors, registers), run), 0, -1)
     ]
-    return min(tiles, key=lambda tile: _cycles(matmul, tile, target))
+    return min(tiles, key=lambda tile: _cycles(matmul, tile))
 
 
-def _cycles(matmul: Matmul, tile: Tile, target: Target) -> float:
+def _cycles(matmul: Matmul, tile: Tile) -> float:
     """A cycle takes two multiply-adds, or four instructions. Those of one accumulator are over four cycles apart."""
     terms, products = volume(matmul.k) / matmul.depth, tile.rows * tile.vectors
     loads, counting, storing = tile.rows + tile.vectors, 4, 12
@@ -166,8 +166,6 @@ def _cycles(matmul: Matmul, tile: Tile, target: Target) -> float:
     # A tile that spans several variables finds its rows by division, and holds an address for each.
     finding_rows = 0 if tile.run == volume(matmul.rows[-1:]) else 6 * tile.rows + terms * 0.2
     panels = ceil_div(matmul.columns.extent, tile.vectors * matmul.width)
-    if matmul.cost >= target.parallel_cost and volume(matmul.batch) == tile.covering(matmul) == 1:
-        panels = round_up(panels, 2)  # threads have nothing else to share, and wait for the one with the most
     return tile.covering(matmul) * (panels * (terms * step + storing) + finding_rows)
 
 
