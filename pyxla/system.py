@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import platform
@@ -18,6 +19,8 @@ except ImportError:
 
 ROOT = Path("/")
 """The folder that holds `proc` and `sys`."""
+
+_CORE_FIELD = 36  # of a thread's `stat`, counted from after its name
 
 LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
@@ -59,6 +62,22 @@ def allowed_cores(process: int = 0) -> frozenset[int]:
         return frozenset(os.sched_getaffinity(process))
     except (AttributeError, OSError):
         return frozenset(range(os.cpu_count() or 1))
+
+
+def other_cores() -> frozenset[int]:
+    """The allowed cores but for the one that this thread is on; all of them if it has no other."""
+    own = _read("proc/thread-self/stat").rpartition(")")[2].split()[_CORE_FIELD : _CORE_FIELD + 1]
+    return allowed_cores() - {*map(int, own)} or allowed_cores()
+
+
+def move(process: int, cores: frozenset[int]) -> None:
+    """Keep a process and its children to these cores. Where children cannot be listed, nothing is moved."""
+    children = f"proc/{process}/task/{process}/children"
+    with contextlib.suppress(OSError):
+        if (ROOT / children).exists():
+            os.sched_setaffinity(process, cores)  # first, so that a child is either listed or inherits them
+            for child in _read(children).split():
+                os.sched_setaffinity(int(child), cores)
 
 
 def available_cores() -> int:

@@ -79,7 +79,7 @@ class Compilation:
 
     def stand_by_for_another(self) -> None:
         """Start the C compiler once, for a program that is not known yet. Most are tiny."""
-        self._compiler.stand_by(self._compiler.flags(self.target))
+        self._compiler.stand_by(self._compiler.flags(self.target), 1, system.other_cores())
 
     def _stand_by(self, build: toolchain.Build) -> None:
         """Start the C compiler for as many files as are likely, while the passes leave the other cores idle."""

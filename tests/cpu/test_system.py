@@ -1,5 +1,6 @@
 """What pyxla reads from the operating system, on made-up /proc and /sys folders."""
 
+import os
 import subprocess
 import sys
 
@@ -69,3 +70,15 @@ pyxla.export(module, pathlib.Path(sys.argv[1], "out"), target="native")
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert done.stdout == "[2. 2. 2. 2.] True\n16\n", done.stderr
     assert "'portable'" in (tmp_path / "out" / "model.h").read_text()
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/thread-self/children"), reason="the system lists no children")
+def test_a_process_moves_with_its_children_and_back():
+    allowed, others = system.allowed_cores(), system.other_cores()
+    assert others <= allowed and len(others) == max(len(allowed) - 1, 1)
+    script = "exec 3<&0; cat <&3 & echo $!; wait"
+    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        child = int(shell.stdout.readline())
+        for cores in others, allowed:
+            system.move(shell.pid, cores)
+            assert os.sched_getaffinity(shell.pid) == os.sched_getaffinity(child) == cores

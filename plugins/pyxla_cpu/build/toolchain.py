@@ -125,10 +125,10 @@ class Compiler(NamedTuple):
         own = self.general_flags + self.loop_flags if is_loop else self.routine_flags + self.kernel_flags
         return [*own, *(self.dot_product_flags if has_dot_products else ()), *target.flags]
 
-    def stand_by(self, flags: Sequence[str], count: int = 1) -> None:
+    def stand_by(self, flags: Sequence[str], count: int, cores: frozenset[int]) -> None:
         """Start the compiler ahead of that many sources with these flags."""
         if self.can_stand_by:
-            standby.start(self.compile_command(flags), count)
+            standby.start(self.compile_command(flags), count, cores)
 
 
 def find_compiler() -> Compiler:
@@ -157,7 +157,7 @@ class Build:
         self._starting: list[Future[None]] = []
 
     def stand_by(self, flags: Sequence[str], count: int) -> None:
-        self._starting.append(self._pool.submit(self._compiler.stand_by, flags, count))
+        self._starting.append(self._pool.submit(self._compiler.stand_by, flags, count, system.other_cores()))
 
     def compile(self, source: Source) -> None:
         if source.is_routine and (found := _installed(source) or cache.read(self._key(source))):
