@@ -128,6 +128,15 @@ def test_matmuls_of_any_sizes_share_a_few_microkernels(target):
         assert 0 < text.count("ROUTINE void") < len(sizes) * 2
 
 
+def test_a_thin_matmul_that_is_all_the_work_finishes_in_registers():
+    def layer(build, x, weights):
+        return build.maximum(build.dot(x, weights, ([1], [0])), 0.0)
+
+    module = built(layer, "f32[1001,8] f32[8,16]")
+    check_compiled(module, copy=fenced, target="portable")
+    assert "pyxla_multiply" not in "".join(pyxla.compile(module, target="portable").stages().values())
+
+
 def test_a_small_product_needs_no_scratch():
     module = built(*product(8, 32, 48))
     check_compiled(module, target="portable")

@@ -197,7 +197,8 @@ class Kernels:
         if not (matmul := as_matmul(nest, self._target)):
             return lower_matvec(nest, self._target, steps)
         threads = self._threads if steps and matmul.is_worth_sharing(self._target) else 1
-        return lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None)
+        is_tailored = self._effort is Effort.TAILORED
+        return lower_matmul(matmul, self._target, scratch, threads, steps if threads > 1 else None, is_tailored)
 
     def _lower_general(self, nest: Nest, steps: Steps | None, unrolling: int) -> Lowered:
         schedule = schedule_for(nest, self._effort, self._target)

@@ -16,6 +16,7 @@ from pyxla_cpu.schedule.choice import Schedule, choose_schedule
 from pyxla_cpu.targets import Target
 
 _LOST_SHARE = 0.015  # at each effort
+_LARGE_SHARE = 0.1
 _LIKELY_STEPS = 8  # of a loop with no trip count; too few only gives more kernels the full effort
 _SHORT_SUM, _LONG_SUM = 64, 1024  # terms that one accumulator, and one vector of them, sum accurately
 
@@ -28,6 +29,7 @@ class Effort(IntEnum):
     VECTOR = 1  # one vector at a time
     UNROLLED = 2  # but long chains of operations are not interleaved
     FULL = 3
+    TAILORED = 4  # and a matmul of few terms gets a microkernel of its own
 
 
 def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
@@ -65,6 +67,8 @@ def choose_efforts(module: Module, target: Target) -> dict[Instruction, Effort]:
             efforts[fusion] = effort = next((x for x in possible if losses[x] * work(fusion) <= rooms[x]), Effort.FULL)
             if effort < Effort.FULL:
                 rooms[effort] -= losses[effort] * work(fusion)
+            elif has_matmul and work(fusion) >= _LARGE_SHARE * total(computation):
+                efforts[fusion] = Effort.TAILORED
     most: dict[object, Effort] = {}
     for fusion, effort in efforts.items():
         most[_likeness(fusion)] = max(effort, most.get(_likeness(fusion), effort))

@@ -50,17 +50,18 @@ from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.targets import Target
 
 _FEW_TERMS = 256
-_TERMS_FOR_A_CALL = 32  # if each panel takes one
+_TERMS_FOR_A_CALL = 32  # with fewer, calling a routine for a tile is a good part of the work
+_MANY_TILES = 32
 _SHORT_EPILOGUE = 5  # statements
 _UNROLL_FACTOR = 4  # of a long matmul's microkernel: its counting tells where two threads share a core
 
 
 def lower_matmul(
-    matmul: Matmul, target: Target, scratch: Scratch, threads: int = 1, steps: Steps | None = None
+    matmul: Matmul, target: Target, scratch: Scratch, threads: int, steps: Steps | None, is_tailored: bool
 ) -> Lowered:
-    """`steps` is the range of tiles that a thread is to run."""
+    """`steps` is the range of tiles that a thread is to run. See `Effort.TAILORED` for the last."""
     blocking = choose_blocking(matmul, target, threads)
-    lowering = _Lowering(matmul, blocking, scratch, target)
+    lowering = _Lowering(matmul, blocking, scratch, target, is_tailored)
     groups = lowering.group.extent
     # A mask makes chunks uneven, and in a long matmul so does a core that something else slows down.
     most = 4 * CHUNKS if lowering.kept_where or matmul.cost >= target.long_matmul_cost else CHUNKS
@@ -95,7 +96,7 @@ def _hints(loads: Sequence[Load]) -> Body:
 
 
 class _Lowering:
-    def __init__(self, matmul: Matmul, blocking: Blocking, scratch: Scratch, target: Target) -> None:
+    def __init__(self, matmul: Matmul, blocking: Blocking, scratch: Scratch, target: Target, is_tailored: bool) -> None:
         self.matmul, self.blocking, self.k, self.target = matmul, blocking, blocking.k, target
         tile, dtype = blocking.tile, matmul.accumulator
         self.lhs = arithmetic.widen(matmul.lhs, matmul.lhs_type, dtype)
@@ -136,9 +137,11 @@ class _Lowering:
         corner = self.outer | self._column(Index())
         self.ahead = fetch_next_block(matmul, blocking, corner, number, Index.of(self.panel), target)
         self.routines = Routines(target, dtype, matmul.width, tile.vectors, self.k, self.row)
-        self.operands = self._operands_for_routine()
+        in_registers = _finishes_in_registers(matmul, blocking, target)
+        is_many_short = volume(matmul.k) <= _TERMS_FOR_A_CALL and blocking.tiles * blocking.panels >= _MANY_TILES
+        self.operands = None if is_tailored and in_registers and is_many_short else self._operands_for_routine()
         self.accumulators: Array | None = None
-        if not (self._plain_result() if self.operands else _finishes_in_registers(matmul, blocking, target)):
+        if not (self._plain_result() if self.operands else in_registers):
             waiting_rows = tile.rows * (blocking.group_tiles if self.k.are_several else 1)
             self.accumulators = scratch.take(Array("accumulators", dtype, waiting_rows * blocking.block_columns))
 
