@@ -20,6 +20,7 @@ from pyxla.optimize.packed_weights import pack_constant_weights
 from pyxla.optimize.quantized import keep_bytes_narrow
 from pyxla.optimize.simplify import simplify
 from pyxla.optimize.split_reductions import split_reductions
+from pyxla.optimize.transposes import hoist_transposes
 from pyxla.optimize.while_loops import optimize_loops
 from pyxla.optimize.while_loops.dead_state import drop_dead_state
 from pyxla.optimize.while_loops.outputs import mark_loop_outputs
@@ -51,6 +52,7 @@ def lower(
         "keep_bytes_narrow": partial(keep_bytes_narrow, machine=machine),
         "widen_reread_operands": partial(widen_reread_operands, machine=machine),
         **({"drop_zeros": partial(drop_zeros, machine=machine)} if assume_finite else {}),
+        "hoist_transposes": hoist_transposes,
         "swap_transposed_dots": swap_transposed_dots,
         "optimize_loops": partial(optimize_loops, machine=machine),
         "drop_dead_state": drop_dead_state,
