@@ -17,6 +17,7 @@ from pyxla_cpu.targets import LINE_PAIR_BYTES, Target
 
 # In instructions:
 _MOST_INTERLEAVED = 1600
+_LONG_NEST = 2048  # what follows a shorter one waits for its latency
 _CHEAP_FIELD, _CHEAP_FUNCTION_OF_FIELDS = 40, 16
 
 # In statements:
@@ -168,7 +169,8 @@ def _reduction_unroll_factors(
     wanted = min(target.accumulators // len(reduction.terms), _LARGEST_BODY // (term + 1))
     if costs.arithmetic_cost(nest.inner, target) >= 2 * target.accumulators:  # such terms hide the latency themselves
         wanted = min(wanted, 2)
-    enough = target.accumulators // 2 if term >= _BUSY_TERM else 2 * _FEW_ACCUMULATORS
+    is_busy = term >= _BUSY_TERM and schedule.cost >= _LONG_NEST
+    enough = target.accumulators // 2 if is_busy else 2 * _FEW_ACCUMULATORS
     wanted = min(wanted, enough)
     if not schedule.along:
         # Neighbouring results often share loads. Each brings its own copy of the work after the reduction.
