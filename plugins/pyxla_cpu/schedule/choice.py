@@ -169,7 +169,8 @@ def _reduction_unroll_factors(
     wanted = min(target.accumulators // len(reduction.terms), _LARGEST_BODY // (term + 1))
     if costs.arithmetic_cost(nest.inner, target) >= 2 * target.accumulators:  # such terms hide the latency themselves
         wanted = min(wanted, 2)
-    is_busy = term >= _BUSY_TERM and schedule.cost >= _LONG_NEST
+    # A contraction's results share their loads, so it gains from more of them.
+    is_busy = term >= _BUSY_TERM and schedule.cost >= _LONG_NEST and not reduction.contraction
     enough = target.accumulators // 2 if is_busy else 2 * _FEW_ACCUMULATORS
     wanted = min(wanted, enough)
     if not schedule.along:
