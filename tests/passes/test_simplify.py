@@ -144,3 +144,17 @@ def test_one_update_a_row_into_zeros_is_a_choice():
         return build.emit(op, build.full(Shape(T.F32, (30, 5)), 0.0), indices, values)
 
     assert "scatter" not in opcodes(checked_pass(simplify, built(one_hot, "s32[30] f32[30]")).entry)
+
+
+@pytest.mark.parametrize(("axis", "is_in_place"), [(1, True), (0, False)])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_scatter_that_some_of_a_batch_discard_is_done_in_place(axis, is_in_place, way):
+    def program(build, x, indices, updates, mask):
+        op = ops.Scatter(build.reducer("add", T.F32), (1,), (0,), (0,), 1, (1,), (0,))
+        choices = [build.emit(op, x, indices, updates), x][::way]
+        return build.select(build.broadcast(mask, x.shape.dimensions, [axis]), *choices)
+
+    module = built(program, "f32[6,6,5] s32[6,1] f32[6,5] pred[6]")
+    values = np.arange(180, dtype=np.float32).reshape(6, 6, 5)
+    arguments = [values, np.int32([[0], [5], [2], [9], [-1], [2]]), values[1], np.array([1, 0, 0, 1, 1, 1], bool)]
+    assert (checked_pass(simplify, module, arguments).entry.root.opcode == "scatter") == is_in_place

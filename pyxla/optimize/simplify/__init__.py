@@ -17,7 +17,7 @@ from pyxla.optimize.simplify.convolutions import simplify_convolution
 from pyxla.optimize.simplify.cse import with_cse
 from pyxla.optimize.simplify.fold_constants import folding_rule
 from pyxla.optimize.simplify.gathers import simplify_filling_gather, simplify_gather
-from pyxla.optimize.simplify.scatters import simplify_scatter
+from pyxla.optimize.simplify.scatters import simplify_masked_scatter, simplify_scatter
 
 
 def simplify(module: Module, machine: Machine = PORTABLE) -> Module:
@@ -29,7 +29,7 @@ def simplifying_rule(machine: Machine) -> Rule:
     fold, compare = folding_rule(), comparison_rule()
     by_class: dict[type[Op], Rule] = {
         ops.Gather: simplify_gather,
-        ops.Select: simplify_filling_gather,
+        ops.Select: lambda build, x: simplify_filling_gather(build, x) or simplify_masked_scatter(build, x),
         ops.Scatter: partial(simplify_scatter, machine=machine),
         ops.Convolution: simplify_convolution,
     }

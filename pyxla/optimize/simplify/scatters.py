@@ -28,6 +28,23 @@ def simplify_scatter(build: Builder, scatter: Instruction, machine: Machine) -> 
     )
 
 
+def simplify_masked_scatter(build: Builder, select: Instruction) -> Instruction | None:
+    """A vmapped loop or branch keeps the old array where its condition fails. An index of -1 does so in place."""
+    mask, on_true, on_false = select.operands
+    scatter, old = (on_true, on_false) if on_false in on_true.operands[:1] else (on_false, on_true)
+    op = scatter.op
+    if not (isinstance(op, ops.Scatter) and scatter.operands[0] is old and isinstance(mask.op, ops.Broadcast)):
+        return None
+    _, indices, updates = scatter.operands
+    batch = dict(zip(op.operand_batching_dims, op.indices_batching_dims, strict=True))
+    can_drop = op.start_index_map and indices.shape.element_type.is_signed and batch.keys() >= {*mask.op.dimensions}
+    if not can_drop or updates.shape.size >= old.shape.size:
+        return None
+    holds = build.broadcast(mask.operands[0], indices.shape.dimensions, [batch[d] for d in mask.op.dimensions])
+    kept = build.select(holds, indices, -1) if scatter is on_true else build.select(holds, -1, indices)
+    return build.emit(replace(op, indices_are_sorted=False, unique_indices=False), old, kept, updates)
+
+
 def _combined(build: Builder, op: ops.Scatter, old: Instruction, update: Instruction) -> Instruction | None:
     if monoid := monoid_of(op.combiner):
         return build.apply(monoid.function, old, update)
