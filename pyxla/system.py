@@ -70,14 +70,30 @@ def other_cores() -> frozenset[int]:
     return allowed_cores() - {*map(int, own)} or allowed_cores()
 
 
-def move(process: int, cores: frozenset[int]) -> None:
-    """Keep a process and its children to these cores. Where children cannot be listed, nothing is moved."""
-    children = f"proc/{process}/task/{process}/children"
-    with contextlib.suppress(OSError):
-        if (ROOT / children).exists():
-            os.sched_setaffinity(process, cores)  # first, so that a child is either listed or inherits them
-            for child in _read(children).split():
-                os.sched_setaffinity(int(child), cores)
+@contextlib.contextmanager
+def confined(cores: frozenset[int]) -> Iterator[None]:
+    """Keeps this thread to those cores, and the processes that it starts meanwhile until they are `release`d."""
+    if not (ROOT / "proc/thread-self/children").exists():  # so their own children could not be
+        yield
+        return
+    allowed = allowed_cores()
+    _set_cores(0, cores)
+    try:
+        yield
+    finally:
+        _set_cores(0, allowed)
+
+
+def release(process: int) -> None:
+    """Let a process and its children run wherever this thread may."""
+    _set_cores(process, cores := allowed_cores())  # first, so that a child is either listed or inherits them
+    for child in _read(f"proc/{process}/task/{process}/children").split():
+        _set_cores(int(child), cores)
+
+
+def _set_cores(process: int, cores: frozenset[int]) -> None:
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setaffinity(process, cores)
 
 
 def available_cores() -> int:

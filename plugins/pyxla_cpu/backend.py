@@ -69,6 +69,7 @@ class Compilation:
             sources = self._new_sources(build.compile)
             program = self.generate(emit=sources.add)
             sources.finish(program.target)
+            build.hand_over()
             artifact = self._describe(program, b"")
             del program, sources
             gc.collect(0)  # while the C compiler runs, rather than after it
@@ -79,7 +80,7 @@ class Compilation:
 
     def stand_by_for_another(self) -> None:
         """Start the C compiler once, for a program that is not known yet. Most are tiny."""
-        self._compiler.stand_by(self._compiler.flags(self.target), 1, system.other_cores())
+        self._compiler.stand_by(self._compiler.flags(self.target))
 
     def _stand_by(self, build: toolchain.Build) -> None:
         """Start the C compiler for as many files as are likely, while the passes leave the other cores idle."""

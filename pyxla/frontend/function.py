@@ -123,7 +123,7 @@ class JitFunction:
     def lower(self, /, *positional: Any, **keywords: Any) -> Module:
         """The module whose parameters are the arguments' leaves. These may be `jax.ShapeDtypeStruct`s."""
         self._abstract_values(positional, keywords)
-        return self._lower(positional, keywords)[0]
+        return self._lower(self._outermost.trace(*positional, **keywords), positional, keywords)[0]
 
     def profile(self, /, *positional: Any, **keywords: Any) -> Any:
         """Time each kernel on these arguments, which are spared; `str` of the result is a table."""
@@ -209,16 +209,16 @@ class JitFunction:
 
     def _compile(self, positional: Positional, keywords: Keywords) -> _Compiled:
         require_processes(self._axes, self._options["backend"])
-        module, lowered = self._lower(positional, keywords)
-        donated = [alias.parameter for alias in module.aliases]
-        if unused := [alias.parameter for alias in module.aliases if alias.output is None]:
-            names = ", ".join(map(self._leaf_names(positional, keywords).__getitem__, unused))
-            warnings.warn(f"Some donated buffers were not usable: no result of {self!r} can take {names}", stacklevel=4)
-        options = self._options
+        traced, options = self._outermost.trace(*positional, **keywords), self._options
         if options["backend"] == "cpu" and not self._jax.flushes_subnormals():
             options = {"flush_subnormals": False, **options}
-        with paused_collector():
-            run = api.compile(module, donate_argnums=donated, **options)
+        with paused_collector():  # not while the user's own code is traced
+            module, lowered = self._lower(traced, positional, keywords)
+            if unused := [alias.parameter for alias in module.aliases if alias.output is None]:
+                names = ", ".join(map(self._leaf_names(positional, keywords).__getitem__, unused))
+                message = f"Some donated buffers were not usable: no result of {self!r} can take {names}"
+                warnings.warn(message, stacklevel=4)
+            run = api.compile(module, donate_argnums=[alias.parameter for alias in module.aliases], **options)
         converters = enumerate(map(self._jax.from_array, lowered.result_dtypes))
         conversions = [(position, convert) for position, convert in converters if convert]
         settings, unflatten = self._jax.settings(), lowered.result_tree.unflatten
@@ -236,9 +236,10 @@ class JitFunction:
                         "under jax.disable_jit(), JAX names the operation that made it"
                     )
 
-    def _lower(self, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
-        lowered = self._jax.lower(self._outermost, positional, keywords)
-        with forks.postponed(), paused_collector():
+    @paused_collector()
+    def _lower(self, traced: Any, positional: Positional, keywords: Keywords) -> tuple[Module, Lowered]:
+        lowered = self._jax.lower(traced)
+        with forks.postponed():
             module = declare(to_module(lowered), self._axes)
         # JAX is told of no donation: it would drop those that it cannot use, and the report must explain them.
         return donate(module, self._donated_leaves(positional, keywords)), lowered

@@ -156,9 +156,8 @@ class Lowered(NamedTuple):
     result_tree: Any
 
 
-def lower(jitted: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Lowered:
-    """Trace a `jax.jit` function and lower it for a CPU, whatever devices the machine has."""
-    traced = jitted.trace(*positional, **keywords)
+def lower(traced: Any) -> Lowered:
+    """Lower what a `jax.jit` function's `trace` gave for a CPU, whatever devices the machine has."""
     lowered = traced.lower(lowering_platforms=("cpu",))
     details = lowered._lowering.compile_args
     if details.get("mut") is not None:

@@ -73,12 +73,14 @@ pyxla.export(module, pathlib.Path(sys.argv[1], "out"), target="native")
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/thread-self/children"), reason="the system lists no children")
-def test_a_process_moves_with_its_children_and_back():
+def test_a_process_and_its_children_stay_confined_until_they_are_released():
     allowed, others = system.allowed_cores(), system.other_cores()
     assert others <= allowed and len(others) == max(len(allowed) - 1, 1)
-    script = "exec 3<&0; cat <&3 & echo $!; wait"
-    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
-        child = int(shell.stdout.readline())
-        for cores in others, allowed:
-            system.move(shell.pid, cores)
-            assert os.sched_getaffinity(shell.pid) == os.sched_getaffinity(child) == cores
+    command = ["sh", "-c", "exec 3<&0; cat <&3 & echo $!; wait"]
+    with system.confined(others):
+        shell = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with shell:
+        processes = [0, shell.pid, int(shell.stdout.readline())]
+        assert [*map(os.sched_getaffinity, processes)] == [allowed, others, others]
+        system.release(shell.pid)
+        assert [*map(os.sched_getaffinity, processes)] == [allowed] * 3

@@ -13,7 +13,6 @@ import pytest
 
 import hatch_build
 import pyxla
-from pyxla import system
 from pyxla_cpu.build import installed, standby, toolchain
 from pyxla_cpu.targets import TARGETS
 
@@ -125,21 +124,21 @@ def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_pa
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_compiler_that_stands_by_is_not_held_up_by_a_forked_child():
-    waiting, (reader, writer) = standby.Standby(["gcc", "-c"], system.other_cores()), os.pipe()
+    waiting, (reader, writer) = standby.Standby(["gcc", "-c"]), os.pipe()
     if not (child := os.fork()):
         os.read(reader, 1)
         os._exit(0)
     assert b"a_function" in waiting.compile(b"int a_function(void) { return 1; }")
     os.write(writer, b".")
     os.waitpid(child, 0)
-    assert standby.Standby(["gcc", "-c"], system.other_cores()).compile(b"this is not C") is None
+    assert standby.Standby(["gcc", "-c"]).compile(b"this is not C") is None
 
 
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
 def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
     command, text = ["gcc", "-O2", "-S"], b"float f(float *x, int n) { return n ? x[n] * f(x, n - 1) + 1.5f : 0; }"
     ordinary = subprocess.run([*command, "-xc", "-", "-o", "-"], input=text, capture_output=True, check=True).stdout
-    waited = standby.Standby(command, system.other_cores()).compile(text)
+    waited = standby.Standby(command).compile(text)
     instructions = [re.findall(rb"^\t[a-z]\w*", each, re.MULTILINE) for each in (ordinary, waited)]
     assert instructions[0] == instructions[1] != []
     assert b"warm_up" not in waited

@@ -25,22 +25,20 @@ _running: set[Standby] = set()
 
 
 class Standby:
-    def __init__(self, command: Sequence[str], cores: frozenset[int]) -> None:
-        """It sets itself up on `cores`. Several at once would otherwise take half of the time of Python's own."""
+    def __init__(self, command: Sequence[str]) -> None:
         self._object = tempfile.TemporaryFile()  # noqa: SIM115
         output = self._object.fileno()
         files = ["-xc", os.devnull, "-include", _WARM_UP, "-include", "/dev/stdin", "-o", f"/dev/fd/{output}"]
         self._process = subprocess.Popen(
             [*command, *files], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=[output], env=environment()
         )
-        system.move(self._process.pid, cores)
         self.timer = threading.Timer(_LONGEST_WAIT_SECONDS, _dismiss, [command])
         self.timer.daemon = True
         _running.add(self)
 
     def compile(self, text: bytes) -> bytes | None:
         """The object file; or None, and then an ordinary run will say what is wrong."""
-        system.move(self._process.pid, system.allowed_cores())
+        system.release(self._process.pid)
         with self._object:
             self._process.communicate(text)
             _running.discard(self)
@@ -59,11 +57,11 @@ def environment() -> dict[str, str]:
     return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304", **os.environ}
 
 
-def start(command: Sequence[str], count: int, cores: frozenset[int]) -> None:
+def start(command: Sequence[str], count: int) -> None:
     waiting = _waiting.setdefault(tuple(command), [])
     with contextlib.suppress(OSError, RuntimeError):  # no process or no thread is to be had
         for _ in range(count - len(waiting)):
-            waiting.append(standby := Standby(command, cores))
+            waiting.append(standby := Standby(command))
             standby.timer.start()
 
 

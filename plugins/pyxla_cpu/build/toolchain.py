@@ -51,6 +51,7 @@ _SCALARS_STAY = ("-mno-stv",) if platform.machine() == "x86_64" else ()
 # ld reads this before it opens an object. So it can start, and wait on a pipe, while those are being compiled.
 _WAIT_FOR_INPUT, _ALL_SYMBOLS = "--version-script=/dev/stdin", b"{ global: *; };"
 
+_HAND_OVER_SECONDS = 0.002
 _LONGEST_MESSAGE = 2000  # bytes
 
 INSTALLED_ROUTINES = Path(__file__).with_name("objects")
@@ -125,10 +126,10 @@ class Compiler(NamedTuple):
         own = self.general_flags + self.loop_flags if is_loop else self.routine_flags + self.kernel_flags
         return [*own, *(self.dot_product_flags if has_dot_products else ()), *target.flags]
 
-    def stand_by(self, flags: Sequence[str], count: int, cores: frozenset[int]) -> None:
+    def stand_by(self, flags: Sequence[str], count: int = 1) -> None:
         """Start the compiler ahead of that many sources with these flags."""
         if self.can_stand_by:
-            standby.start(self.compile_command(flags), count, cores)
+            standby.start(self.compile_command(flags), count)
 
 
 def find_compiler() -> Compiler:
@@ -157,13 +158,24 @@ class Build:
         self._starting: list[Future[None]] = []
 
     def stand_by(self, flags: Sequence[str], count: int) -> None:
-        self._starting.append(self._pool.submit(self._compiler.stand_by, flags, count, system.other_cores()))
+        """On other cores, since several compilers that set themselves up would take half of the caller's time."""
+        cores = system.other_cores()
+
+        def start() -> None:
+            with system.confined(cores):
+                self._compiler.stand_by(flags, count)
+
+        self._starting.append(self._pool.submit(start))
 
     def compile(self, source: Source) -> None:
         if source.is_routine and (found := _installed(source) or cache.read(self._key(source))):
             self._objects.append(finished(found))
         else:
             self._objects.append(self._pool.submit(self._compile, source))
+
+    def hand_over(self) -> None:
+        """Leave the GIL to the workers for as long as they take to give the last sources to their compilers."""
+        wait(self._objects, _HAND_OVER_SECONDS)
 
     def objects(self) -> list[bytes]:
         return [each.result() for each in self._objects]
