@@ -73,7 +73,7 @@ def other_cores() -> frozenset[int]:
 @contextlib.contextmanager
 def confined(cores: frozenset[int]) -> Iterator[None]:
     """Keeps this thread to those cores, and the processes that it starts meanwhile until they are `release`d."""
-    if not (ROOT / "proc/thread-self/children").exists():  # so their own children could not be
+    if not (ROOT / "proc/thread-self/children").exists():  # `release` could not find their children
         yield
         return
     allowed = allowed_cores()
