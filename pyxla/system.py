@@ -41,6 +41,10 @@ class Processor(NamedTuple):
     l2_bytes: int  # 0 if it is not known
 
 
+def has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
+
+
 @functools.cache
 def libm() -> str | None:
     """The path of glibc's math library, if this process has that."""
@@ -70,25 +74,17 @@ def other_cores() -> frozenset[int]:
     return allowed_cores() - {*map(int, own)} or allowed_cores()
 
 
-@contextlib.contextmanager
-def confined(cores: frozenset[int]) -> Iterator[None]:
-    """Keeps this thread to those cores, and the processes that it starts meanwhile until they are `release`d."""
-    if not (ROOT / "proc/thread-self/children").exists():  # `release` could not find their children
-        yield
-        return
-    allowed = allowed_cores()
-    _set_cores(0, cores)
-    try:
-        yield
-    finally:
-        _set_cores(0, allowed)
+def confine(process: int, cores: frozenset[int]) -> None:
+    """Keep a process and its children to those cores, until they are `release`d."""
+    children = f"proc/{process}/task/{process}/children"
+    if (ROOT / children).exists():  # or else they could not be released
+        _set_cores(process, cores)  # first, so that a child is either listed or inherits them
+        for child in _read(children).split():
+            _set_cores(int(child), cores)
 
 
 def release(process: int) -> None:
-    """Let a process and its children run wherever this thread may."""
-    _set_cores(process, cores := allowed_cores())  # first, so that a child is either listed or inherits them
-    for child in _read(f"proc/{process}/task/{process}/children").split():
-        _set_cores(int(child), cores)
+    confine(process, allowed_cores())
 
 
 def _set_cores(process: int, cores: frozenset[int]) -> None:

@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, Any
 from pyxla import ArgumentError, Module
 from pyxla.plugin import ops
 from pyxla.provisional import Pass, Plan, Watch, lower, paused_collector, system
-from pyxla_cpu.build import cache, toolchain
+from pyxla_cpu.build import cache, standby, toolchain
 from pyxla_cpu.build.artifact import Artifact
 from pyxla_cpu.build.fingerprint import fingerprint, instructions, is_self_contained, literals
-from pyxla_cpu.build.workers import prompt_threads
 from pyxla_cpu.runtime.numpy_call import NumpyProgram
 from pyxla_cpu.targets import Target, find_target, runnable_targets
 
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from pyxla_cpu.runtime.profile import Profile
 
 _SHORT = 30  # instructions, whose C is seldom more than one file
+_LONG = 3000  # guessing the width of its vectors would take longer than starting a compiler
 _MOST_STANDING_BY = 5
 
 
@@ -64,31 +64,46 @@ class Compilation:
         key, known = fingerprint(self.module, self._settings), literals(self.module)
         if content := cache.read(key):
             return Artifact.from_bytes(content, known)
-        with contextlib.closing(self._new_build()) as build, prompt_threads():
-            self._stand_by(build)
-            sources = self._new_sources(build.compile)
-            program = self.generate(emit=sources.add)
-            sources.finish(program.target)
-            build.hand_over()
-            artifact = self._describe(program, b"")
-            del program, sources
-            gc.collect(0)  # while the C compiler runs, rather than after it
+        with contextlib.closing(self._new_build()) as build:
+            self._stand_by()
+            artifact = self._generate_into(build)
+            build.finish(self.link_flags)
+            gc.collect(0)  # while the last C compiler runs, rather than after it
             cache.own_versions()  # likewise
             artifact = artifact._replace(library=build.link(self.link_flags))
         cache.write(key, artifact.to_bytes(known))
         return artifact
 
-    def stand_by_for_another(self) -> None:
-        """Start the C compiler once, for a program that is not known yet. Most are tiny."""
-        self._compiler.stand_by(self._compiler.flags(self.target))
+    def _generate_into(self, build: toolchain.Build) -> Artifact:
+        """The artifact has no library yet."""
+        sources = self._new_sources(build.compile)
 
-    def _stand_by(self, build: toolchain.Build) -> None:
+        def emit(function: Function, target: Target) -> None:
+            sources.add(function, target)
+            build.advance()
+
+        program = self.generate(emit=emit)
+        sources.finish(program.target)
+        return self._describe(program, b"")
+
+    def stand_by_for_another(self) -> None:
+        """Start the C compiler for a program that is not known yet. Most are one file."""
+        from pyxla_cpu.schedule.width import widths
+
+        for target in widths(self.target):
+            self._compiler.stand_by(self._compiler.flags(target))
+        standby.dismiss_later()
+
+    def _stand_by(self) -> None:
         """Start the C compiler for as many files as are likely, while the passes leave the other cores idle."""
+        from pyxla_cpu.schedule.width import suited_target
+
         is_loop = [isinstance(each.op, ops.While) for each in instructions(self.module)]
+        target = suited_target(self.module, self.target) if len(is_loop) < _LONG else self.target
         files = min(round(math.log2(2 + len(is_loop) / _SHORT)), _MOST_STANDING_BY)
-        build.stand_by(self._compiler.flags(self.target), max(files - any(is_loop), 1))
+        self._compiler.stand_by(self._compiler.flags(target), max(files - any(is_loop), 1))
         if any(is_loop):
-            build.stand_by(self._compiler.flags(self.target, is_loop=True), min(sum(is_loop), 2))
+            self._compiler.stand_by(self._compiler.flags(target, is_loop=True), min(sum(is_loop), 2))
 
     def generate(
         self, watch: Watch | None = None, profiled: bool = False, listed: bool = False, emit: Emit | None = None
@@ -116,6 +131,7 @@ class Compilation:
             with contextlib.closing(self._new_build()) as build:
                 for source in found:
                     build.compile(source)
+                build.finish(self.link_flags)
                 cache.write(key, library := build.link(self.link_flags))
         return self._describe(program, library)
 

@@ -25,11 +25,11 @@ import jaxlib
 
 from pyxla import OutOfMemoryError
 from pyxla_cpu.build import cache
-from pyxla_cpu.build.workers import Workers
 from pyxla_cpu.runtime.executable import Executable, ffi, load_library
 from pyxla_jax import private
 from pyxla_jax.boundary import DEVICE_NUMBER, Boundary, Mapping, Port
 from pyxla_jax.private import Request, ir
+from pyxla_jax.workers import Workers
 
 _TARGET = "pyxla"
 _ANY_KEY = "pyxla-key-to-be-filled-in-later."  # as long as a real one

@@ -37,7 +37,7 @@ from pyxla.loops.scalar import (
 from pyxla.loops.statements import Store
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Nest:
     """For all values of `variables`: the reduction, if there is one, and then the stores, if the guard holds.
 

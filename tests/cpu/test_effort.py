@@ -9,7 +9,8 @@ from random_programs.running import assert_same, fenced, random_arguments, rando
 import pyxla
 from pyxla.ir import ops
 from pyxla.lower import lower
-from pyxla_cpu.schedule.effort import Effort, choose_efforts, trip_count
+from pyxla_cpu.schedule.effort import Effort, choose_efforts
+from pyxla_cpu.schedule.trips import trip_count
 from pyxla_cpu.targets import TARGETS
 
 

@@ -77,9 +77,8 @@ def test_a_process_and_its_children_stay_confined_until_they_are_released():
     allowed, others = system.allowed_cores(), system.other_cores()
     assert others <= allowed and len(others) == max(len(allowed) - 1, 1)
     command = ["sh", "-c", "exec 3<&0; cat <&3 & echo $!; wait"]
-    with system.confined(others):
-        shell = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    with shell:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        system.confine(shell.pid, others)
         processes = [0, shell.pid, int(shell.stdout.readline())]
         assert [*map(os.sched_getaffinity, processes)] == [allowed, others, others]
         system.release(shell.pid)

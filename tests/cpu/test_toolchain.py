@@ -30,7 +30,7 @@ def commands(tmp_path, monkeypatch):
         build = toolchain.Build(compiler, 1)
         build.compile(toolchain.Source("", compiler.flags(TARGETS[target])))
         build.link(["-lmine"])
-        return [line.split() for line in log.read_text().splitlines()]
+        return [line.split() for line in log.read_text().splitlines() if "/dev/fd" not in line]  # no script stands by
 
     return record
 
@@ -124,21 +124,22 @@ def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_pa
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_compiler_that_stands_by_is_not_held_up_by_a_forked_child():
-    waiting, (reader, writer) = standby.Standby(["gcc", "-c"]), os.pipe()
+    waiting, (reader, writer) = standby.compiler(["gcc", "-c"]), os.pipe()
     if not (child := os.fork()):
         os.read(reader, 1)
         os._exit(0)
-    assert b"a_function" in waiting.compile(b"int a_function(void) { return 1; }")
+    assert b"a_function" in waiting.give(b"int a_function(void) { return 1; }").result()
     os.write(writer, b".")
     os.waitpid(child, 0)
-    assert standby.Standby(["gcc", "-c"]).compile(b"this is not C") is None
+    with pytest.raises(pyxla.CompileError, match="status 1"):
+        standby.compiler(["gcc", "-c"]).give(b"this is not C").result()
 
 
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
 def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
     command, text = ["gcc", "-O2", "-S"], b"float f(float *x, int n) { return n ? x[n] * f(x, n - 1) + 1.5f : 0; }"
     ordinary = subprocess.run([*command, "-xc", "-", "-o", "-"], input=text, capture_output=True, check=True).stdout
-    waited = standby.Standby(command).compile(text)
+    waited = standby.compiler(command).give(text).result()
     instructions = [re.findall(rb"^\t[a-z]\w*", each, re.MULTILINE) for each in (ordinary, waited)]
     assert instructions[0] == instructions[1] != []
     assert b"warm_up" not in waited
@@ -150,6 +151,7 @@ def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
 def test_a_library_links_whatever_it_needs_of_the_system(tmp_path, body, expected):
     with contextlib.closing(toolchain.Build(toolchain.find_compiler(), 2)) as build:
         build.compile(toolchain.Source(f"int getpid(void); double f(double x) {{ return {body}; }}", ["-O1"]))
+        build.finish([])
         (tmp_path / "f.so").write_bytes(build.link([]))
     function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("f", ctypes.CDLL(str(tmp_path / "f.so"))))
     assert function(2.0) == expected

@@ -82,12 +82,13 @@ def file_versions(*packages: str) -> bytes:
     found = []
     folders = [folder for package in packages for folder in sys.modules[package].__path__]
     for folder in folders:  # which grows on the way
-        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+        for entry in os.scandir(folder):
             if entry.name.endswith((".py", ".h", ".c")):
-                found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
+                status = entry.stat()
+                found.append(f"{entry.name} {status.st_size} {status.st_mtime_ns}")
             elif entry.name != "__pycache__" and entry.is_dir():
                 folders.append(entry.path)
-    return hashlib.sha256(repr(found).encode()).digest()
+    return hashlib.sha256(os.fsencode("/".join(sorted(found)))).digest()
 
 
 def own_versions() -> bytes:

@@ -17,15 +17,14 @@ from pyxla_cpu.build.toolchain import INSTALLED_ROUTINES, Build, find_compiler
 from pyxla_cpu.codegen.library import slow_paths, standalone
 from pyxla_cpu.schedule.matmul.routines import matmul_routines
 from pyxla_cpu.schedule.plain import plain_routines
-from pyxla_cpu.schedule.width import narrowed
+from pyxla_cpu.schedule.width import widths
 from pyxla_cpu.targets import native_target
 
 
 def install() -> None:
     if os.environ.get("CC"):  # its objects, perhaps with a sanitizer, would later pass for the system compiler's
         return
-    compiler, target = find_compiler(), native_target()
-    targets = [target, narrowed(target)] if target.wide_vector_gain else [target]
+    compiler, targets = find_compiler(), widths(native_target())
     sources = [
         routine_source(name, {text: text for text in texts}, compiler, each)
         for each in targets

@@ -6,7 +6,6 @@ A function's flags depend on that function alone, since they can decide which mu
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from pyxla.provisional import system
 from pyxla_cpu.build.toolchain import Compiler, Source
@@ -35,10 +34,10 @@ def shared_source(text: str, compiler: Compiler, target: Target) -> Source:
     return Source(text, [*compiler.routine_flags, *target.flags], is_routine=True)
 
 
-@dataclass
 class _Waiting:
-    functions: list[Function] = field(default_factory=list)
-    size: int = 0
+    def __init__(self) -> None:
+        self.functions: list[Function] = []
+        self.size = 0
 
 
 class Sources:

@@ -11,17 +11,15 @@ import re
 import shlex
 import shutil
 import sys
-import tempfile
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Sequence
 from pathlib import Path
-from subprocess import PIPE, STDOUT, Popen
 from typing import NamedTuple
 
 from pyxla import CompileError
 from pyxla.provisional import system
 from pyxla_cpu.build import cache, standby
-from pyxla_cpu.build.workers import Workers, finished
+from pyxla_cpu.build.jobs import Job, ended
+from pyxla_cpu.build.standby import Standby
 from pyxla_cpu.targets import Target
 
 _ALWAYS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=fast", "-fno-math-errno")
@@ -47,12 +45,6 @@ _FRUITLESS_IN_LOOPS = (
 _FASTER_GCC = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=262144")
 # At -O2 gcc clamps an index in a vector register, and the way there and back takes longer than the clamp.
 _SCALARS_STAY = ("-mno-stv",) if platform.machine() == "x86_64" else ()
-
-# ld reads this before it opens an object. So it can start, and wait on a pipe, while those are being compiled.
-_WAIT_FOR_INPUT, _ALL_SYMBOLS = "--version-script=/dev/stdin", b"{ global: *; };"
-
-_HAND_OVER_SECONDS = 0.002
-_LONGEST_MESSAGE = 2000  # bytes
 
 INSTALLED_ROUTINES = Path(__file__).with_name("objects")
 """Where `installed.py` leaves object files, each named by its source's digest."""
@@ -150,60 +142,83 @@ def find_compiler() -> Compiler:
 
 
 class Build:
-    """A shared library in the making. Each source starts to compile as soon as it is given."""
+    """A shared library in the making. Each source starts to compile as soon as one of `jobs` cores is free for it."""
 
     def __init__(self, compiler: Compiler, jobs: int) -> None:
-        self._compiler, self._pool = compiler, Workers(jobs, "pyxla-cc")
-        self._objects: list[Future[bytes]] = []
-        self._starting: list[Future[None]] = []
-
-    def stand_by(self, flags: Sequence[str], count: int) -> None:
-        """On other cores, since several compilers that set themselves up would take half of the caller's time."""
-        cores = system.other_cores()
-
-        def start() -> None:
-            with system.confined(cores):
-                self._compiler.stand_by(flags, count)
-
-        self._starting.append(self._pool.submit(start))
+        self._compiler, self._jobs = compiler, jobs
+        self._objects: list[bytes] = []
+        self._queue: list[tuple[int, Source]] = []
+        self._running: dict[Job, tuple[int, Source]] = {}
+        self._linker: Standby | None = None
 
     def compile(self, source: Source) -> None:
-        if source.is_routine and (found := _installed(source) or cache.read(self._key(source))):
-            self._objects.append(finished(found))
-        else:
-            self._objects.append(self._pool.submit(self._compile, source))
+        found = source.is_routine and (_installed(source) or cache.read(self._key(source)))
+        if not found:
+            self._queue.append((len(self._objects), source))
+        self._objects.append(found or b"")
+        self.advance()
 
-    def hand_over(self) -> None:
-        """Leave the GIL to the workers for as long as they take to give the last sources to their compilers."""
-        wait(self._objects, _HAND_OVER_SECONDS)
+    def advance(self, wait: bool = False) -> None:
+        """Start the sources that wait, in the place of compilers that have ended. The caller must ask now and then."""
+        if wait or (self._queue and len(self._running) == self._jobs):
+            for job in ended(self._running, wait):
+                self._collect(job, *self._running.pop(job))
+        while self._queue and len(self._running) < self._jobs:
+            number, source = self._queue.pop(0)
+            self._running[self._compile(source)] = number, source
+
+    def finish(self, flags: Sequence[str]) -> None:
+        """After the last source: wait until a core is idle, and start the linker there."""
+        while len(self._running) == self._jobs:
+            self.advance(wait=True)
+        if command := self._link_alone(flags):
+            with contextlib.suppress(CompileError):
+                self._linker = standby.linker(command, len(self._objects))
+        standby.dismiss_later()
 
     def objects(self) -> list[bytes]:
-        return [each.result() for each in self._objects]
+        while self._running:
+            self.advance(wait=True)
+        return self._objects
 
     def link(self, flags: Sequence[str]) -> bytes:
-        files = {f"{number}.o": each for number, each in enumerate(self._objects)}
-        arguments = [*system.LINK_SHARED, *files, "-o", "program.so"]
-        if self._compiler.linker and not flags and (libm := system.libm()):
-            # Most programs call next to nothing. Reading libm doubles ld's time, and reading libc doubles it again.
-            alone = [self._compiler.linker, *arguments, *system.LINK_ALONE]
+        files = {f"{number}.o": each for number, each in enumerate(self.objects())}
+        if self._linker:
             with contextlib.suppress(CompileError):
-                return _run([*alone, _WAIT_FOR_INPUT], files, "program.so", _ALL_SYMBOLS)
+                return self._linker.give(*files.values()).result()
+        # Most programs call next to nothing. Reading libm doubles ld's time, and reading libc doubles it again.
+        if (alone := self._link_alone(flags)) and (libm := system.libm()):
             with contextlib.suppress(CompileError):
-                return _run([*alone, libm], files, "program.so")
-        return _run([*self._compiler.command, *arguments, *flags, *self._compiler.link_flags], files, "program.so")
+                return Job([*alone, *files, libm, "-o", "program.so"], files, "program.so").result()
+        command = [*self._compiler.command, *system.LINK_SHARED, *files, "-o", "program.so", *flags]
+        return Job([*command, *self._compiler.link_flags], files, "program.so").result()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        for job in *self._running, self._linker:
+            if job:
+                job.close()
 
-    def _compile(self, source: Source) -> bytes:
-        wait(self._starting)
-        text, spare = source.text.encode(), standby.take(self._compiler.compile_command(source.flags))
-        if not (compiled := spare and spare.compile(text)):
-            command = [*self._compiler.compile_command(source.flags), "program.c", "-o", "program.o"]
-            compiled = _run(command, {"program.c": finished(text)}, "program.o")
+    def _link_alone(self, flags: Sequence[str]) -> list[str] | None:
+        linker = self._compiler.linker
+        return [linker, *system.LINK_SHARED, *system.LINK_ALONE] if linker and not flags and system.has_glibc() else None
+
+    def _compile(self, source: Source) -> Job:
+        if self._compiler.can_stand_by:
+            return standby.take(self._compiler.compile_command(source.flags)).give(source.text.encode())
+        return self._compile_plainly(source)
+
+    def _compile_plainly(self, source: Source) -> Job:
+        command = [*self._compiler.compile_command(source.flags), "program.c", "-o", "program.o"]
+        return Job(command, {"program.c": source.text.encode()}, "program.o")
+
+    def _collect(self, job: Job, number: int, source: Source) -> None:
+        if isinstance(job, Standby):
+            with contextlib.suppress(CompileError):  # a plain run will say what is wrong
+                self._objects[number] = job.result()
+        if not self._objects[number]:
+            self._objects[number] = (self._compile_plainly(source) if isinstance(job, Standby) else job).result()
         if source.is_routine:
-            cache.write(self._key(source), compiled)
-        return compiled
+            cache.write(self._key(source), self._objects[number])
 
     def _key(self, source: Source) -> str:
         command = self._compiler.compile_command(source.flags)
@@ -214,29 +229,3 @@ def _installed(source: Source) -> bytes | None:
     """Whoever names a compiler gets that one's code."""
     path = INSTALLED_ROUTINES / f"{source.digest}.o"
     return path.read_bytes() if not os.environ.get("CC") and path.exists() else None
-
-
-def _run(command: Sequence[str], files: Mapping[str, Future[bytes]], output: str, cue: bytes = b"") -> bytes:
-    """Run a tool in a folder of its own, which holds these files, and give the file that it writes.
-
-    A tool that waits for a `cue` on its input is started before the files are ready.
-    """
-    try:
-        with tempfile.TemporaryDirectory(prefix="pyxla-") as folder, contextlib.ExitStack() as stack:
-
-            def start() -> Popen[bytes]:
-                started = Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=standby.environment())
-                return stack.enter_context(started)
-
-            early = start() if cue else None
-            for name, content in files.items():
-                Path(folder, name).write_bytes(content.result())
-            process = early or start()
-            stack.callback(process.kill)
-            printed, _ = process.communicate(cue)
-            if status := process.returncode:
-                messages = printed[:_LONGEST_MESSAGE].decode(errors="replace").strip()
-                raise CompileError(f"the C compiler failed with status {status}: {shlex.join(command)}\n{messages}")
-            return Path(folder, output).read_bytes()
-    except OSError as error:
-        raise CompileError(f"the C compiler {command[0]} could not build the program: {error}") from error

@@ -7,7 +7,7 @@ parts, since a C compiler's time grows faster than the length of a function.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from pyxla import Literal, UnsupportedError
 from pyxla.plugin import Computation, Instruction, ops
@@ -52,22 +52,21 @@ _ALLOCATION = ops.CustomCall(ALLOCATE_BUFFER)
 Emit = Callable[[Function, Target], None]
 
 
-@dataclass
 class CProgram:
     """`functions` come callees first, and the last is the `pyxla_program`."""
 
-    plan: Plan
-    target: Target
-    functions: list[Function] = field(default_factory=list)
-    constants: dict[Literal, int] = field(default_factory=dict)
-    calls: list[Instruction] = field(default_factory=list)  # the custom calls; status n + 1 says that call n failed
-    failures: list[str] = field(default_factory=list)  # what to tell the user then
-    host_calls: list[int] = field(default_factory=list)  # the numbers of those that run in Python
-    parts: list[Instruction | None] = field(default_factory=list)  # what each mark times; None for the clock itself
-    scratch_bytes: int = 0  # for each thread
-    threads: int = 1  # that it can use
-    shared: dict[object, Function] = field(default_factory=dict)  # kernels and custom calls, by their text
-    listings: Listings = field(default_factory=dict)  # if they were asked for
+    def __init__(self, plan: Plan, target: Target, shared: dict[object, Function]) -> None:
+        self.plan, self.target = plan, target
+        self.shared = shared  # kernels and custom calls, by their text
+        self.functions: list[Function] = []
+        self.constants: dict[Literal, int] = {}
+        self.calls: list[Instruction] = []  # the custom calls; status n + 1 says that call n failed
+        self.failures: list[str] = []  # what to tell the user then
+        self.host_calls: list[int] = []  # the numbers of those that run in Python
+        self.parts: list[Instruction | None] = []  # what each mark times; None for the clock itself
+        self.scratch_bytes = 0  # for each thread
+        self.threads = 1  # that it can use
+        self.listings: Listings = {}  # if they were asked for
 
     @property
     def full_plan(self) -> Plan:

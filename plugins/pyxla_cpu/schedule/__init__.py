@@ -1,7 +1,7 @@
 """Turns loop nests into statements for one target: loop order, SIMD vectors, unrolling, tiles and tasks.
 
 width.py       how wide the vectors of a whole program are
-effort.py      how much code each kernel is worth
+effort.py      how much code each kernel is worth, by the trip counts of trips.py
 rows.py        the nests of one task of a row fusion; prefetch.py has them fetch the next task's rows
 normalize.py   the variables that a nest is best written in
 matmul/        a contraction that fills tiles, as a blocked GEMM

@@ -42,7 +42,7 @@ class _Stretch(NamedTuple):
     lanes: tuple[int, ...]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loops:
     """How to run over `variables`, outermost first."""
 

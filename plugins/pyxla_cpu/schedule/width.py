@@ -11,7 +11,7 @@ from dataclasses import replace
 from pyxla import Module
 from pyxla.plugin import Computation, ops
 from pyxla.provisional import own_count
-from pyxla_cpu.schedule.effort import trip_count
+from pyxla_cpu.schedule.trips import trip_count
 from pyxla_cpu.targets import Target
 
 _WIDE, _NARROW = 64, 32  # bytes
@@ -24,6 +24,11 @@ def suited_target(module: Module, target: Target) -> Target:
     if _instructions(module, _NARROW) >= target.wide_vector_gain * _instructions(module, _WIDE):
         return target
     return narrowed(target)
+
+
+def widths(target: Target) -> list[Target]:
+    """All that `suited_target` may choose from."""
+    return [target, narrowed(target)] if target.wide_vector_gain else [target]
 
 
 def narrowed(target: Target) -> Target:
