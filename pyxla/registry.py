@@ -60,23 +60,17 @@ class Plugin:
         """What the plugin returns from `hook`."""
         with forks.postponed(), _LOCK:
             if hook in self.hooks and hook not in self._records and self.failure is None:
-                # A plugin that fails in any hook must add nothing, so all are called at once. Ours are known to
-                # be whole, and calling only the one that is needed keeps a first compile short.
-                self._load([hook] if self.package == DISTRIBUTION else self.hooks)
+                self._load(hook)
             return self._records.get(hook, [])
 
     def names(self, hook: str) -> list[str]:
         """The names that the plugin claims through `hook`."""
         return [_name_of(record) for record in self.records(hook)]
 
-    def _load(self, wanted: Sequence[str]) -> None:
+    def _load(self, needed: str) -> None:
         try:
-            manager = pluggy.PluginManager(_GROUP)
-            manager.add_hookspecs(hooks)
-            manager.register(self.entry_point.load())
-            manager.check_pending()
-            for hook in wanted:
-                records = [record for result in getattr(manager.hook, hook)() for record in result]
+            for hook, results in self._call(self.entry_point.load(), needed).items():
+                records = [record for result in results for record in result]
                 for record in records:
                     if not (isinstance(record, _RECORDS[hook]) and isinstance(_name_of(record), str)):
                         raise PluginError(f"{hook} must give named {_RECORDS[hook].__name__} records, not {record!r}")
@@ -84,6 +78,19 @@ class Plugin:
         except (Exception, SystemExit) as error:
             self.failure, self._records = f"{type(error).__name__}: {error}", {}
             warnings.warn(f"the pyxla plugin {self} did not load: {self.failure}", RuntimeWarning, stacklevel=2)
+
+    def _call(self, module: Any, needed: str) -> dict[str, list[Any]]:
+        """A plugin that fails in any hook must add nothing, so all are checked and called at once.
+
+        Ours are known to be whole, and calling only the one that is needed keeps a first compile short.
+        """
+        if self.package == DISTRIBUTION:
+            return {needed: [getattr(module, needed, list)()]}
+        manager = pluggy.PluginManager(_GROUP)
+        manager.add_hookspecs(hooks)
+        manager.register(module)
+        manager.check_pending()
+        return {hook: getattr(manager.hook, hook)() for hook in self.hooks}
 
 
 class Table(Mapping[str, Record], Generic[Record]):

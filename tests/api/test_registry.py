@@ -96,3 +96,10 @@ def test_a_name_claimed_twice_is_an_error_that_names_both(install, capsys):
     assert registry.backend("interpreter").name == "interpreter"
     main(["plugins"])
     assert "conflict in backends: echo" in capsys.readouterr().out
+
+
+def test_our_own_plugins_pass_the_checks_that_they_are_spared():
+    for ours in (each for each in registry.plugins() if each.package == registry.DISTRIBUTION):
+        stranger = registry.Plugin(ours.entry_point, "a stranger", ours.hooks)
+        assert [*map(stranger.names, ours.hooks)] == [*map(ours.names, ours.hooks)]
+        assert stranger.failure is None

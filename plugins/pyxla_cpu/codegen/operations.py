@@ -187,7 +187,7 @@ class Operations:
         while step is not target:
             step = _conversion_step(step, target)
             text = f"__builtin_convertvector({text}, {self.library.type(step, x.width)})"
-        if instruction := self.target.conversions.get((x.type, target, x.width)):
+        if instruction := self.target.conversion and self.target.conversion(x.type, target, x.width):
             text = instruction.format(V=self.library.type(target, x.width), x=x.text, portably=text)
         return self.define(text, target, x.width, x)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pyxla import ElementType
@@ -11,7 +11,7 @@ from pyxla.provisional import Machine
 NARROWEST_VECTOR_BYTES = 16  # that every vector unit has
 LINE_PAIR_BYTES = 128  # processors fetch cache lines in pairs, so threads should not write to the same one
 
-Conversions = Mapping[tuple[ElementType, ElementType, int], str]
+Conversion = Callable[[ElementType, ElementType, int], str | None]
 """For a source type, a result type and a lane count: C in which `{V}`, `{x}` and `{portably}` are to be filled in."""
 
 
@@ -22,7 +22,7 @@ class Target(Machine):
     flags: tuple[str, ...] = ()
     architectures: tuple[str, ...] = ()  # on which it can run in this process, if the processor has `features`
     extensions: tuple[str, ...] = ()  # further features, which the native target has if the processor does
-    conversions: Conversions = field(default_factory=dict, repr=False)
+    conversion: Conversion | None = field(default=None, repr=False)
     divider_bytes: int = 32  # a wider vector is divided no faster than its halves
     accumulators: int = 8  # independent ones that keep two four-cycle adders busy
     long_chain: int = 24  # dependent instructions; the processor does not look past more, to the next vector's

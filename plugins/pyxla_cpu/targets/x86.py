@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pyxla import ElementType
-from pyxla.provisional import CORE_TYPES, DotProduct
-from pyxla_cpu.targets.target import Conversions, Target
+from pyxla.provisional import DotProduct
+from pyxla_cpu.targets.target import Target
 
 _S8, _U8, _S16, _S32 = (ElementType[each] for each in ("S8", "U8", "S16", "S32"))
 _X86 = ("x86_64", "amd64")
 _HASWELL = ("avx2", "fma", "bmi1", "bmi2", "f16c", "movbe", "abm")
+_LETTERS = {8: "b", 16: "w", 32: "d", 64: "q"}
+_TO_DOUBLE = {_S32: "vcvtdq2pd", ElementType.F32: "vcvtps2pd"}
 
 
-def _resizes(vector_bytes: int) -> Conversions:
-    """gcc takes many instructions to change the size of a vector's integers, where one will do."""
-    found, letters = {}, {8: "b", 16: "w", 32: "d", 64: "q"}
-    integers = [each for each in CORE_TYPES if each.is_integer]
-    for old, new, lanes in ((old, new, lanes) for old in integers for new in integers for lanes in (4, 8, 16, 32)):
-        narrow, wide = sorted([old.byte_width * lanes, new.byte_width * lanes])
-        extension = "" if new.bits < old.bits else "sx" if old.is_signed else "zx"
-        macro, needed_bytes = ("EXTEND_AVX2", 32) if extension and wide == 32 else ("RESIZE_AVX512", 64)
-        if 8 <= narrow < wide and wide in (32, 64) and needed_bytes <= vector_bytes:
-            instruction = f"vpmov{extension}{letters[old.bits]}{letters[new.bits]}"
-            found[old, new, lanes] = f'{macro}({{V}}, "{instruction}", {{x}}, {{portably}})'
+def _resize(old: ElementType, new: ElementType, lanes: int, vector_bytes: int) -> str | None:
+    """gcc takes many instructions to change the size of a vector's elements, where one will do."""
+
+    def spelled(macro: str, instruction: str, operand: str = "{x}") -> str:
+        return f'{macro}({{V}}, "{instruction}", {operand}, {{portably}})'
+
+    narrow, wide = sorted([old.byte_width * lanes, new.byte_width * lanes])
+    if new is ElementType.F64 and old in _TO_DOUBLE and 32 <= wide <= vector_bytes:
+        return spelled("RESIZE_AVX2" if wide == 32 else "RESIZE_AVX512", _TO_DOUBLE[old])
+    if not (old.is_integer and new.is_integer) or narrow == wide:
+        return None
+    extension = "" if new.bits < old.bits else "sx" if old.is_signed else "zx"
+    instruction = f"vpmov{extension}{_LETTERS[old.bits]}{_LETTERS[new.bits]}"
     # Four bytes, as the mask of four f64 is stored, reach a vector register only in the guise of a float.
-    for old, new in ((old, new) for old in integers for new in integers if old.bits == 8 and new.bits >= 32):
-        instruction = f"vpmov{'sx' if old.is_signed else 'zx'}b{letters[new.bits]}"
-        found[old, new, 4] = f'RESIZE_AVX2({{V}}, "{instruction}", BITCAST(f32, {old}x4, {{x}}), {{portably}})'
-    if vector_bytes == 32:
-        for old, new in ((old, new) for old in integers for new in integers if (old.bits, new.bits) == (32, 8)):
-            found[old, new, 8] = "LOW_BYTES_AVX2({V}, {x}, {portably})"
-    for old, instruction in (ElementType.S32, "vcvtdq2pd"), (ElementType.F32, "vcvtps2pd"):
-        for lanes, macro in [(4, "RESIZE_AVX2"), (8, "RESIZE_AVX512")][: vector_bytes // 32]:
-            found[old, ElementType.F64, lanes] = f'{macro}({{V}}, "{instruction}", {{x}}, {{portably}})'
-    return found
+    if (old.bits, lanes) == (8, 4) and new.bits >= 32:
+        return spelled("RESIZE_AVX2", instruction, f"BITCAST(f32, {old}x4, {{x}})")
+    if (old.bits, new.bits, lanes, vector_bytes) == (32, 8, 8, 32):
+        return "LOW_BYTES_AVX2({V}, {x}, {portably})"
+    if narrow < 8 or lanes < 4 or wide not in (32, 64):
+        return None
+    if extension and wide == 32:
+        return spelled("EXTEND_AVX2", instruction)
+    return spelled("RESIZE_AVX512", instruction) if vector_bytes == 64 else None
 
 
 _PMADDWD = DotProduct("sse2", _S16, _S16, _S32, 2, "pmaddwd", registers=1)
@@ -55,7 +60,7 @@ AVX2 = Target(
     ),
     flags=("-march=haswell",),
     architectures=_X86,
-    conversions=_resizes(32),
+    conversion=partial(_resize, vector_bytes=32),
 )
 
 AVX512 = Target(
@@ -74,7 +79,7 @@ AVX512 = Target(
     ),
     flags=("-march=skylake-avx512", "-mprefer-vector-width=512"),
     architectures=_X86,
-    conversions=_resizes(64),
+    conversion=partial(_resize, vector_bytes=64),
     wide_vector_gain=1.35,  # Intel's lower their clock by a quarter for milliseconds after any 512-bit instruction
 )
 
