@@ -65,6 +65,8 @@ SMALL = [
     dot("s8[7,37]", "u8[37,21]"),
     dot("s8[38,9]", "s8[19,38]", (0, 1)),
     dot("u8[9,36]", "u8[36,8]"),
+    dot("u8[9,56]", "u8[56,8]"),  # rows that end after more than 16 lanes
+    dot("u8[9,123]", "s8[123,8]"),
     convolution("s8[1,5,4,8]", "s8[3,3,8,32]", is_constant=True),
     convolution("u8[2,4,5,3]", "s8[3,3,3,10]"),
 ]

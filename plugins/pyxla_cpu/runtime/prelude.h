@@ -83,6 +83,9 @@ SCALAR_TYPE(f64, double);
 #define HAS_MASKS(bytes) 0
 #endif
 
+/* The mask of the first `count` lanes. */
+#define FIRST_OF(lanes, count) __builtin_choose_expr((lanes) > 16, (1ull << (count)) - 1, (u16)((1ull << (count)) - 1))
+
 #if defined(__FMA__)
 #define HAS_FMA(bytes) HAS_AVX(bytes)
 #elif defined(__aarch64__)

@@ -1,10 +1,10 @@
-/* Templates for vectors of any type. c/library.py explains the placeholders. */
+/* Templates for vectors of any type. codegen/library.py explains the placeholders. */
 
 /* The first `count` lanes; the rest are 0. Nothing beyond them is touched. */
 INLINE V load_first_V(const any_T *p, int count) {
     V v = {0};
 #if HAS_MASKS(BYTES)
-    __asm__("vmovdqu" "BITS" " %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(AT(V, p, 0)), "Yk"((unsigned short)((1 << count) - 1)));
+    __asm__("vmovdqu" "BITS" " %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(AT(V, p, 0)), "Yk"(FIRST_OF(LANES, count)));
 #elif HAS_AVX(BYTES) && BITS >= 32
     static const int ramp[] = {-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0};
     __asm__("vmaskmovps %1, %2, %0" : "=x"(v) : "m"(AT(V, p, 0)), "x"(AT(V, ramp, 8 - count * (BITS / 32))));
@@ -16,7 +16,7 @@ INLINE V load_first_V(const any_T *p, int count) {
 
 INLINE void store_first_V(any_T *p, V v, int count) {
 #if HAS_MASKS(BYTES)
-    __asm__("vmovdqu" "BITS" " %1, %0%{%2%}" : "+m"(AT(V, p, 0)) : "v"(v), "Yk"((unsigned short)((1 << count) - 1)));
+    __asm__("vmovdqu" "BITS" " %1, %0%{%2%}" : "+m"(AT(V, p, 0)) : "v"(v), "Yk"(FIRST_OF(LANES, count)));
 #else
     __builtin_memcpy(p, &v, (size_t)count * sizeof(T));
 #endif
