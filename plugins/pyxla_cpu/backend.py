@@ -34,7 +34,8 @@ _MOST_STANDING_BY = 5
 def compile_module(
     module: Module, threads: int | None, target: str, assume_finite: bool = False, flush_subnormals: bool = True
 ) -> CompiledModule:
-    compilation = Compilation(module, runnable_target(target), threads or system.available_cores(), assume_finite)
+    chosen = runnable_target(target) if flush_subnormals else runnable_target(target).keeping_subnormals()
+    compilation = Compilation(module, chosen, threads or system.available_cores(), assume_finite)
     return CompiledModule(compilation, flush_subnormals=flush_subnormals)
 
 

@@ -107,13 +107,14 @@ class Compiler:
         stub = Stub(request, boundary)
         is_watched = report.is_watched(entry.name)
         source = Source.of(boundary, local, needs_locations=bool(callbacks) or is_watched)
-        options = replace(self._options, threads=max(self._options.threads // devices, 1))
+        flush = getattr(jax.config, "jax_cpu_flush_subnormals", True)
+        target = self._options.target if flush else self._options.target.keeping_subnormals()
+        options = replace(self._options, target=target, threads=max(self._options.threads // devices, 1))
         program = Program(source, options, request.client, len(callbacks))
         if is_watched:
             artifact, times = report.watch(entry, program.compilation(callbacks))
         else:
             (artifact, entry.cached), times = _build(program, callbacks), None
-        flush = getattr(jax.config, "jax_cpu_flush_subnormals", True)
         loaded = Executable(artifact, callbacks, _explain, flush_subnormals=flush, teams=devices, times=times)
         executable = stub.finish(loaded, entry.usage)
         request.attach(executable, program)

@@ -1,27 +1,30 @@
 """Readies 8-bit contractions for a machine that has dot-product instructions.
 
-Both operands stay bytes, and a zero point becomes a constant term of the result.
+Both operands stay bytes, and a zero point becomes a term of the result, which is constant if the weights are.
 
     dot(convert(x) - 3, w)     =>     dot(x, w) - 3 * sum(w, over K)
 
-Activations change their sign by way of that zero point, if the machine is faster for it: x86 takes unsigned ones, and
-Arm signed ones. Without vectors, weights also get K as their last dimension.
+An operand changes its sign by way of that zero point, if the machine is faster for it: x86 takes one of each sign, and
+Arm two of the same. Without vectors, weights also get K as their last dimension.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from pyxla.analysis.patterns import uniform_value
 from pyxla.formulas.term import Term
-from pyxla.ir import Builder, ElementType, Instruction, Module, ops
+from pyxla.ir import Builder, ElementType, Instruction, Module, Shape, ops
 from pyxla.ir.rewrite import rewrite_where
 from pyxla.machine import Machine
 from pyxla.optimize.packed_weights import has_small_weights
+from pyxla.optimize.widening import rows_and_columns
+
+_FEWEST_ROWS, _FEWEST_COLUMNS = 8, 32
 
 _S8, _U8, _S32 = ElementType.S8, ElementType.U8, ElementType.S32
 
@@ -46,31 +49,43 @@ def _narrowed(build: Builder, contraction: Instruction, machine: Machine) -> Ins
     lhs, rhs = (_as_bytes(build, each) for each in contraction.operands)
     if not lhs or not rhs:
         return None
-    if isinstance(rhs.array.op, ops.Constant) and not isinstance(lhs.array.op, ops.Constant):
-        lhs = _with_faster_sign(build, lhs, rhs.array, machine)
-    operands, correction = [lhs.array, rhs.array], None
-    for side, (weights, other) in enumerate([(lhs, rhs), (rhs, lhs)]):
-        constant = weights.array.op
-        if isinstance(constant, ops.Constant) and constant.literal and (side or isinstance(op, ops.Dot)):
-            values = constant.literal.view()
-            if other.zero_point:
-                sums, placement = _sums_over_k(op, side, values, shape.rank)
-                correction = build.broadcast(build.constant(other.zero_point * sums, _S32), shape.dimensions, placement)
-            if not machine.vector_bytes:
-                op, order = _with_k_last(op, side, values.shape)
-                if order != sorted(order):
-                    operands[side] = build.constant(values.transpose(order))
-        elif other.zero_point:
+    rows, columns = rows_and_columns(contraction)
+    repays_sums = rows >= _FEWEST_ROWS and columns >= _FEWEST_COLUMNS  # that are taken at run time
+    if _values(rhs) is not None or (repays_sums and isinstance(op, ops.Convolution)):
+        lhs = _with_faster_sign(build, lhs, rhs, machine, has_small_weights(rhs.array))
+    elif repays_sums:  # it is packed anyway
+        rhs = _with_faster_sign(build, rhs, lhs, machine)
+    for zero_point, summed in (lhs.zero_point, rhs), (rhs.zero_point, lhs):
+        if zero_point and _values(summed) is None and not repays_sums:
             return None
-    result = build.keep(contraction.with_operands(tuple(operands), op))
-    return build.subtract(result, correction) if correction else result
+    if rhs.zero_point and isinstance(op, ops.Convolution):
+        return None
+
+    # (x - a) (w - b) = x w - a (w - b) - b x
+    corrections = [
+        _sums_over_k(build, op, shape, side, summed, zero_point)
+        for side, summed, zero_point in [(1, rhs, lhs.zero_point), (0, _Bytes(lhs.array), rhs.zero_point)]
+        if zero_point
+    ]
+    operands = [lhs.array, rhs.array]
+    for side, values in enumerate(map(_values, (lhs, rhs)) if not machine.vector_bytes else ()):
+        if values is not None and (side or isinstance(op, ops.Dot)):
+            op, order = _with_k_last(op, side, values.shape)
+            if order != sorted(order):
+                operands[side] = build.constant(values.transpose(order))
+    return reduce(build.subtract, corrections, build.keep(contraction.with_operands(tuple(operands), op)))
 
 
-def _with_faster_sign(build: Builder, x: _Bytes, weights: Instruction, machine: Machine) -> _Bytes:
+def _values(x: _Bytes) -> np.ndarray | None:
+    op = x.array.op
+    return op.literal.view() if isinstance(op, ops.Constant) and op.literal else None
+
+
+def _with_faster_sign(build: Builder, x: _Bytes, partner: _Bytes, machine: Machine, is_small: bool = False) -> _Bytes:
     own = _dtype(x)
     other, offset = (_U8, 128) if own is _S8 else (_S8, -128)
-    rest = weights.shape.element_type, _S32, has_small_weights(weights)
-    if machine.word_terms(other, *rest) <= machine.word_terms(own, *rest):
+    rest = _dtype(partner), _S32, is_small
+    if _values(x) is not None or machine.word_terms(other, *rest) <= machine.word_terms(own, *rest):
         return x
     flipped = Term(build, x.array).bitcast(_U8) ^ 128
     return _Bytes(flipped.bitcast(other).instruction, x.zero_point + offset)
@@ -111,15 +126,24 @@ def _dot_axes(op: ops.Dot, side: int, rank: int) -> tuple[list[int], list[int], 
     return list(batch), [d for d in range(rank) if d not in batch + k], list(k)
 
 
-def _sums_over_k(op: ops.Dot | ops.Convolution, side: int, w: np.ndarray, rank: int) -> tuple[np.ndarray, list[int]]:
-    """Also which of the result's `rank` dimensions they run along. A convolution has no padding by now."""
+def _sums_over_k(
+    build: Builder, op: ops.Dot | ops.Convolution, result: Shape, side: int, x: _Bytes, factor: int
+) -> Instruction:
+    """An operand's sums times `factor`, spread over the result. A convolution has no padding by now."""
+    shape = x.array.shape
     if isinstance(op, ops.Convolution):
-        by_feature = np.moveaxis(w, op.dimensions.kernel_output_feature, 0)
-        return by_feature.reshape(len(by_feature), -1).sum(1, np.int64), [op.dimensions.output_feature]
-    batch, free, k = _dot_axes(op, side, w.ndim)
-    sums = w.transpose(batch + free + k).sum(tuple(range(w.ndim - len(k), w.ndim)), np.int64)
-    first_free = rank - len(free) if side else len(batch)
-    return np.asarray(sums), [*range(len(batch)), *range(first_free, first_free + len(free))]
+        kept, placement = [op.dimensions.kernel_output_feature], [op.dimensions.output_feature]
+    else:
+        batch, free, _ = _dot_axes(op, side, shape.rank)
+        first_free = result.rank - len(free) if side else len(batch)
+        kept, placement = batch + free, [*range(len(batch)), *range(first_free, first_free + len(free))]
+    k, order = [d for d in range(shape.rank) if d not in kept], [sorted(kept).index(d) for d in kept]
+    if (values := _values(x)) is not None:  # which has no zero point
+        sums = build.constant(np.asarray(factor * values.sum(tuple(k), np.int64)).transpose(order), _S32)
+    else:
+        terms = build.subtract(build.convert(x.array, _S32), x.zero_point)
+        sums = build.multiply(build.transpose(build.reduce(terms, 0, k), order), factor)
+    return build.broadcast(sums, result.dimensions, placement)
 
 
 def _with_k_last(

@@ -2,7 +2,7 @@
 
     f32 dot(bf16[2048,1024] w, bf16[1024] x)     =>     f32 dot(bf16[2048,1024] w, f32[1024] convert(x))
 
-That goes for an operand that stays in the L1 cache, and for a convolution's image, whose windows overlap. Integers stay
+That goes for an operand that stays in the L1 cache, and for a convolution's image, whose windows overlap. Operands stay
 narrow where a microkernel will multiply them with the machine's dot-product instructions.
 """
 
@@ -49,13 +49,20 @@ def _shares_windows(contraction: Instruction) -> bool:
 def _is_faster_narrow(contraction: Instruction, machine: Machine) -> bool:
     if terms_in_a_word(contraction, machine) == 1:
         return False
+    rows, columns = rows_and_columns(contraction)
+    takes_any_rows = isinstance(contraction.op, ops.Convolution) or isinstance(contraction.operands[1].op, ops.Constant)
+    return columns >= _FEWEST_COLUMNS and (rows >= _FEWEST_ROWS or takes_any_rows)
+
+
+def rows_and_columns(contraction: Instruction) -> tuple[int, int]:
+    """Of each of the matmuls that a batch or the groups of a convolution stand for."""
     op, sizes, rhs = contraction.op, contraction.shape.dimensions, contraction.operands[1]
     if isinstance(op, ops.Convolution):
-        return sizes[op.dimensions.output_feature] // op.feature_group_count >= _FEWEST_COLUMNS
+        features = sizes[op.dimensions.output_feature]
+        return math.prod(sizes) // max(features, 1), features // op.feature_group_count
     assert isinstance(op, ops.Dot)
     columns = math.prod(rhs.shape.dimensions[d] for d in op.rhs_free(rhs.shape.rank))
-    rows = math.prod(sizes[len(op.lhs_batch) :]) // max(columns, 1)
-    return columns >= _FEWEST_COLUMNS and (rows >= _FEWEST_ROWS or isinstance(rhs.op, ops.Constant))
+    return math.prod(sizes[len(op.lhs_batch) :]) // max(columns, 1), columns
 
 
 def widened(build: Builder, x: Instruction, accumulator: ElementType) -> Instruction:

@@ -67,6 +67,8 @@ SMALL = [
     dot("u8[9,36]", "u8[36,8]"),
     dot("u8[9,56]", "u8[56,8]"),  # rows that end after more than 16 lanes
     dot("u8[9,123]", "s8[123,8]"),
+    dot("s8[9,30]", "s8[33,30]", (1, 1), zero_point=5),  # its correction is summed at run time
+    convolution("s8[1,4,3,4]", "s8[3,3,4,32]"),
     convolution("s8[1,5,4,8]", "s8[3,3,8,32]", is_constant=True),
     convolution("u8[2,4,5,3]", "s8[3,3,3,10]"),
 ]

@@ -1,5 +1,5 @@
 /* Templates for the instructions that add a few products to each 32-bit lane of `total`. The same lane of `a` and of
- * `b` holds their factors: two of 16 bits, or four of 8. All wrap. A target's table names them. */
+ * `b` holds their factors: two of 16 bits, or four of 8. Integers wrap. A target's table names them. */
 
 INLINE V field_V(V words, int number, int bits, int is_signed) {
     U top = (U)words << (32 - bits * (number + 1));
@@ -16,6 +16,12 @@ INLINE V add_products_V(V total, V a, V b, int bits, int a_is_signed, int b_is_s
 #define ARM_ENCODED(opcode) \
     ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
     ".set .Lnumber_v\\n, \\n\n.endr\n.inst " opcode " + .Lnumber_%0 + (.Lnumber_%1 << 5) + (.Lnumber_%2 << 16)"
+
+INLINE V add_products_of_bf16_V(V total, V a, V b) {
+    typedef f32 floats __attribute__((vector_size(BYTES)));
+    floats sum = (floats)total + (floats)((U)a >> 16 << 16) * (floats)((U)b >> 16 << 16);
+    return (V)(sum + (floats)((U)a << 16) * (floats)((U)b << 16));
+}
 
 /* The add is in the same statement, or gcc would hold so many products that the accumulators leave their registers. */
 INLINE V pmaddwd_V(V total, V a, V b) {
@@ -77,6 +83,16 @@ INLINE V vex_vpdpwssd_V(V total, V a, V b) {
     return total;
 #else
     return pmaddwd_V(total, a, b);
+#endif
+}
+
+/* The lanes of `total` are the bits of f32 sums, and the factors are bf16. Subnormals count as zero. */
+INLINE V vdpbf16ps_V(V total, V a, V b) {
+#if HAS_MASKS(BYTES)
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    return total;
+#else
+    return add_products_of_bf16_V(total, a, b);
 #endif
 }
 

@@ -39,6 +39,7 @@ def runnable_targets() -> list[Target]:
 def native_target() -> Target:
     """The fastest that runs here, with this processor's own cache and extensions."""
     own, target = system.processor(), runnable_targets()[0]
-    features = (*target.features, *(each for each in target.extensions if each in own.features))
+    useful = own.features.difference(x86.SLOW_EXTENSIONS.get(own.vendor, ()))
+    features = (*target.features, *(each for each in target.extensions if each in useful))
     gain = target.wide_vector_gain and x86.WIDE_VECTOR_GAINS.get(own.vendor, target.wide_vector_gain)
     return replace(target, features=features, l2_bytes=own.l2_bytes or target.l2_bytes, wide_vector_gain=gain)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyxla import ElementType
 from pyxla.provisional import Machine
@@ -32,3 +32,7 @@ class Target(Machine):
     far_bytes: int = 2 << 20  # no cache near the core holds an array of that size
     # How many times fewer instructions a program must take in whole vectors than in halves, to be given whole ones.
     wide_vector_gain: float = 0
+
+    def keeping_subnormals(self) -> Target:
+        """Without the dot products of floats, which flush them in any mode."""
+        return replace(self, dot_products=tuple(each for each in self.dot_products if each.accumulator.is_integer))

@@ -8,11 +8,11 @@ from pyxla import ElementType
 from pyxla.provisional import DotProduct
 from pyxla_cpu.targets.target import Target
 
-_S8, _U8, _S16, _S32 = (ElementType[each] for each in ("S8", "U8", "S16", "S32"))
+_S8, _U8, _S16, _S32, _BF16, _F32 = (ElementType[each] for each in ("S8", "U8", "S16", "S32", "BF16", "F32"))
 _X86 = ("x86_64", "amd64")
 _HASWELL = ("avx2", "fma", "bmi1", "bmi2", "f16c", "movbe", "abm")
 _LETTERS = {8: "b", 16: "w", 32: "d", 64: "q"}
-_TO_DOUBLE = {_S32: "vcvtdq2pd", ElementType.F32: "vcvtps2pd"}
+_TO_DOUBLE = {_S32: "vcvtdq2pd", _F32: "vcvtps2pd"}
 
 
 def _resize(old: ElementType, new: ElementType, lanes: int, vector_bytes: int) -> str | None:
@@ -76,6 +76,7 @@ AVX512 = Target(
         DotProduct("avx512_vnni", _S16, _S16, _S32, 2, "vpdpwssd"),
         _VPMADDUBSW,
         _PMADDWD._replace(feature="avx512bw"),
+        DotProduct("avx512_bf16", _BF16, _BF16, _F32, 2, "vdpbf16ps"),
     ),
     flags=("-march=skylake-avx512", "-mprefer-vector-width=512"),
     architectures=_X86,
@@ -85,3 +86,6 @@ AVX512 = Target(
 
 WIDE_VECTOR_GAINS = {"AuthenticAMD": 1.1}
 """AMD's keep their clock, and only pay for the masks that short rows need in wide vectors."""
+
+SLOW_EXTENSIONS = {"GenuineIntel": ("avx512_bf16",)}
+"""Intel's take at least as long for a pair of bf16 products as for two f32 multiply-adds."""

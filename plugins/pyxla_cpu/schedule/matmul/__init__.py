@@ -14,7 +14,7 @@ variables in `lhs` alone; the others are a batch. Then:
 Constant weights come in panels already (`pyxla.optimize.packed_weights`), and are read where they are.
 
 `recognition` sorts the variables, `blocking` chooses the sizes, and `lowering` writes the loops. Plain floats are
-packed and multiplied by `routines`, which all programs share. `words` has what is particular to narrow integers, and
+packed and multiplied by `routines`, which all programs share. `words` has what is particular to narrow types, and
 `prefetch` fetches the next block meanwhile. `matvec` is for a single column.
 """
 

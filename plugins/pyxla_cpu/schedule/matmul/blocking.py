@@ -48,7 +48,7 @@ class Tile(NamedTuple):
 class KBlocks(NamedTuple):
     """The terms, cut into blocks. `number` runs over the blocks, and `variables` over the terms of one.
 
-    For narrow integers they count words, and `point` is at a word's first term.
+    For narrow types they count words, and `point` is at a word's first term.
     """
 
     number: Var

@@ -32,6 +32,7 @@ from pyxla.provisional import (
     extents,
     flatten,
     select,
+    storage_type,
     unflatten,
     volume,
     walk,
@@ -45,6 +46,7 @@ from pyxla_cpu.schedule.matmul.blocking import Blocking, choose_blocking
 from pyxla_cpu.schedule.matmul.prefetch import fetch_next_block
 from pyxla_cpu.schedule.matmul.recognition import Matmul, kept_where
 from pyxla_cpu.schedule.matmul.routines import Routines, table
+from pyxla_cpu.schedule.matmul.words import WORD
 from pyxla_cpu.schedule.normalize import in_step
 from pyxla_cpu.schedule.scratch import Scratch
 from pyxla_cpu.targets import Target
@@ -99,6 +101,7 @@ class _Lowering:
     def __init__(self, matmul: Matmul, blocking: Blocking, scratch: Scratch, target: Target, is_tailored: bool) -> None:
         self.matmul, self.blocking, self.k, self.target = matmul, blocking, blocking.k, target
         tile, dtype = blocking.tile, matmul.accumulator
+        self.held = WORD if matmul.words else dtype  # in the microkernel's registers
         self.lhs = arithmetic.widen(matmul.lhs, matmul.lhs_type, dtype)
         self.rhs = arithmetic.widen(matmul.rhs, matmul.rhs_type, dtype)
 
@@ -120,16 +123,17 @@ class _Lowering:
         self.kept_where = kept_where(matmul) if len(matmul.rows) == 1 and blocking.packs else None
         self.packed: Array | None = None
         if blocking.packs:
-            self.packed = scratch.take(Array("packed", dtype, volume(self.k.variables) * blocking.block_columns))
+            self.packed = scratch.take(Array("packed", self.held, volume(self.k.variables) * blocking.block_columns))
         self.strip: Array | None = None
         if length := blocking.strip_rows:
             self.strip = scratch.take(Array("strip", dtype, volume(self.k.variables) * length))
             self.first_in_strip = (number * tile.rows // length * length).clamp(0, tile.run - length)
             self.tile_in_strip = number % (length // tile.rows)
         self.widened: Array | None = None
-        held = matmul.words.lhs_type if matmul.words else dtype
-        if not self.strip and (matmul.lhs_type is not held or (matmul.words and not _lies_in_words(matmul))):
-            self.widened = scratch.take(Array("widened", held, tile.rows * volume(self.k.variables) * matmul.depth))
+        term = matmul.words.lhs_type if matmul.words else dtype
+        if not self.strip and (matmul.lhs_type is not term or (matmul.words and not _lies_in_words(matmul))):
+            terms = tile.rows * volume(self.k.variables) * matmul.depth
+            self.widened = scratch.take(Array("widened", storage_type(term), terms))
 
         self.panel, self.row, self.scratch = Var(blocking.block_panels), Var(tile.rows), scratch
         self.panels = (Index(blocking.panels) - self.block * blocking.block_panels).clamp(0, blocking.block_panels)
@@ -156,7 +160,7 @@ class _Lowering:
             start = (steps.begin - done).clamp(0, count)
             stop -= (stop - (steps.end - done)).clamp(0, count)  # the lesser of the two
         multiply = self._call_microkernel(*self.operands) if self.operands else [self._microkernels()]
-        each_tile = [*self._fill_strip(start), *self._widen_rows(), *multiply, *self._finish_rows()]
+        each_tile = [*self._fill_strip(start), *self._widen_rows(), *self._end_rows(), *multiply, *self._finish_rows()]
         tiles = For(self.tile_in_group, each_tile, start, stop)
         return [For(self.group, [For(self.k.number, [*self._pack(), tiles])], first_group, last_group)]
 
@@ -177,16 +181,16 @@ class _Lowering:
         return self._over_k(self._over_columns(Nest((columns,), stores), {columns: blocking.tile.vectors}))
 
     def _rhs_word(self) -> Scalar:
-        """Terms beyond the end of K are zero, so it does not matter what they meet."""
-        words, last, zero = self.matmul.words, self.matmul.k[-1], Const(self.matmul.accumulator, 0)
+        """Terms beyond the end of K are zero, so it does not matter what integers they meet."""
+        words, last, zero = self.matmul.words, self.matmul.k[-1], Const(WORD, 0)
         assert words
-        terms = []
+        rhs, terms = arithmetic.convert(self.matmul.rhs, WORD), []
         for at in (self.outer[last] + number for number in range(words.depth)):
             if last.extent % words.depth:
-                term = Substitution(self.outer | {last: at.clamp(0, last.extent - 1)}).scalar(self.rhs)
+                term = Substitution(self.outer | {last: at.clamp(0, last.extent - 1)}).scalar(rhs)
                 terms.append(select(within(at, last.extent), term, zero))
             else:
-                terms.append(Substitution(self.outer | {last: at}).scalar(self.rhs))
+                terms.append(Substitution(self.outer | {last: at}).scalar(rhs))
         return words.join(terms)
 
     def _fill_strip(self, start: Index) -> Body:
@@ -225,6 +229,17 @@ class _Lowering:
             width = matmul.width
         body = write_nest(nest, Loops(nest.variables, inner[-1] if inner else None, width, width))
         return body if length.is_constant else [For(variables[0], body, stop=length)]
+
+    def _end_rows(self) -> Body:
+        """The term of a word that lies beyond K meets a zero. A float must be zero too, or it might be infinite."""
+        matmul, (*outer, word) = self.matmul, self.k.variables
+        if not (self.widened and matmul.accumulator.is_float and matmul.k[-1].extent % matmul.depth):
+            return []
+        at_start, row, terms = Substitution({word: Index()}).index, Var(self.row.extent), word.extent * matmul.depth
+        end = Index(matmul.k[-1].extent) - at_start(self.outer[matmul.k[-1]])
+        offset = at_start(self._widened_offset(Index.of(row))) + end.clamp(0, terms - 1)
+        nest = Nest((row, *outer), (Store(self.widened, offset, Const(self.widened.type, 0)),))
+        return [Switch(within(end, terms), [write_nest(nest, Loops(nest.variables)), []])]
 
     def _operands_for_routine(self) -> tuple[Load, Load] | None:
         """A term of a row of the tile, and the first of a row of the panel, if there is a routine to multiply them."""
@@ -269,7 +284,7 @@ class _Lowering:
 
     def _microkernels(self) -> Statement:
         """For each panel of the block: the tile's accumulators over this block of K, and their stores."""
-        matmul, blocking, zero = self.matmul, self.blocking, Const(self.matmul.accumulator, 0)
+        matmul, blocking, zero = self.matmul, self.blocking, Const(self.held, 0)
         lane, starts = Index.of(Lane(matmul.width, matmul.width)), range(0, blocking.panel_columns, matmul.width)
         columns = [self.panel_start + lane + each for each in starts]
         rhs_vectors = [self._rhs(each, lane) for each in starts]
@@ -281,10 +296,11 @@ class _Lowering:
             for column, rhs in zip(columns, rhs_vectors, strict=True):
                 accumulator = Local(zero.type, matmul.width)
                 accumulators.append((accumulator, self._multiply_add(accumulator, lhs, rhs)))
+                total = matmul.words.total(accumulator, matmul.accumulator) if matmul.words else accumulator
                 if self.accumulators:
-                    stores.append(Store(self.accumulators, self._accumulator_offset(row, column), accumulator))
+                    stores.append(Store(self.accumulators, self._accumulator_offset(row, column), total))
                 else:
-                    stores += matmul.nest.finished(point | self._column(column), accumulator)
+                    stores += matmul.nest.finished(point | self._column(column), total)
 
         body = [
             Assign([(accumulator, zero) for accumulator, _ in accumulators]),

@@ -55,7 +55,7 @@ class Matmul(NamedTuple):
     columns: Var
     k: Sequence[Var]
     width: int
-    words: Words | None = None  # for narrow integers that one instruction takes several of
+    words: Words | None = None  # for narrow elements that one instruction takes several of
     stored_panel: int = 0  # the width of the panels in which the right operand is stored already, if it is
 
     @property
