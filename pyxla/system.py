@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import os
 import platform
@@ -26,12 +27,7 @@ LOAD_NOW = getattr(os, "RTLD_NOW", 0)
 LOAD_FOR_GOOD = LOAD_NOW | getattr(os, "RTLD_NODELETE", 0)
 
 LINK_SHARED = ("-shared",)
-_IN_ANY_PYTHON = ("memmove", "memset", "sin", "cos")  # and no newer version of these is faster
-LINK_ALONE = ("-z", "defs", "-z", "noexecstack", *(f"--ignore-unresolved-symbol={each}" for each in _IN_ANY_PYTHON))
-"""With these `ld` links without reading glibc, and fails if the code needs more of it."""
-_AS_MEMMOVE = 'void *memcpy(void *, const void *, __SIZE_TYPE__) __asm__("memmove");\n'
-LINK_ALONE_TEXT = _AS_MEMMOVE if sys.platform == "linux" else ""
-"""C that spares a file `memcpy`. A name that no library was read for gets glibc's oldest version, here a slow one."""
+PAGE_BYTES = resource.getpagesize() if resource else 4096
 
 
 class Processor(NamedTuple):
@@ -41,15 +37,13 @@ class Processor(NamedTuple):
     l2_bytes: int  # 0 if it is not known
 
 
-def has_glibc() -> bool:
-    return platform.libc_ver()[0] == "glibc"
-
-
 @functools.cache
-def libm() -> str | None:
-    """The path of glibc's math library, if this process has that."""
-    found = re.search(r" (/\S+/libm\.so\.6)\n", _read("proc/self/maps"))
-    return found[1] if found else None
+def is_in_c_library(function: str) -> bool:
+    """Or in its math library, which needs the other."""
+    try:
+        return hasattr(ctypes.CDLL("libm.so.6"), function)
+    except OSError:
+        return False
 
 
 def processor() -> Processor:

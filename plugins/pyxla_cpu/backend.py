@@ -68,10 +68,10 @@ class Compilation:
         with contextlib.closing(self._new_build()) as build:
             self._stand_by()
             artifact = self._generate_into(build)
-            build.finish(self.link_flags)
+            build.wait_for_a_core()
             gc.collect(0)  # while the last C compiler runs, rather than after it
             cache.own_versions()  # likewise
-            artifact = artifact._replace(library=build.link(self.link_flags))
+            artifact = artifact._replace(library=build.link(artifact.entry, self.link_flags))
         cache.write(key, artifact.to_bytes(known))
         return artifact
 
@@ -132,8 +132,7 @@ class Compilation:
             with contextlib.closing(self._new_build()) as build:
                 for source in found:
                     build.compile(source)
-                build.finish(self.link_flags)
-                cache.write(key, library := build.link(self.link_flags))
+                cache.write(key, library := build.link(program.functions[-1].name, self.link_flags))
         return self._describe(program, library)
 
     def _new_sources(self, give: Callable[[toolchain.Source], None]) -> Sources:

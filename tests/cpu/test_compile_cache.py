@@ -80,7 +80,7 @@ def test_names_do_not_count_but_everything_that_changes_the_code_does(compiles, 
 DAMAGE = {
     "emptied": lambda content: b"",
     "cut short": lambda content: content[: len(content) // 2],
-    "one bit flipped": lambda content: content[:5000] + bytes([content[5000] ^ 1]) + content[5001:],
+    "one bit flipped": lambda content: content[:-50] + bytes([content[-50] ^ 1]) + content[-49:],
 }
 
 

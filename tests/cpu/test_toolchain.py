@@ -1,7 +1,5 @@
 """Each C compiler gets the flags that it understands."""
 
-import contextlib
-import ctypes
 import os
 import re
 import shutil
@@ -23,14 +21,15 @@ def commands(tmp_path, monkeypatch):
 
     def record(name, *words, target="avx512"):
         script, log = tmp_path / name, tmp_path / "log"
-        script.write_text(f'#!/bin/sh\necho "$@" >> "{log}"\ntouch program.o program.so\n')
+        no_standby = 'case "$*" in */dev/fd/*) exit 1; esac'
+        script.write_text(f'#!/bin/sh\n{no_standby}\necho "$@" >> "{log}"\ntouch program.o program.so\n')
         script.chmod(0o700)
         monkeypatch.setenv("CC", " ".join([str(script), *words]))
         compiler = toolchain.find_compiler()
         build = toolchain.Build(compiler, 1)
         build.compile(toolchain.Source("", compiler.flags(TARGETS[target])))
-        build.link(["-lmine"])
-        return [line.split() for line in log.read_text().splitlines() if "/dev/fd" not in line]  # no script stands by
+        build.link("f", ["-lmine"])
+        return [line.split() for line in log.read_text().splitlines()]
 
     return record
 
@@ -124,34 +123,22 @@ def test_installed_routines_are_not_compiled_again_and_give_the_same_bits(tmp_pa
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_compiler_that_stands_by_is_not_held_up_by_a_forked_child():
-    waiting, (reader, writer) = standby.compiler(["gcc", "-c"]), os.pipe()
+    waiting, (reader, writer) = standby.Standby(["gcc", "-c"]), os.pipe()
     if not (child := os.fork()):
         os.read(reader, 1)
         os._exit(0)
-    assert b"a_function" in waiting.give(b"int a_function(void) { return 1; }").result()
+    assert b"a_function" in waiting.give("int a_function(void) { return 1; }").result()
     os.write(writer, b".")
     os.waitpid(child, 0)
     with pytest.raises(pyxla.CompileError, match="status 1"):
-        standby.compiler(["gcc", "-c"]).give(b"this is not C").result()
+        standby.Standby(["gcc", "-c"]).give("this is not C").result()
 
 
 @pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
 def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
     command, text = ["gcc", "-O2", "-S"], b"float f(float *x, int n) { return n ? x[n] * f(x, n - 1) + 1.5f : 0; }"
     ordinary = subprocess.run([*command, "-xc", "-", "-o", "-"], input=text, capture_output=True, check=True).stdout
-    waited = standby.compiler(command).give(text).result()
+    waited = standby.Standby(command).give(text.decode()).result()
     instructions = [re.findall(rb"^\t[a-z]\w*", each, re.MULTILINE) for each in (ordinary, waited)]
     assert instructions[0] == instructions[1] != []
     assert b"warm_up" not in waited
-
-
-@pytest.mark.parametrize(
-    ("body", "expected"), [("x + x", 4.0), ("__builtin_cbrt(4 * x)", 2.0), ("x * (getpid() > 0)", 2.0)]
-)
-def test_a_library_links_whatever_it_needs_of_the_system(tmp_path, body, expected):
-    with contextlib.closing(toolchain.Build(toolchain.find_compiler(), 2)) as build:
-        build.compile(toolchain.Source(f"int getpid(void); double f(double x) {{ return {body}; }}", ["-O1"]))
-        build.finish([])
-        (tmp_path / "f.so").write_bytes(build.link([]))
-    function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("f", ctypes.CDLL(str(tmp_path / "f.so"))))
-    assert function(2.0) == expected

@@ -15,7 +15,7 @@ _LENGTH_BYTES = 8
 
 
 class Artifact(NamedTuple):
-    library: bytes  # empty for a program of prebuilt kernels
+    library: bytes  # shared, or an image; empty for a program of prebuilt kernels
     entry: str  # the name of its `pyxla_program`
     temp_bytes: int
     scratch_bytes: int  # for each thread

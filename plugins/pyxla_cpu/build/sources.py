@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from pyxla.provisional import system
 from pyxla_cpu.build.toolchain import Compiler, Source
 from pyxla_cpu.codegen.files import HIDDEN, Function, file_text, partition
 from pyxla_cpu.codegen.library import runtime_text, standalone
@@ -24,13 +23,13 @@ _ROUTINE_PARAMETERS = "const pyxla_call *call"
 
 def routine_source(name: str, needs: Mapping[str, str], compiler: Compiler, target: Target) -> Source:
     entry = Function(f"{name}_shared", _ROUTINE_PARAMETERS, [f"return {name}(call);"], needs, is_foreign=True)
-    text = system.LINK_ALONE_TEXT + _ONLY_BUILTINS + file_text([entry], target)
+    text = _ONLY_BUILTINS + file_text([entry], target)
     return Source(text, [*compiler.routine_flags, *target.flags], is_routine=True)
 
 
 def shared_source(text: str, compiler: Compiler, target: Target) -> Source:
     """For the definition of a `ROUTINE`."""
-    text = f"{system.LINK_ALONE_TEXT}#define ROUTINE {HIDDEN}\n{runtime_text('prelude.h')}\n{text}\n"
+    text = f"#define ROUTINE {HIDDEN}\n{runtime_text('prelude.h')}\n{text}\n"
     return Source(text, [*compiler.routine_flags, *target.flags], is_routine=True)
 
 
@@ -70,7 +69,7 @@ class Sources:
     def finish(self, target: Target) -> None:
         if self._foreign:
             flags = [*self._compiler.general_flags, *self._foreign_flags, *target.flags]
-            self._give(Source(file_text(self._foreign, target), flags))
+            self._give(Source(file_text(self._foreign, target), flags, is_foreign=True))
         for waiting in self._loops, self._kernels:
             self._flush(waiting, target, files=2)
 
@@ -89,7 +88,7 @@ class Sources:
                 is_loop=any(each.is_loop for each in group),
                 has_dot_products=any(name.startswith("add_products") for each in group for name in each.needs),
             )
-            self._give(Source(system.LINK_ALONE_TEXT + file_text(group, target), flags))
+            self._give(Source(file_text(group, target), flags))
         waiting.functions, waiting.size = [], 0
 
     def _need(self, name: str, text: str, target: Target) -> str:

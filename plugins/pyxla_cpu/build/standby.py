@@ -1,8 +1,8 @@
-"""A gcc or an ld that is started before its input is known.
+"""A gcc that is started before its source is known.
 
 gcc takes about 20 ms to start and to set itself up, which is most of what a small kernel takes in all. It reads an
 included file only once it has started, so it can wait for one on a pipe, while another core runs the passes or the
-user's script. ld reads a version script before it opens an object, and so waits in the same way.
+user's script.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import contextlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pyxla import CompileError
 from pyxla.provisional import system
@@ -25,48 +25,38 @@ _started: set[Standby] = set()
 
 
 class Standby(Job):
-    """Its files have no names, so they cost no folder. `arguments` is given the paths of `count` inputs."""
+    """Its files have no names, so they cost no folder."""
 
-    def __init__(
-        self, command: Sequence[str], count: int, arguments: Callable[..., Sequence[str]], cue: bytes = b""
-    ) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
         with self._starting(command):
-            files = [self._held.enter_context(tempfile.TemporaryFile()) for _ in range(count + 1)]  # noqa: SIM115
-            numbers = [each.fileno() for each in files]
-            self._inputs, self._output, self._cue = files[:-1], numbers[-1], cue
-            *inputs, output = (f"/dev/fd/{each}" for each in numbers)
-            self._start([*command, *arguments(*inputs), "-o", output], pass_fds=numbers)
+            self._source = self._held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._output = self._held.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
+            source = self._source.fileno()
+            includes = ["-include", _WARM_UP, "-include", "/dev/stdin", "-include", f"/dev/fd/{source}"]
+            files = ["-xc", os.devnull, *includes, "-o", f"/dev/fd/{self._output}"]
+            self._start([*command, *files], pass_fds=[source, self._output])
             _started.add(self)
             self._held.callback(_started.discard, self)
 
-    def give(self, *contents: bytes) -> Standby:
+    def confine(self, cores: frozenset[int]) -> None:
+        system.confine(self._process.pid, cores)
+
+    def give(self, text: str) -> Standby:
+        """By way of a file, since a pipe would hold the caller up. The pipe only ends."""
         assert self._process.stdin
         system.release(self._process.pid)
         with self._explained():
-            for file, content in zip(self._inputs, contents, strict=True):
-                file.write(content)
-                file.seek(0)
+            self._source.write(text.encode())
+            self._source.seek(0)
         pipe, self._process.stdin = self._process.stdin, None
-        with contextlib.suppress(BrokenPipeError), pipe:  # its status will tell
-            pipe.write(self._cue)
+        pipe.close()
         return self
 
     def abandon(self) -> None:
-        """In a forked child, whose copy of the pipe would keep the parent's tool from seeing it end."""
+        """In a forked child, whose copy of the pipe would keep the parent's gcc from seeing it end."""
         if self._process.stdin:
             with open(os.devnull, "wb") as nothing:
                 os.dup2(nothing.fileno(), self._process.stdin.fileno(), inheritable=False)
-
-
-def compiler(command: Sequence[str]) -> Standby:
-    def arguments(source: str) -> list[str]:
-        return ["-xc", os.devnull, "-include", _WARM_UP, "-include", "/dev/stdin", "-include", source]
-
-    return Standby(command, 1, arguments)
-
-
-def linker(command: Sequence[str], objects: int) -> Standby:
-    return Standby([*command, "--version-script=/dev/stdin"], objects, lambda *paths: paths, b"{ global: *; };")
 
 
 def start(command: Sequence[str], count: int) -> None:
@@ -74,8 +64,8 @@ def start(command: Sequence[str], count: int) -> None:
     waiting = _waiting.setdefault(tuple(command), [])
     with contextlib.suppress(CompileError):  # an ordinary run will say what is wrong
         for _ in range(count - len(waiting)):
-            cores, started = system.other_cores(), compiler(command)
-            system.confine(started._process.pid, cores)
+            cores, started = system.other_cores(), Standby(command)
+            started.confine(cores)
             waiting.append(started)
 
 
@@ -83,7 +73,7 @@ def take(command: Sequence[str]) -> Standby:
     try:
         return _waiting[tuple(command)].pop(0)
     except LookupError:
-        return compiler(command)
+        return Standby(command)
 
 
 def dismiss_later() -> None:
@@ -99,7 +89,7 @@ def _dismiss(idle: Sequence[tuple[list[Standby], Standby]]) -> None:
     for waiting, each in idle:
         with contextlib.suppress(ValueError, CompileError):  # it has been taken, or has been killed
             waiting.remove(each)
-            each.give(b"").result()
+            each.give("").result()
 
 
 def _in_child() -> None:

@@ -1,4 +1,4 @@
-"""Finds the C compiler, and has it build a shared library."""
+"""Finds the C compiler, and has it build a program."""
 
 from __future__ import annotations
 
@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 from pyxla import CompileError
 from pyxla.provisional import system
-from pyxla_cpu.build import cache, standby
+from pyxla_cpu.build import cache, linker, standby
 from pyxla_cpu.build.jobs import Job, ended
-from pyxla_cpu.build.standby import Standby
 from pyxla_cpu.targets import Target
 
 _ALWAYS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=fast", "-fno-math-errno")
@@ -54,6 +53,7 @@ class Source(NamedTuple):
     text: str
     flags: Sequence[str]
     is_routine: bool = False  # so it is the same for all programs
+    is_foreign: bool = False  # a plugin's, which may ask anything of a linker
 
     @property
     def digest(self) -> str:
@@ -72,7 +72,6 @@ class Compiler(NamedTuple):
     link_flags: tuple[str, ...] = ("-lm",)
     base_flags: tuple[str, ...] = ()  # for a target that names no processor
     spellings: tuple[tuple[str, str], ...] = ()  # gcc's flags that it knows by another name, each with that name
-    linker: str | None = None  # that can link its objects without it
     can_stand_by: bool = False
 
     @staticmethod
@@ -97,7 +96,6 @@ class Compiler(NamedTuple):
                 general_flags=("-O2", *_FASTER_GCC, *_SCALARS_STAY),
                 loop_flags=tuple(f"-fno-{each}" for each in _FRUITLESS_IN_LOOPS),
                 link_flags=("-fno-use-linker-plugin", "-lm"),
-                linker=shutil.which("ld") if len(command) == 1 else None,
                 can_stand_by=True,
             )
         return Compiler(tuple(command))
@@ -142,20 +140,21 @@ def find_compiler() -> Compiler:
 
 
 class Build:
-    """A shared library in the making. Each source starts to compile as soon as one of `jobs` cores is free for it."""
+    """A program in the making. Each source starts to compile as soon as one of `jobs` cores is free for it."""
 
     def __init__(self, compiler: Compiler, jobs: int) -> None:
         self._compiler, self._jobs = compiler, jobs
         self._objects: list[bytes] = []
         self._queue: list[tuple[int, Source]] = []
         self._running: dict[Job, tuple[int, Source]] = {}
-        self._linker: Standby | None = None
+        self._has_foreign = False
 
     def compile(self, source: Source) -> None:
         found = source.is_routine and (_installed(source) or cache.read(self._key(source)))
         if not found:
             self._queue.append((len(self._objects), source))
         self._objects.append(found or b"")
+        self._has_foreign |= source.is_foreign
         self.advance()
 
     def advance(self, wait: bool = False) -> None:
@@ -167,13 +166,10 @@ class Build:
             number, source = self._queue.pop(0)
             self._running[self._compile(source)] = number, source
 
-    def finish(self, flags: Sequence[str]) -> None:
-        """After the last source: wait until a core is idle, and start the linker there."""
+    def wait_for_a_core(self) -> None:
+        """After the last source: until the caller can do other work without holding up a compiler."""
         while len(self._running) == self._jobs:
             self.advance(wait=True)
-        if command := self._link_alone(flags):
-            with contextlib.suppress(CompileError):
-                self._linker = standby.linker(command, len(self._objects))
         standby.dismiss_later()
 
     def objects(self) -> list[bytes]:
@@ -181,30 +177,21 @@ class Build:
             self.advance(wait=True)
         return self._objects
 
-    def link(self, flags: Sequence[str]) -> bytes:
+    def link(self, entry: str, flags: Sequence[str]) -> bytes:
+        """An image, or else a shared library."""
+        if not flags and not self._has_foreign and (image := linker.link(self.objects(), entry)):
+            return image
         files = {f"{number}.o": each for number, each in enumerate(self.objects())}
-        if self._linker:
-            with contextlib.suppress(CompileError):
-                return self._linker.give(*files.values()).result()
-        # Most programs call next to nothing. Reading libm doubles ld's time, and reading libc doubles it again.
-        if (alone := self._link_alone(flags)) and (libm := system.libm()):
-            with contextlib.suppress(CompileError):
-                return Job([*alone, *files, libm, "-o", "program.so"], files, "program.so").result()
         command = [*self._compiler.command, *system.LINK_SHARED, *files, "-o", "program.so", *flags]
         return Job([*command, *self._compiler.link_flags], files, "program.so").result()
 
     def close(self) -> None:
-        for job in *self._running, self._linker:
-            if job:
-                job.close()
-
-    def _link_alone(self, flags: Sequence[str]) -> list[str] | None:
-        linker = self._compiler.linker
-        return [linker, *system.LINK_SHARED, *system.LINK_ALONE] if linker and not flags and system.has_glibc() else None
+        for job in self._running:
+            job.close()
 
     def _compile(self, source: Source) -> Job:
         if self._compiler.can_stand_by:
-            return standby.take(self._compiler.compile_command(source.flags)).give(source.text.encode())
+            return standby.take(self._compiler.compile_command(source.flags)).give(source.text)
         return self._compile_plainly(source)
 
     def _compile_plainly(self, source: Source) -> Job:
@@ -212,11 +199,12 @@ class Build:
         return Job(command, {"program.c": source.text.encode()}, "program.o")
 
     def _collect(self, job: Job, number: int, source: Source) -> None:
-        if isinstance(job, Standby):
-            with contextlib.suppress(CompileError):  # a plain run will say what is wrong
+        if not self._compiler.can_stand_by:
+            self._objects[number] = job.result()
+        else:
+            with contextlib.suppress(CompileError):  # a plain run works, or says better what is wrong
                 self._objects[number] = job.result()
-        if not self._objects[number]:
-            self._objects[number] = (self._compile_plainly(source) if isinstance(job, Standby) else job).result()
+            self._objects[number] = self._objects[number] or self._compile_plainly(source).result()
         if source.is_routine:
             cache.write(self._key(source), self._objects[number])
 

@@ -6,7 +6,7 @@ PREBUILT = $(LIBPYXLA)/build/prebuilt.o
 SOURCES = executable.c numpy_call.c pool.c $(PREBUILT) $(LIBPYXLA)/allocate.c
 
 # Renamed into place, so that a process that has the old library open keeps a whole one.
-libpyxla_run.so: $(SOURCES) executable.h enter.h pace.h pool.h frame.h float_mode.h system.h
+libpyxla_run.so: $(SOURCES) executable.h enter.h image.h pace.h pool.h frame.h float_mode.h system.h
 	$(CC) $(STRICT) $(CFLAGS) -I$(LIBPYXLA) -DPYXLA_MOST_TEAMS=64 \
 		-fPIC -shared -pthread -Wl,-z,nodelete,-soname,$@ $(SOURCES) -o $@.new $(LDFLAGS) -ldl -lm
 	mv $@.new $@

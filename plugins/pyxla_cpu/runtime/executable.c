@@ -1,5 +1,5 @@
 /* The runtime behind executable.h. */
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE /* for RTLD_DEFAULT */
 #include "executable.h"
 
 #include <dlfcn.h>
@@ -10,6 +10,7 @@
 
 #include "prebuilt.h"
 #include "enter.h"
+#include "image.h"
 #include "pace.h"
 #include "pyxla.h"
 
@@ -18,6 +19,7 @@ enum { MOST_IDLE_ARENAS = 64, BYTES_ON_STACK = 256 };
 
 struct pyxla_executable {
     atomic_long references;
+    image *image; /* or else */
     void *library;
     pyxla_program *program;
     pyxla_description description; /* with `constants` and `failures` in `block` */
@@ -126,8 +128,12 @@ pyxla_executable *pyxla_load(const pyxla_description *description) {
         self->program = pyxla_run_steps;
         return self;
     }
-    self->library = dlopen(description->library, RTLD_NOW | RTLD_LOCAL);
+    const char *problem = NULL;
+    self->image = load_image(description->library, &problem);
+    if (problem != NULL) return give_up(self, problem);
+    if (self->image == NULL) self->library = dlopen(description->library, RTLD_NOW | RTLD_LOCAL);
     void *entry = self->library != NULL ? dlsym(self->library, description->entry) : NULL;
+    if (self->image != NULL) entry = (char *)self->image + self->image->entry;
     if (entry == NULL) return give_up(self, dlerror());
     memcpy(&self->program, &entry, sizeof entry); /* ISO C has no cast from data to code */
     return self;
@@ -138,6 +144,7 @@ void pyxla_retain(pyxla_executable *self) { atomic_fetch_add(&self->references, 
 void pyxla_release(pyxla_executable *self) {
     if (atomic_fetch_sub(&self->references, 1) != 1) return;
     free_arenas(self);
+    if (self->image != NULL) unload_image(self->image);
     if (self->library != NULL) dlclose(self->library);
     pyxla_free(self->block);
     free(self);

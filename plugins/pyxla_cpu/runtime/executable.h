@@ -13,7 +13,8 @@ enum { PYXLA_DONE = 0, PYXLA_DECLINED = -1, PYXLA_NO_MEMORY = -2 };
 typedef int pyxla_host(int number, void *const *arrays);
 
 typedef struct {
-    const char *library; /* the path of a shared library, which may be deleted once it is loaded; or null, for prebuilt.h */
+    const char *library; /* the path of a shared library or an image (image.h), which may be deleted once it is loaded;
+                            or null, for prebuilt.h */
     const char *entry;   /* the name of its `pyxla_program` */
     size_t temp_bytes;
     size_t scratch_bytes; /* for each thread */

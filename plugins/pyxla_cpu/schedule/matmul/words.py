@@ -45,9 +45,7 @@ class Words(NamedTuple):
         """One word, from terms that have been widened to its size."""
         bits = WORD.bits // self.depth
         fields = [arithmetic.apply("and", each, Const(WORD, 2**bits - 1)) for each in terms[:-1]] + [terms[-1]]
-        placed: list[Scalar] = [
-            Apply("shift-left", WORD, each, Const(WORD, n * bits)) for n, each in enumerate(fields)
-        ]
+        placed: list[Scalar] = [Apply("shift-left", WORD, each, Const(WORD, n * bits)) for n, each in enumerate(fields)]
         return reduce(partial(arithmetic.apply, "or"), placed)
 
 
