@@ -102,9 +102,9 @@ class Compilation:
         is_loop = [isinstance(each.op, ops.While) for each in instructions(self.module)]
         target = suited_target(self.module, self.target) if len(is_loop) < _LONG else self.target
         files = min(round(math.log2(2 + len(is_loop) / _SHORT)), _MOST_STANDING_BY)
-        self._compiler.stand_by(self._compiler.flags(target), max(files - any(is_loop), 1))
-        if any(is_loop):
-            self._compiler.stand_by(self._compiler.flags(target, is_loop=True), min(sum(is_loop), 2))
+        loops = min(sum(is_loop), 2)
+        self._compiler.stand_by(self._compiler.flags(target, is_loop=True), loops)
+        self._compiler.stand_by(self._compiler.flags(target), max(files - loops, 1))
 
     def generate(
         self, watch: Watch | None = None, profiled: bool = False, listed: bool = False, emit: Emit | None = None

@@ -170,8 +170,8 @@ def _transposing(dtype: ElementType, width: int) -> Routine:
 
 
 def _usual_tiles(target: Target) -> list[tuple[int, int]]:
-    """The rows and vectors of those that nearly fill the registers, and of a single row. Few matmuls have any other."""
-    tiles = [(most_rows(vectors, target.registers) - fewer, vectors) for vectors in TILE_VECTORS for fewer in (0, 1)]
+    """The rows and vectors of the tallest, and of a single row. Few matmuls have any other."""
+    tiles = [(most_rows(vectors, target.registers) - fewer, vectors) for vectors in TILE_VECTORS for fewer in range(3)]
     return [each for each in [*tiles, (1, target.accumulators)] if each[0] * each[1] >= target.accumulators]
 
 
