@@ -88,11 +88,11 @@ class Compilation:
         return self._describe(program, b"")
 
     def stand_by_for_another(self) -> None:
-        """Start the C compiler for a program that is not known yet. Most are one file."""
+        """Start the C compiler for a program that is not known yet. Most are one file or two."""
         from pyxla_cpu.schedule.width import widths
 
         for target in widths(self.target):
-            self._compiler.stand_by(self._compiler.flags(target))
+            self._compiler.stand_by(self._compiler.flags(target), 2)
         standby.dismiss_later()
 
     def _stand_by(self) -> None:

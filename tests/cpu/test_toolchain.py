@@ -1,5 +1,6 @@
 """Each C compiler gets the flags that it understands."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -142,3 +143,23 @@ def test_a_compiler_that_stands_by_writes_the_code_of_an_ordinary_one():
     instructions = [re.findall(rb"^\t[a-z]\w*", each, re.MULTILINE) for each in (ordinary, waited)]
     assert instructions[0] == instructions[1] != []
     assert b"warm_up" not in waited
+
+
+@pytest.mark.skipif(not shutil.which("gcc") or sys.platform != "linux", reason="only gcc stands by")
+def test_compilers_that_nobody_takes_end(monkeypatch):
+    monkeypatch.setattr(standby, "_LONGEST_WAIT_SECONDS", 0.01)
+    standby.start(command := ("gcc", "-O3", "-c"), 2)
+    processes = [each._process for each in standby._waiting[command]]
+    standby.dismiss_later()
+    assert [each.wait(60) for each in processes] == [0, 0]
+
+
+def test_a_build_that_fails_leaves_no_compiler_running():
+    build = toolchain.Build(toolchain.find_compiler(), 2)
+    for text in "this is not C", "int x;", "int y;":
+        with contextlib.suppress(pyxla.CompileError):
+            build.compile(toolchain.Source(text, ["-O1"]))
+    processes = [each._process for each in build._running]
+    build.close()
+    assert processes
+    assert None not in [each.returncode for each in processes]

@@ -11,6 +11,7 @@ import contextlib
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 
 from pyxla import CompileError
@@ -62,6 +63,7 @@ class Standby(Job):
 def start(command: Sequence[str], count: int) -> None:
     """On other cores, since several compilers that set themselves up would take half of the caller's time."""
     waiting = _waiting.setdefault(tuple(command), [])
+    _dismissal.postpone()
     with contextlib.suppress(CompileError):  # an ordinary run will say what is wrong
         for _ in range(count - len(waiting)):
             cores, started = system.other_cores(), Standby(command)
@@ -78,18 +80,29 @@ def take(command: Sequence[str]) -> Standby:
 
 def dismiss_later() -> None:
     """The compilers that wait now end, unless another program comes soon."""
-    if idle := [(waiting, each) for waiting in [*_waiting.values()] for each in waiting]:
-        timer = threading.Timer(_LONGEST_WAIT_SECONDS, _dismiss, [idle])
-        timer.daemon = True
+    _dismissal.postpone()
+    if any([*_waiting.values()]) and not (_dismissal.thread and _dismissal.thread.is_alive()):
+        _dismissal.thread = threading.Thread(target=_dismissal.run, name="pyxla-standby", daemon=True)
         with contextlib.suppress(RuntimeError):  # no thread is to be had; they end with the process
-            timer.start()
+            _dismissal.thread.start()
 
 
-def _dismiss(idle: Sequence[tuple[list[Standby], Standby]]) -> None:
-    for waiting, each in idle:
-        with contextlib.suppress(ValueError, CompileError):  # it has been taken, or has been killed
-            waiting.remove(each)
-            each.give("").result()
+class _Dismissal:
+    thread: threading.Thread | None = None
+
+    def postpone(self) -> None:
+        self._time = time.monotonic() + _LONGEST_WAIT_SECONDS
+
+    def run(self) -> None:
+        while (left := self._time - time.monotonic()) > 0:
+            time.sleep(left)
+        for waiting in [*_waiting.values()]:
+            while waiting:
+                with contextlib.suppress(IndexError, CompileError):  # it has been taken, or has been killed
+                    waiting.pop().give("").result()
+
+
+_dismissal = _Dismissal()
 
 
 def _in_child() -> None:

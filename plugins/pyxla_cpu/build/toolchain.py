@@ -116,18 +116,28 @@ class Compiler(NamedTuple):
         own = self.general_flags + self.loop_flags if is_loop else self.routine_flags + self.kernel_flags
         return [*own, *(self.dot_product_flags if has_dot_products else ()), *target.flags]
 
-    def stand_by(self, flags: Sequence[str], count: int = 1) -> None:
+    def stand_by(self, flags: Sequence[str], count: int) -> None:
         """Start the compiler ahead of that many sources with these flags."""
         if self.can_stand_by:
             standby.start(self.compile_command(flags), count)
 
 
+_found: dict[object, Compiler] = {}
+
+
 def find_compiler() -> Compiler:
     """The command that `CC` names; else the system's compiler; else the one in the `cc` extra."""
+    settings = os.environ.get("CC", ""), os.environ.get("PATH")
+    if settings not in _found or not os.path.exists(_found[settings].command[0]):
+        _found[settings] = _find_compiler(settings[0])
+    return _found[settings]
+
+
+def _find_compiler(setting: str) -> Compiler:
     try:
-        named = shlex.split(os.environ.get("CC", ""))
+        named = shlex.split(setting)
     except ValueError as error:
-        raise CompileError(f"CC={os.environ['CC']!r} is not a command: {error}") from None
+        raise CompileError(f"CC={setting!r} is not a command: {error}") from None
     for command in [named] if named else [["cc"], ["gcc"], ["clang"]]:
         if path := shutil.which(command[0]):
             return Compiler.of([os.path.abspath(path), *command[1:]])
