@@ -30,12 +30,24 @@ def test_a_dynamic_slice_crosses_the_edges_of_pads_and_concatenations_anywhere(o
 @each_target
 def test_transposes_of_narrow_elements(options):
     shapes = ["u8[48,64]", "u8[37,83]", "s16[41,27]", "pred[33,50]", "u8[70,5]", "f32[19,21]", "f64[13,11]"]
+    shapes += ["f32[1025,37]", "f64[512,19]"]  # the rows of their results would evict each other
     module = together((lambda build, x: build.transpose(x, (1, 0)), shape) for shape in shapes)
     rng, shapes = np.random.default_rng(0), [each.shape for each in module.entry.parameters]
     arguments = [
         rng.integers(0, 2 if "pred" in str(x) else 256, x.dimensions).astype(x.element_type.dtype) for x in shapes
     ]
     check_compiled(module, arguments, copy=fenced, **options)
+
+
+@each_target
+@pytest.mark.parametrize("width", [2, 3, 8])
+def test_many_short_rows_are_gathered_to_the_last(width, options):
+    op = ops.Gather(
+        offset_dims=(1,), collapsed_slice_dims=(0,), start_index_map=(0,), index_vector_dim=1, slice_sizes=(1, width)
+    )
+    module = built(lambda build, table, at: build.emit(op, table, at), f"f32[50,{width}] s32[20003]")
+    table, at = np.arange(50 * width, dtype=np.float32).reshape(50, width), np.arange(20003, dtype=np.int32) % 59 - 4
+    check_compiled(module, [table, at], copy=fenced, **options)
 
 
 @pytest.mark.parametrize("dtype", ["s64", "u64"])

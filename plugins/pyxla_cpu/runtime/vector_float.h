@@ -169,9 +169,16 @@ INLINE V any_log_parts_V(V x, V *n) {
 
 /* The logarithm of x from its parts. With s = f / (2 + f), log(1 + f) is an odd series in s. */
 INLINE V log_of_parts_V(V x, V f, V n) {
-    V s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5, infinity = splat_V(__builtin_inff());
+    V s = f / (f + 2), z = s * s, half_square = f * f * (T)0.5;
     V result = less_logs_of_two_V(f - (half_square - s * (half_square + z * log_tail_V(z))), -n);
+#if HAS_MASKS(BYTES)
+    /* A digit for each class of x, from the last: NaN (twice), 0, 1, -inf, inf, negative, positive. */
+    __asm__("vfixupimm" X86_T " $0, %2, %1, %0" : "+v"(result) : "v"(x), "v"(SPLAT(M, 0x03530422)));
+    return result;
+#else
+    V infinity = splat_V(__builtin_inff());
     return (V)((M)choose_V((M)(x == 0), -infinity, choose_V((M)(x < infinity), result, x)) | (M)(x < 0));
+#endif
 }
 
 static inline V log_V(V x) {

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pyxla.provisional import Indexed, Nest, Reduction, Scalar, Var, Within, computed_scalars, volume, walk
+from pyxla.provisional import Indexed, Load, Nest, Reduction, Scalar, Var, Within, computed_scalars, volume, walk
 from pyxla_cpu.codegen.gathers import BLOCK_SIDE
 from pyxla_cpu.rounding import ceil_div
 from pyxla_cpu.schedule import costs
@@ -31,6 +31,7 @@ _LARGEST_INTERLEAVED_BODY = 384
 _FEW_ACCUMULATORS = 6  # twice as many still fit in 16 registers
 _MOST_CHAINS = 20  # side by side; more of them crowd the registers
 _LONG_ROW = 512  # terms
+_ROWS_AT_ONCE = 4
 _MANY_UPDATES = 64
 _SPREAD_UPDATES = 1024
 _MASK_BYTES = 4  # of a lane of a condition on the position
@@ -70,10 +71,21 @@ def choose_schedule(nest: Nest, target: Target) -> Schedule:
     if fields := _interleaved_fields(nest, best.vector):
         return best._replace(unroll_factors={fields: fields.extent}, interleaved=True)
     if across := costs.transposed_along(nest.outer, best.vector, nest.variables):
-        return best._replace(unroll_factors={across: _transposed_columns(nest, across)})
+        return best._replace(unroll_factors={across: _transposed_columns(nest, best.vector, across, target)})
     if (chains := min(_chains(nest.outer, target), best.vector.extent // best.width)) > 1:
         return best._replace(unroll_factors={best.vector: chains}, interleaved=True)
+    if rows := _looked_up_rows(nest, best):
+        return best._replace(unroll_factors={rows: _ROWS_AT_ONCE})
     return best
+
+
+def _looked_up_rows(nest: Nest, schedule: Schedule) -> Var | None:
+    """The variable over many gathered rows of one vector each, where the loop's own counting is much of the work."""
+    *outer, last = nest.variables
+    if not outer or last is not schedule.vector or last.extent > schedule.width or outer[-1].extent < _LONG_ROW:
+        return None
+    is_gather = any(isinstance(each, Load) and computed_scalars(each.index) for each in nest.outer)
+    return outer[-1] if is_gather and size(nest.outer) <= _SHORT_UPDATE else None
 
 
 def _chains(scalars: Sequence[Scalar], target: Target) -> int:
@@ -148,12 +160,23 @@ def _steps(variables: Sequence[Var], vector: Var | None, width: int) -> int:
     return math.prod(ceil_div(each.extent, width) if each is vector else each.extent for each in variables)
 
 
-def _transposed_columns(nest: Nest, across: Var) -> int:
-    """The columns of a block share their loads, and with enough of them each cache line is visited once."""
-    for count in 4 * BLOCK_SIDE, 2 * BLOCK_SIDE:
-        if count <= across.extent and count * size(nest.outer) <= _LARGEST_TRANSPOSING_BODY:
-            return count
-    return BLOCK_SIDE
+def _transposed_columns(nest: Nest, vector: Var, across: Var, target: Target) -> int:
+    """The columns of a block share their loads, and with enough of them each cache line is visited once.
+
+    Each column is a row of the result. If those evict each other, half as many are faster, unless a line that was
+    only half read would be gone by the next block.
+    """
+    store, count = nest.stores[0], 4 * BLOCK_SIDE
+    element_bytes = store.array.type.byte_width
+    steps = [(x.index.stride(vector) or 0) * x.type.byte_width for x in nest.outer if isinstance(x, Load)]
+    reads_whole_lines = count // 2 * element_bytes >= target.cache_line_bytes
+    if costs.evict_each_other(count, (store.offset.stride(across) or 0) * element_bytes, target) and (
+        reads_whole_lines or not any(costs.evict_each_other(2 * count, each, target) for each in steps)
+    ):
+        count //= 2
+    while count > BLOCK_SIDE and (count > across.extent or count * size(nest.outer) > _LARGEST_TRANSPOSING_BODY):
+        count //= 2
+    return count
 
 
 def _reduction_unroll_factors(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pyxla.provisional import (
@@ -91,6 +92,14 @@ def transposed_along(scalars: Iterable[Scalar], vector: Var, variables: Sequence
         if variable.extent >= BLOCK_SIDE and any(each.stride(variable) == 1 for each in far):
             return variable
     return None
+
+
+def evict_each_other(count: int, step_bytes: int, machine: Machine) -> bool:
+    """Whether the lines of so many vectors, that far apart, are too many for some set of the first-level cache."""
+    line = machine.cache_line_bytes
+    sets = machine.l1_bytes // machine.l1_ways // line
+    lines = {(n * step_bytes + end) // line for n in range(count) for end in (0, line - 1)}
+    return max(Counter(each % sets for each in lines).values()) > machine.l1_ways
 
 
 def _load_cost(nest: Nest, load: Load, vector: Var | None, width: int) -> float:
