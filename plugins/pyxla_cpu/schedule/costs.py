@@ -97,7 +97,7 @@ def transposed_along(scalars: Iterable[Scalar], vector: Var, variables: Sequence
 def evict_each_other(count: int, step_bytes: int, machine: Machine) -> bool:
     """Whether the lines of so many vectors, that far apart, are too many for some set of the first-level cache."""
     line = machine.cache_line_bytes
-    sets = machine.l1_bytes // machine.l1_ways // line
+    sets = max(machine.l1_bytes // machine.l1_ways // line, 1)
     lines = {(n * step_bytes + end) // line for n in range(count) for end in (0, line - 1)}
     return max(Counter(each % sets for each in lines).values()) > machine.l1_ways
 
