@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from pyxla.analysis.patterns import (
@@ -153,7 +154,7 @@ def nests(
             target = (*position[:axis], position[axis] + filled, *position[axis + 1 :])
             yield Nest(variables, (Store(results[0], flatten(target, whole), kernel.element(piece, position)),))
             filled += piece.shape.dimensions[axis]
-    elif isinstance(root.op, ops.Pad) and (pads_a_reduction(function) or pads_an_image(function)):
+    elif isinstance(root.op, ops.Pad) and _is_padded_apart(function, root.op, share):
         (inside, value), (padded,) = root.operands, results
         variables, _, kernel = start(nest_dimensions(function) if pads_a_reduction(function) else dimensions_of(inside))
         _visit_in_order(function, kernel, [inside])
@@ -177,6 +178,13 @@ def nests(
         stores = tuple(Store(array, array.offset(offset), v) for array, v in zip(results, values, strict=True))
         assert len(kernel.reductions) <= 1
         yield Nest(variables, stores, kernel.reductions[0] if kernel.reductions else None)
+
+
+def _is_padded_apart(function: Computation, pad: ops.Pad, share: Share | None) -> bool:
+    """Whether inside and border are nests of their own. A share of each makes one of the whole only by whole images."""
+    sizes = zip(dimensions_of(function.root), pad.padding, strict=True)
+    images = math.prod(size for size, _ in takewhile(lambda each: not any(each[1]), sizes))
+    return pads_a_reduction(function) or (pads_an_image(function) and not (share and images % share.task.extent))
 
 
 def _visit_in_order(function: Computation, kernel: Kernel, roots: Sequence[Instruction]) -> None:

@@ -7,6 +7,7 @@ import pytest
 from built_programs import built, check_compiled, optimize, repeat, together
 from random_programs.running import fenced, run_on
 
+import pyxla
 from pyxla.ir import ElementType, ops
 
 each_target = pytest.mark.parametrize("options", [{"threads": 3}, {"threads": 1, "target": "portable"}], ids=str)
@@ -48,6 +49,21 @@ def test_many_short_rows_are_gathered_to_the_last(width, options):
     module = built(lambda build, table, at: build.emit(op, table, at), f"f32[50,{width}] s32[20003]")
     table, at = np.arange(50 * width, dtype=np.float32).reshape(50, width), np.arange(20003, dtype=np.int32) % 59 - 4
     check_compiled(module, [table, at], copy=fenced, **options)
+
+
+@each_target
+def test_an_image_is_padded_in_a_row_fusion_whose_tasks_cut_across_the_border(options):
+    module = pyxla.parse("""
+        ge { x = f32[] parameter(0) \n y = f32[] parameter(1) \n ROOT z = compare(x, y), direction=GE }
+        sum { x = f32[] parameter(0) \n y = f32[] parameter(1) \n ROOT z = add(x, y) }
+        ENTRY pool_gradient {
+          image = f32[103,23,20] parameter(0)
+          gradient = f32[51,12,20] parameter(1)
+          zero = f32[] constant(0)
+          ROOT spread = f32[103,23,20] select-and-scatter(image, gradient, zero), select=ge, scatter=sum,
+            window={size=3x3x1 stride=2x2x1 pad=0_0x0_2x0_0}
+        }""")
+    check_compiled(module, copy=fenced, **options)
 
 
 @pytest.mark.parametrize("dtype", ["s64", "u64"])
