@@ -66,6 +66,15 @@ def test_an_image_is_padded_in_a_row_fusion_whose_tasks_cut_across_the_border(op
     check_compiled(module, copy=fenced, **options)
 
 
+@pytest.mark.parametrize("rows", [27887, 27903, 30011])
+def test_the_tail_of_a_shared_loop_has_the_bits_that_one_thread_gives(rows):
+    module = built(lambda build, x, y: build.dot(x, y, ([1], [0]), ([0], [1])), f"f32[{rows},7] f32[7,{rows}]")
+    x, y = np.random.default_rng(0).normal(size=(2, rows, 7)).astype(np.float32)
+    alone, shared = (pyxla.compile(module, threads=count)(x, y.T) for count in (1, 5))
+    np.testing.assert_array_equal(alone, shared)
+    np.testing.assert_allclose(alone, (x * y).sum(1), atol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", ["s64", "u64"])
 def test_division_of_64_bits_is_exact_on_both_sides_of_what_a_float_holds(dtype):
     rng = np.random.default_rng(0)

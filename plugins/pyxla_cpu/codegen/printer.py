@@ -147,9 +147,13 @@ class _Printer:
         pragma = f'_Pragma("GCC unroll {loop.unroll_factor}") ' if loop.unroll_factor > 1 else ""
         if self._moves_pointers and not any(isinstance(each, For) for each in flattened(loop.body)):
             self.accesses.innermost = loop.variable
+        floor = self.code.floor
         with self.code.loop(name, first.text, limit.text, pragma):
+            # One step that only some threads take. A multiply that left it would no longer fuse with its add.
+            self.code.floor = self.code.depth if loop.variable.extent == 1 else floor
             self.expressions.names[loop.variable] = Value(name, ElementType.S64, 1, self.code.depth)
             self.body(loop.body)
+        self.code.floor = floor
 
     def _switch(self, switch: Switch) -> None:
         selector, branches = switch.selector, switch.branches
