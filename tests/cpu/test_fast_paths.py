@@ -75,6 +75,16 @@ def test_the_tail_of_a_shared_loop_has_the_bits_that_one_thread_gives(rows):
     np.testing.assert_allclose(alone, (x * y).sum(1), atol=1e-5)
 
 
+def test_sharing_an_inner_loop_hoists_no_multiply_that_one_thread_fuses():
+    def program(build, x, scale):
+        return build.dot(build.broadcast(scale, (2, 37), []), x, ([1], [1]))
+
+    module, x = built(program, "f32[7680,37] f32[]"), np.random.default_rng(0).normal(size=(7680, 37)).astype("f4")
+    alone, shared = (pyxla.compile(module, threads=count)(x, np.float32(0.3)) for count in (1, 5))
+    np.testing.assert_array_equal(alone, shared)
+    np.testing.assert_allclose(alone, [0.3 * x.sum(1)] * 2, atol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", ["s64", "u64"])
 def test_division_of_64_bits_is_exact_on_both_sides_of_what_a_float_holds(dtype):
     rng = np.random.default_rng(0)

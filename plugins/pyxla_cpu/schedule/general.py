@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyxla.provisional import (
+    Apply,
     Body,
     Hint,
     Load,
@@ -14,6 +15,7 @@ from pyxla.provisional import (
     Statement,
     Substitution,
     Switch,
+    Var,
     Write,
     at_lane,
     computed_scalars,
@@ -52,7 +54,7 @@ def lower_general(
     loops.cut_at_edges(nest.outer + nest.inner, body_size + size(nest.inner))
     loops.overlaps = body_size > max(unrolling, _LONG_BODY) and not loops.cuts and _may_overlap(nest, schedule)
     if steps:
-        _share(nest, loops, steps)
+        _share(nest, loops, steps, target)
     reducing = None
     if nest.reduction:
         reducing = Loops(
@@ -88,14 +90,22 @@ def _narrowest(schedule: Schedule, target: Target) -> int:
     return max(schedule.width // max(target.vector_bytes // NARROWEST_VECTOR_BYTES, 1), 2)
 
 
-def _share(nest: Nest, loops: Loops, steps: Steps) -> None:
+def _share(nest: Nest, loops: Loops, steps: Steps, target: Target) -> None:
     """Have one loop run only `steps`: the outermost that has enough, or else the longest."""
     counts = {variable: loops.steps(variable) for variable in nest.variables if nest.separates(variable)}
     if counts:
         shared = next((each for each in counts if counts[each] >= _ENOUGH_STEPS), max(counts, key=counts.__getitem__))
         loops.span = Span(shared, steps)
         # Outermost, so that a thread's part of the work is long runs of memory.
-        loops.variables = [shared, *(each for each in nest.variables if each is not shared)]
+        if not _order_shows(nest, {*nest.variables[: nest.variables.index(shared) + 1]}, target):
+            loops.variables = [shared, *(each for each in nest.variables if each is not shared)]
+
+
+def _order_shows(nest: Nest, variables: set[Var], target: Target) -> bool:
+    """Whether one order of these loops would hoist a multiply that fuses with an add in another, and so change bits."""
+    floats = (each for each in nest.inner + nest.outer if isinstance(each, Apply) and each.type.is_float)
+    products = (each for each in floats if each.function == "multiply" or target.cost(each.function) > 1)
+    return any(variables & each.free and variables - each.free for each in products)
 
 
 def write_nest(nest: Nest, loops: Loops, reducing: Loops | None = None) -> list[Statement]:
