@@ -11,7 +11,7 @@ import selectors
 import shlex
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from subprocess import PIPE, STDOUT, Popen
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import Any
 
 from pyxla import CompileError
@@ -32,7 +32,7 @@ class Job:
                 with open(os.path.join(folder, name), "wb") as file:
                     file.write(content)
             self._output: str | int = os.path.join(folder, output)
-            self._start(command, cwd=folder)
+            self._start(command, stdin=DEVNULL, cwd=folder)
 
     def result(self) -> bytes:
         """Wait for the file that the tool writes, and close the job."""
@@ -61,7 +61,7 @@ class Job:
             self._held = self._held.pop_all()
 
     def _start(self, command: Sequence[str], **options: Any) -> None:
-        process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=_ENVIRONMENT | os.environ, **options)
+        process = Popen(command, stdout=PIPE, stderr=STDOUT, env=_ENVIRONMENT | os.environ, **options)
         self._process = self._held.enter_context(process)
         self._held.callback(process.kill)
 

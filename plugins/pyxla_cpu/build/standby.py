@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from subprocess import PIPE
 
 from pyxla import CompileError
 from pyxla.provisional import system
@@ -35,7 +36,7 @@ class Standby(Job):
             source = self._source.fileno()
             includes = ["-include", _WARM_UP, "-include", "/dev/stdin", "-include", f"/dev/fd/{source}"]
             files = ["-xc", os.devnull, *includes, "-o", f"/dev/fd/{self._output}"]
-            self._start([*command, *files], pass_fds=[source, self._output])
+            self._start([*command, *files], stdin=PIPE, pass_fds=[source, self._output])
             _started.add(self)
             self._held.callback(_started.discard, self)
 

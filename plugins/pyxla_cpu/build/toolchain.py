@@ -180,7 +180,6 @@ class Build:
         """After the last source: until the caller can do other work without holding up a compiler."""
         while len(self._running) == self._jobs:
             self.advance(wait=True)
-        standby.dismiss_later()
 
     def objects(self) -> list[bytes]:
         while self._running:
@@ -198,9 +197,10 @@ class Build:
     def close(self) -> None:
         for job in self._running:
             job.close()
+        standby.dismiss_later()
 
     def _compile(self, source: Source) -> Job:
-        if self._compiler.can_stand_by:
+        if self._compiler.can_stand_by and not source.is_foreign:
             return standby.take(self._compiler.compile_command(source.flags)).give(source.text)
         return self._compile_plainly(source)
 
@@ -209,7 +209,7 @@ class Build:
         return Job(command, {"program.c": source.text.encode()}, "program.o")
 
     def _collect(self, job: Job, number: int, source: Source) -> None:
-        if not self._compiler.can_stand_by:
+        if not isinstance(job, standby.Standby):
             self._objects[number] = job.result()
         else:
             with contextlib.suppress(CompileError):  # a plain run works, or says better what is wrong
